@@ -1,0 +1,1 @@
+"""Float formats, a correctly rounded soft-float, and the arithmetics that rules run on."""

@@ -1,0 +1,121 @@
+"""The arithmetic of one format under one profile, on the soft-float."""
+
+import math
+from collections.abc import Callable
+from enum import IntEnum
+
+from steplaw.numbers import softfloat
+from steplaw.numbers.arithmetic import Arithmetic, Opaque
+from steplaw.numbers.formats import FLOAT64, Format
+from steplaw.numbers.profiles import PLAIN, Profile
+
+
+class Role(IntEnum):
+    """An operation is carried out in the format of the highest role among its operands."""
+
+    SCALAR = 0
+    CELL = 1
+    WIDE = 2
+
+
+class Float(Opaque):
+    __slots__ = ("arithmetic", "role", "value")
+
+    def __init__(self, arithmetic: "RoundedArithmetic", role: Role, value: float) -> None:
+        self.arithmetic = arithmetic
+        self.role = role
+        self.value = value
+
+    def __add__(self, other: "Float") -> "Float":
+        return self.arithmetic.apply(softfloat.add, self, other)
+
+    def __sub__(self, other: "Float") -> "Float":
+        return self.arithmetic.apply(softfloat.subtract, self, other)
+
+    def __mul__(self, other: "Float") -> "Float":
+        return self.arithmetic.multiply(self, other)
+
+    def __truediv__(self, other: "Float") -> "Float":
+        return self.arithmetic.apply(softfloat.divide, self, other)
+
+    def __neg__(self) -> "Float":
+        return Float(self.arithmetic, self.role, -self.value)
+
+    def __repr__(self) -> str:
+        return f"Float({self.value!r})"
+
+
+class RoundedArithmetic(Arithmetic[Float]):
+    def __init__(self, fmt: Format, profile: Profile = PLAIN) -> None:
+        self.profile = profile
+        self._formats = {
+            Role.SCALAR: fmt if profile.narrows_options_first else FLOAT64,
+            Role.CELL: fmt,
+            Role.WIDE: FLOAT64 if profile.widens else fmt,
+        }
+
+    def cell(self, value: float) -> Float:
+        return self._cast(Role.CELL, value)
+
+    def scalar(self, value: float) -> Float:
+        return self._cast(Role.SCALAR, value)
+
+    def wide(self, x: Float) -> Float:
+        return self._cast(Role.WIDE, x.value)
+
+    def narrow(self, x: Float) -> Float:
+        return self.cell(x.value)
+
+    def apply(self, operation: Callable[..., float], *operands: Float) -> Float:
+        role = max(x.role for x in operands)
+        fmt = self._formats[role]
+        values = (x.value if x.role is role else softfloat.cast(fmt, x.value) for x in operands)
+        result = operation(fmt, *(self._flushed(fmt, value) for value in values))
+        return Float(self, role, self._flushed(fmt, result))
+
+    def multiply(self, x: Float, y: Float) -> Float:
+        if self.profile.multiply_add == "float64" and max(x.role, y.role) is Role.CELL:
+            return self.cell(softfloat.multiply(FLOAT64, x.value, y.value))
+        return self.apply(softfloat.multiply, x, y)
+
+    def multiply_add(self, a: Float, x: Float, y: Float) -> Float:
+        match self.profile.multiply_add:
+            case "separate":
+                return a * x + y
+            case "fused":
+                return self.apply(softfloat.fma, a, x, y)
+            case "float64":
+                product = softfloat.multiply(FLOAT64, a.value, x.value)
+                return self.cell(softfloat.add(FLOAT64, product, y.value))
+
+    def add_products(self, a: Float, x: Float, b: Float, y: Float) -> Float:
+        if self.profile.joined_product == "first":
+            return self.multiply_add(a, x, b * y)
+        return self.multiply_add(b, y, a * x)
+
+    def lerp(self, start: Float, end: Float, weight: Float) -> Float:
+        """From the nearer end, as PyTorch does, so that weights of 0 and 1 are exact."""
+        weight = self.narrow(weight)
+        if abs(weight.value) < 0.5:
+            return self.multiply_add(weight, end - start, start)
+        return self.multiply_add(weight - self.one, end - start, end)
+
+    def sqrt(self, x: Float) -> Float:
+        return self.apply(softfloat.sqrt, x)
+
+    def inverse_cbrt(self, x: Float) -> Float:
+        return self.apply(softfloat.inverse_cbrt, x)
+
+    def power(self, base: Float, exponent: int) -> Float:
+        return self._cast(base.role, math.pow(base.value, exponent))
+
+    def maximum(self, x: Float, y: Float) -> Float:
+        return x if math.isnan(x.value) or x.value > y.value else y
+
+    def _cast(self, role: Role, value: float) -> Float:
+        return Float(self, role, softfloat.cast(self._formats[role], float(value)))
+
+    def _flushed(self, fmt: Format, value: float) -> float:
+        if self.profile.flushes_subnormals and abs(value) < fmt.smallest_normal:
+            return math.copysign(0.0, value)
+        return value

@@ -1,0 +1,1 @@
+"""The mathematics: SymPy derivations that know nothing of the package."""

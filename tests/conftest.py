@@ -1,0 +1,28 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("KERAS_BACKEND", "jax")
+
+_common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("seeded", max_examples=40, derandomize=True, **_common)
+settings.register_profile("deep", max_examples=1000, derandomize=False, **_common)
+settings.load_profile(os.environ.get("STEPLAW_HYPOTHESIS", "seeded"))
+
+
+def _fail_a_skip_in_ci(report):
+    if report.skipped and os.environ.get("STEPLAW_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_a_skip_in_ci((yield))
