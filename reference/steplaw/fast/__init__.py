@@ -1,0 +1,1 @@
+"""The optimizers of `steplaw.optim`, written again in vectorized NumPy, with the same bits."""

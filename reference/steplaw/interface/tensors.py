@@ -1,0 +1,76 @@
+"""Checks on the arrays and lists that users hand over."""
+
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Format
+
+Array: TypeAlias = NDArray[Any]
+Tensor: TypeAlias = Array | list[Any]  # a list, nested or flat, holds float64
+
+DTYPES: dict[Format, np.dtype[Any]] = {
+    FLOAT16: np.dtype(np.float16),
+    BFLOAT16: np.dtype(ml_dtypes.bfloat16),
+    FLOAT32: np.dtype(np.float32),
+    FLOAT64: np.dtype(np.float64),
+}
+FORMAT_OF = {dtype: fmt for fmt, dtype in DTYPES.items()}
+
+
+def as_array(tensor: object, what: str) -> Array:
+    """An array itself, or a float64 copy of a list."""
+    if isinstance(tensor, list):
+        array = np.array(tensor)
+        if array.dtype.kind not in "fiu":
+            raise ValueError(f"{what} holds something other than floats")
+        return array.astype(np.float64)
+    if not isinstance(tensor, np.ndarray | np.generic):
+        raise ValueError(f"{what} is a {type(tensor).__name__}, not a NumPy array or a list")
+    if tensor.dtype not in FORMAT_OF:
+        formats = ", ".join(fmt.name for fmt in DTYPES)
+        raise ValueError(f"{what} has dtype {tensor.dtype}; the formats are {formats}")
+    return np.asarray(tensor)
+
+
+def as_parameter(tensor: object, what: str) -> Array:
+    array = as_array(tensor, what)
+    if isinstance(tensor, np.generic) or not array.flags.writeable:
+        raise ValueError(f"{what} is read-only, and a step updates it in place")
+    return array
+
+
+def as_matching(tensor: object, dtype: np.dtype[Any], shape: tuple[int, ...], what: str) -> Array:
+    array = as_array(tensor, what)
+    if array.dtype != dtype:
+        raise ValueError(f"{what} has format {array.dtype}, but its parameter has {dtype}")
+    if array.shape != shape:
+        raise ValueError(f"{what} has shape {array.shape}, but its parameter needs {shape}")
+    return array
+
+
+def write_back(target: list[Any], array: Array) -> None:
+    """Copies an array into the list that it was made from, keeping inner lists the same objects."""
+    if array.ndim == 1:
+        target[:] = array.tolist()
+    else:
+        for row, values in zip(target, array, strict=True):
+            write_back(row, values)
+
+
+def checked_sparse(param: Array, indices: object, values: object, what: str) -> tuple[Array, Array]:
+    """Flat row indices, and one gradient row for each."""
+    rows = np.asarray(indices)
+    if isinstance(indices, list) and not indices:
+        rows = rows.astype(np.int64)
+    if rows.dtype not in (np.int32, np.int64):
+        raise ValueError(f"{what}: indices must be int32 or int64, not {rows.dtype}")
+    if param.ndim == 0:
+        raise ValueError(f"{what}: a parameter without dimensions has no rows")
+    grad = as_matching(values, param.dtype, rows.shape + param.shape[1:], what)
+    outside = rows[(rows < 0) | (rows >= len(param))]
+    if outside.size:
+        raise ValueError(f"{what}: index {outside[0]} is outside the {len(param)} rows")
+    return rows.reshape(-1), grad.reshape(rows.size, *param.shape[1:])
