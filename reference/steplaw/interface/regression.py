@@ -1,0 +1,240 @@
+"""Options, refusals, progress, save and load of the partitioned regression trainer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface.tensors import (
+    Array,
+    Tensor,
+    as_array,
+    as_matching,
+    as_parameter,
+    write_back,
+)
+from steplaw.numbers.profiles import PLAIN, Profile
+
+Coordinates: TypeAlias = Sequence[int] | Array
+
+SAVED_VERSION = 1
+ACCUMULATORS = ("momentum", "adagrad")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where training stands. It is common to all owners, those without coordinates included."""
+
+    epoch: int = 0  # whole passes over the rows
+    update: int = 0  # steps taken
+    cursor: int = 0  # the row that the next step trains on
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if type(value) is not int or value < 0:
+                raise ValueError(f"{name} must be a whole number, zero or more, not {value!r}")
+
+    def advanced(self, rows: int) -> "Progress":
+        passes, cursor = divmod(self.cursor + 1, rows)
+        return Progress(self.epoch + passes, self.update + 1, cursor)
+
+
+def checked_coordinates(coordinates: Coordinates, count: int, what: str) -> Array:
+    held = np.array(coordinates)
+    if held.ndim != 1 or (held.size and held.dtype.kind not in "iu"):
+        raise ValueError(f"{what} must be a list of whole coordinate numbers")
+    outside = held[(held < 0) | (held >= count)]
+    if outside.size:
+        raise ValueError(f"{what} lists coordinate {outside[0]}, but there are {count} coordinates")
+    return held.astype(np.intp, copy=False)
+
+
+def checked_placement(placement: Iterable[Coordinates], count: int) -> list[Array]:
+    """Each owner's coordinates, once it is certain that every coordinate has exactly one owner."""
+    shares = [
+        checked_coordinates(held, count, f"the share of owner {owner}")
+        for owner, held in enumerate(placement)
+    ]
+    if not shares:
+        raise ValueError("a placement needs at least one owner")
+    owners = np.bincount(np.concatenate(shares), minlength=count)
+    for coordinate in np.flatnonzero(owners > 1):
+        raise ValueError(f"shares overlap: coordinate {coordinate} is listed more than once")
+    for coordinate in np.flatnonzero(owners == 0):
+        raise ValueError(f"coordinate {coordinate} is missing from the placement")
+    return shares
+
+
+class Regression(ABC):
+    """Trains `params`, one vector for each owner, in place. `ValueError` has changed nothing.
+
+    `placement[o]` lists the coordinates that owner `o` holds, in the order of its vector.
+    `inputs` has a row for each target and a column for each coordinate.
+    `momentum` counts only under the accumulator "momentum", and `eps` only under "adagrad".
+    """
+
+    rule: ClassVar[str] = "regression"
+    profiles: ClassVar[tuple[Profile, ...]] = (PLAIN,)
+    cell_state: ClassVar[tuple[str, ...]] = ("accumulator",)
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        inputs: Tensor,
+        targets: Tensor,
+        placement: Iterable[Coordinates],
+        lr: float,
+        momentum: float = 0.0,
+        accumulator: str = "momentum",
+        eps: float = 1e-10,
+        *,
+        profile: str = "plain",
+    ) -> None:
+        if profile != PLAIN.name:
+            raise ValueError(f"{self.rule} has no profile {profile!r}; it has {PLAIN.name}")
+        self._options = self._checked(
+            {"lr": lr, "momentum": momentum, "accumulator": accumulator, "eps": eps}
+        )
+        self._owners = [Slot(p, as_parameter(p, f"parameter {i}")) for i, p in enumerate(params)]
+        shares = list(placement)
+        if len(shares) != len(self._owners):
+            raise ValueError(f"the placement has {len(shares)} owners, params {len(self._owners)}")
+        self._width = sum(owner.array.size for owner in self._owners)
+        self._placement = checked_placement(shares, self._width)
+        self._dtype = self._owners[0].array.dtype
+        self._read_weights()
+        self._inputs, self._targets = self._checked_data(inputs, targets)
+        self._accumulators = [np.zeros(len(held), self._dtype) for held in self._placement]
+        self._progress = Progress()
+
+    def step(self) -> None:
+        """Trains on the row at the cursor, and advances."""
+        weights, cursor = self._read_weights(), self._progress.cursor
+        self._train(weights, self._inputs[cursor], self._targets[cursor, ...])
+        self._publish()
+        self._progress = self._progress.advanced(len(self._targets))
+
+    def configure(self, **options: Any) -> None:
+        """Changes options. The accumulator rule is fixed: it gives the state its meaning."""
+        changed = self._checked(self._options | options)
+        if changed["accumulator"] != self._options["accumulator"]:
+            raise ValueError("the accumulator rule cannot be changed during a run")
+        self._options = changed
+
+    def state(self) -> list[dict[str, Array]]:
+        """A copy of each owner's accumulators, with the epoch, update and cursor."""
+        counters = asdict(self._progress)
+        return [
+            {"accumulator": held.copy()} | {name: np.array(n) for name, n in counters.items()}
+            for held in self._accumulators
+        ]
+
+    def weights(self) -> Array:
+        """A copy of all weights, in the order of the coordinates."""
+        return self._gathered(self._read_weights())
+
+    def save(self) -> dict[str, Any]:
+        """A snapshot without the weights. It names no owner, so it loads under any placement."""
+        return {
+            "version": SAVED_VERSION,
+            "rule": self.rule,
+            "options": dict(self._options),
+            "progress": asdict(self._progress),
+            "accumulators": self._gathered(self._accumulators),
+        }
+
+    def load(self, saved: Mapping[str, Any], weights: Tensor | None = None) -> None:
+        """Takes what `save()` returned and, if the weights are to be set too, `weights()`."""
+        options, progress = self._checked_saved(saved)
+        accumulators = self._scattered(saved["accumulators"], "the saved accumulator vector")
+        if weights is not None:
+            shares = self._scattered(weights, "the saved weight vector")
+            for target, share in zip(self._read_weights(), shares, strict=True):
+                target[...] = share
+            self._publish()
+        self._options, self._progress, self._accumulators = options, progress, accumulators
+
+    @classmethod
+    def check_options(cls, options: Options) -> None:
+        if options["accumulator"] not in ACCUMULATORS:
+            given = options["accumulator"]
+            raise ValueError(f'accumulator must be "momentum" or "adagrad", not {given!r}')
+        for name in ("lr", "momentum", "eps"):
+            if isinstance(options[name], str) or not hasattr(options[name], "__float__"):
+                raise ValueError(f"{name} must be a number, not {options[name]!r}")
+            if options[name] < 0:  # so -0.0, NaN and +inf are accepted, as in SGD
+                raise ValueError(f"{name} must not be below zero, got {options[name]}")
+
+    @abstractmethod
+    def _train(self, weights: list[Array], row: Array, target: Array) -> None:
+        """One step, in place on `weights` and `self._accumulators`. It must not refuse."""
+
+    def _checked(self, options: Options) -> dict[str, Any]:
+        names = ("lr", "momentum", "accumulator", "eps")
+        for name in options.keys() ^ names:
+            problem = "has no" if name in options else "needs the"
+            raise ValueError(f"{self.rule} {problem} option {name!r}")
+        self.check_options(options)
+        return {n: options[n] if n == "accumulator" else float(options[n]) for n in names}
+
+    def _checked_data(self, inputs: Tensor, targets: Tensor) -> tuple[Array, Array]:
+        for index, row in enumerate(inputs if isinstance(inputs, list) else ()):
+            if np.size(row) != self._width:
+                raise ValueError(f"row {index} has {np.size(row)} inputs, not {self._width}")
+        table = as_array(inputs, "inputs")
+        if table.ndim != 2 or not len(table):
+            raise ValueError(
+                f"inputs must be a table of one row or more, not of shape {table.shape}"
+            )
+        if table.shape[1] != self._width:
+            raise ValueError(f"rows have {table.shape[1]} inputs, not {self._width}")
+        column = as_array(targets, "targets")
+        if column.shape != (len(table),):
+            raise ValueError(f"targets has shape {column.shape}, but there are {len(table)} rows")
+        for what, array in {"inputs": table, "targets": column}.items():
+            if array.dtype != self._dtype:
+                raise ValueError(f"{what} has format {array.dtype}, the weights {self._dtype}")
+        return table, column
+
+    def _checked_saved(self, saved: Mapping[str, Any]) -> tuple[dict[str, Any], Progress]:
+        if not isinstance(saved, Mapping) or saved.get("rule") != self.rule:
+            raise ValueError(f"this is not something that {self.rule}'s save() returned")
+        if saved.get("version") != SAVED_VERSION:
+            raise ValueError(f"saved state has version {saved.get('version')}, not {SAVED_VERSION}")
+        for key in {"options", "progress", "accumulators"} - saved.keys():
+            raise ValueError(f"saved state lacks its {key}")
+        progress = Progress(*(saved["progress"].get(field.name) for field in fields(Progress)))
+        if progress.cursor >= len(self._targets):
+            raise ValueError(
+                f"saved cursor {progress.cursor} is past the {len(self._targets)} rows"
+            )
+        return self._checked(saved["options"]), progress
+
+    def _read_weights(self) -> list[Array]:
+        """Each owner's vector as it is now: the caller may have changed it since the last step."""
+        for index, (owner, held) in enumerate(zip(self._owners, self._placement, strict=True)):
+            owner.array = as_parameter(owner.tensor, f"parameter {index}")
+            if owner.array.dtype != self._dtype:
+                raise ValueError(f"parameter {index} is {owner.array.dtype}, not {self._dtype}")
+            if owner.array.shape != held.shape:
+                found = f"parameter {index} has shape {owner.array.shape}"
+                raise ValueError(f"{found}, but its owner holds {len(held)} coordinates")
+        return [owner.array for owner in self._owners]
+
+    def _publish(self) -> None:
+        for owner in self._owners:
+            if isinstance(owner.tensor, list):
+                write_back(owner.tensor, owner.array)
+
+    def _gathered(self, shares: Sequence[Array]) -> Array:
+        whole = np.empty(self._width, self._dtype)
+        for held, share in zip(self._placement, shares, strict=True):
+            whole[held] = share
+        return whole
+
+    def _scattered(self, vector: object, what: str) -> list[Array]:
+        whole = as_matching(vector, self._dtype, (self._width,), what)
+        return [whole[held] for held in self._placement]
