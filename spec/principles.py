@@ -1,0 +1,79 @@
+"""The two ideas behind every rule: a step minimizes a model, and state is a weighted sum."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Generic, TypeAlias, TypeVar
+
+from sympy import Add, Expr, Mul, Rational, S, Symbol, diff, solve, symbols
+
+Real: TypeAlias = float | Fraction | Expr
+Rates: TypeAlias = Real | Sequence[Real]
+Vector: TypeAlias = tuple[Expr, ...]
+Shape = TypeVar("Shape")  # one cell, or a vector where the rule couples its cells
+
+
+@dataclass(frozen=True)
+class Point(Generic[Shape]):
+    """Where a step ends."""
+
+    param: Shape
+    state: Mapping[str, Shape | Expr] = field(default_factory=dict)
+    grad: Expr | None = None  # what is left in the caller's gradient, if the rule writes there
+
+
+x = Symbol("x")
+p, g, d, eta, H, decay, sign = symbols("p g d eta H lambda sigma")
+
+# The loss near p, as far as one gradient shows it. sigma is -1 to maximize, and +1 otherwise.
+OBJECTIVE = sign * g * (x - p) + decay * x**2 / 2
+SLOPE = diff(OBJECTIVE, x).subs(x, p)
+
+# A step trusts a slope d only near p: moving costs the squared distance in a metric H.
+MODEL = d * (x - p) + H * (x - p) ** 2 / (2 * eta)
+(MOVE,) = (root - p for root in solve(diff(MODEL, x), x))
+MOVE = MOVE.simplify()
+
+
+def exact(value: Real) -> Expr:
+    return value if isinstance(value, Expr) else Rational(*Fraction(value).as_integer_ratio())
+
+
+def vector(values: Sequence[Real]) -> Vector:
+    return tuple(exact(value) for value in values)
+
+
+def each_step(rates: Rates, steps: int) -> Vector:
+    return vector(rates if isinstance(rates, Sequence) else [rates] * steps)
+
+
+def slope(param: Expr, gradient: Real, weight_decay: Real, maximize: bool = False) -> Expr:
+    """The derivative at `param` of the regularized objective."""
+    orientation = S.NegativeOne if maximize else S.One
+    return SLOPE.xreplace(
+        {p: param, g: exact(gradient), decay: exact(weight_decay), sign: orientation}
+    )
+
+
+def move(direction: Expr, rate: Expr, metric: Expr = S.One) -> Expr:
+    """From the present point to the model's stationary point: its minimum, at a positive rate."""
+    return MOVE.xreplace({d: direction, eta: rate, H: metric})
+
+
+def faded_sum(terms: Sequence[Expr], kept: Sequence[Expr]) -> Expr:
+    """Each term, times the share that every later step kept of the past."""
+    return Add(*(Mul(term, *kept[index + 1 :]) for index, term in enumerate(terms)))
+
+
+def discounted_sum(terms: Sequence[Expr], discount: Real) -> Expr:
+    """Each term, times the discount to the power of its age."""
+    return faded_sum(terms, [exact(discount)] * len(terms))
+
+
+def moving_average(samples: Sequence[Expr], discount: Real) -> Expr:
+    """A mean with geometric weights over an endless past, in which all earlier samples are 0."""
+    return (1 - exact(discount)) * discounted_sum(samples, discount)
+
+
+def squares(values: Sequence[Expr]) -> Vector:
+    return tuple(value**2 for value in values)
