@@ -1,0 +1,224 @@
+"""The error bound, as an arithmetic: a rule run on it says what every legal evaluation may give.
+
+Multiply a rule out into a sum of products. However it is regrouped, fused or widened, each
+product passes through at most k = depth + terms - 1 roundings. So the error is at most
+
+    ((1 + u)^k - 1) * magnitude  +  k * underflow * (1 + u + underflow)^k * reach  +  inherited
+
+where `magnitude` is the rule evaluated on absolute values, and `reach` is the same with every
+nonzero input raised to at least 1. Roots and divisors are not multiplied out: each becomes a new
+input with an `inherited` error. spec/conformance.md says which evaluations this covers.
+
+NumPy's warnings about inf and NaN are the caller's to silence.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from steplaw.numbers.arithmetic import Arithmetic, Opaque
+from steplaw.numbers.formats import FLOAT64, Format
+
+Cells: TypeAlias = Any  # a NumPy array, or one NumPy scalar that stands for all cells
+
+ROOT_ALLOWANCE = 8  # in roundings: four units in the last place, for roots and powers
+
+
+class Range(NamedTuple):
+    """A legal result is within `error` of `value`, or is not finite where `may_overflow`."""
+
+    value: Cells
+    error: Cells
+    may_overflow: Cells
+
+
+@dataclass(eq=False, slots=True)
+class Enclosure(Opaque):
+    ar: "EnclosureArithmetic"
+    value: Cells  # the rule evaluated in float64
+    magnitude: Cells
+    reach: Cells  # zero exactly where every product has a zero factor
+    inherited: Cells  # how far the errors of the inputs can move the exact result
+    grain: Cells  # a power of two that divides every product, or 0 if none is known
+    may_overflow: Cells
+    depth: int  # the most roundings of inputs and multiplications in any one product
+    terms: int  # the number of products
+
+    def __neg__(self) -> "Enclosure":
+        return replace(self, value=-self.value)
+
+    def __add__(self, other: "Enclosure") -> "Enclosure":
+        return Enclosure(
+            self.ar,
+            self.value + other.value,
+            self.magnitude + other.magnitude,
+            self.reach + other.reach,
+            self.inherited + other.inherited,
+            np.fmin(self.grain, other.grain),  # NaN is 0 * inf: a product with a zero factor
+            self.may_overflow | other.may_overflow,
+            max(self.depth, other.depth),
+            self.terms + other.terms,
+        )
+
+    def __sub__(self, other: "Enclosure") -> "Enclosure":
+        return self + -other
+
+    def __mul__(self, other: "Enclosure") -> "Enclosure":
+        return Enclosure(
+            self.ar,
+            self.value * other.value,
+            self.magnitude * other.magnitude,
+            self.reach * other.reach,
+            self.inherited * (abs(other.value) + other.inherited)
+            + other.inherited * abs(self.value),
+            self.grain * other.grain,
+            # A zero factor would hide the other's reach, though 0 * inf is NaN.
+            self._overflows() | other._overflows(),
+            self.depth + other.depth + 1,
+            self.terms * other.terms,
+        )
+
+    def __truediv__(self, other: "Enclosure") -> "Enclosure":
+        divisor = other.range()
+        size = abs(divisor.value)
+        least = np.maximum(size - divisor.error, 0)
+        error = divisor.error / size / least
+        error = np.maximum(error, divisor.may_overflow / size)  # x / inf is 0
+        product = self * self.ar.inexact(1 / divisor.value, error, divisor.may_overflow)
+        # Zero over a nonzero number is zero, however small that number is.
+        vanishes = (self.reach == 0) & (size > 0) & ~(divisor.may_overflow | self.may_overflow)
+        return replace(
+            product,
+            value=self.value / divisor.value,
+            magnitude=np.where(vanishes, 0.0, product.magnitude),
+            reach=np.where(vanishes, 0.0, product.reach),
+            inherited=np.where(vanishes, 0.0, product.inherited),
+            may_overflow=product.may_overflow & ~vanishes,
+        )
+
+    @property
+    def roundings(self) -> int:
+        return self.depth + self.terms - 1
+
+    def range(self) -> Range:
+        ar, may_overflow = self.ar, self._overflows()
+        growth = ar.growth(self.roundings)
+        underflow = self.roundings * ar.underflow * (1 + growth)
+        error = growth * self.magnitude + underflow * self.reach + self.inherited
+        error = np.fmin(error, np.inf)  # an unknown error is an unbounded one
+        if ar.tracks_grain:
+            # Every partial result is a multiple of the grain, and small enough to be stored.
+            fits = self.magnitude * ar.fmt.unit_roundoff <= self.grain
+            exact = fits & (self.grain >= ar.fmt.smallest_normal) & ~may_overflow
+            error = np.where(exact, 0.0, error)
+        return Range(self.value, error, may_overflow)
+
+    def _overflows(self) -> Cells:
+        limit = self.ar.fmt.largest / (1 + self.ar.growth(self.roundings))
+        return self.may_overflow | ~(self.reach <= limit)
+
+
+class EnclosureArithmetic(Arithmetic[Enclosure]):
+    """`flushes` allows subnormals to be flushed. `tracks_grain` finds results that cannot round."""
+
+    def __init__(self, fmt: Format, *, flushes: bool = True, tracks_grain: bool = False) -> None:
+        self.fmt = fmt
+        self.tracks_grain = tracks_grain
+        # `value` is itself rounded, in float64, so each rounding is counted in both formats.
+        self.roundoff = fmt.unit_roundoff + FLOAT64.unit_roundoff
+        self.underflow = fmt.smallest_subnormal + (fmt.smallest_normal if flushes else 0)
+
+    def growth(self, roundings: float) -> float:
+        """The relative error of so many roundings in a row."""
+        exponent = roundings * math.log1p(self.roundoff + self.underflow)
+        return math.expm1(exponent) if exponent < 700 else math.inf
+
+    def cells(self, values: Cells) -> Enclosure:
+        """Inputs that are known exactly."""
+        return self.within(Range(np.asarray(values, np.float64), np.float64(0), np.False_))
+
+    def within(self, known: Range) -> Enclosure:
+        """Inputs that are known within a range."""
+        enclosure = self.inexact(*known)
+        if self.tracks_grain:
+            enclosure.grain = np.where(known.error == 0, _grain(known.value), 0.0)
+        return enclosure
+
+    def inexact(self, value: Cells, error: Cells, may_overflow: Cells) -> Enclosure:
+        """A new input. It counts one rounding: it may be narrowed or flushed before use."""
+        magnitude = abs(value) + error
+        reach = np.maximum(magnitude, magnitude != 0)
+        return Enclosure(self, value, magnitude, reach, error, np.float64(0), may_overflow, 1, 1)
+
+    def scalar(self, value: float) -> Enclosure:
+        return self.cells(np.float64(value))
+
+    def decay_rate(self, rate: Enclosure) -> Enclosure:
+        """A kernel may hold 1 - rate instead, so the rate is only as precise as 1 is."""
+        return replace(
+            rate,
+            magnitude=np.maximum(rate.magnitude, 1),
+            reach=np.maximum(rate.reach, 1),
+            grain=np.minimum(rate.grain, 1),
+        )
+
+    def sum(self, terms: Iterable[Enclosure]) -> Enclosure:
+        """Over every cell of every term, in any order."""
+        totals = [
+            Enclosure(
+                self,
+                np.sum(term.value),
+                np.sum(term.magnitude),
+                np.sum(term.reach),
+                np.sum(term.inherited),
+                np.fmin.reduce(term.grain, axis=None),
+                np.any(term.may_overflow),
+                term.depth,
+                term.terms * np.size(term.value),
+            )
+            for term in terms
+            if np.size(term.value)
+        ]
+        return reduce(Enclosure.__add__, totals) if totals else self.zero
+
+    def sqrt(self, x: Enclosure) -> Enclosure:
+        value, error, may_overflow = x.range()
+        root, least = np.sqrt(np.maximum(value, 0)), np.sqrt(np.maximum(value - error, 0))
+        moved = np.fmin(error / (root + least), np.sqrt(error))
+        moved = moved + self.growth(ROOT_ALLOWANCE) * (root + moved)
+        return self.inexact(root, moved, may_overflow | (value < error))
+
+    def inverse_cbrt(self, x: Enclosure) -> Enclosure:
+        value, error, may_overflow = x.range()
+        root = np.where(value < 0, np.nan, 1 / np.cbrt(value))
+        moved = root * np.expm1(-np.log1p(-np.minimum(error / value, 1)) / 3)
+        # A rounded exponent -1/3, or exp(-log(x) / 3), costs up to |log x| more roundings.
+        allowance = np.expm1((ROOT_ALLOWANCE + abs(np.log(value))) * self.roundoff)
+        moved = np.maximum(moved + allowance * (root + moved), may_overflow * root)
+        return self.inexact(root, moved, may_overflow)
+
+    def power(self, base: Enclosure, exponent: int) -> Enclosure:
+        """Of an option in [0, 1]: by `pow`, by a running product, or through a logarithm."""
+        value = base.value**exponent
+        if base.value <= 0:
+            return self.cells(value)
+        roundings = ROOT_ALLOWANCE + exponent * (2 - 2 * math.log(base.value))
+        error = np.fmin((value + FLOAT64.smallest_subnormal) * self.growth(roundings), 1)
+        return self.inexact(value, error + FLOAT64.smallest_subnormal, np.False_)
+
+    def maximum(self, x: Enclosure, y: Enclosure) -> Enclosure:
+        a, b = x.range(), y.range()
+        largest, error = np.maximum(a.value, b.value), np.maximum(a.error, b.error)
+        return self.within(Range(largest, error, a.may_overflow | b.may_overflow))
+
+
+def _grain(values: Cells) -> Cells:
+    """Each value's lowest set bit, capped at 1 so that it divides partial products too."""
+    fraction, exponent = np.frexp(values)
+    digits = (fraction * 2.0**FLOAT64.precision).astype(np.int64)
+    lowest = np.ldexp((digits & -digits).astype(np.float64), exponent - FLOAT64.precision)
+    return np.where(values == 0, np.inf, np.minimum(lowest, 1))
