@@ -1,0 +1,84 @@
+"""Runs a step over tensors of any size and strides, a cache-sized block at a time."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from steplaw.fast.kernels import Kernels
+from steplaw.fast.threads import share, thread_count
+from steplaw.interface.tensors import Array
+from steplaw.numbers.profiles import Profile
+
+Index: TypeAlias = tuple[int | slice, ...]
+
+BLOCK_CELLS = 1 << 16
+BLOCKS_PER_THREAD = 8  # fewer would not repay starting the thread
+
+
+class Sweeper:
+    """Owns the scratch memory of each thread, so that it is reused from step to step."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self._kernels: dict[tuple[np.dtype[Any], int], Kernels] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sweeper, (self.profile,)  # a copy or a pickle needs none of the scratch
+
+    def kernels(self, dtype: np.dtype[Any], thread: int = 0) -> Kernels:
+        if (kernels := self._kernels.get((dtype, thread))) is None:
+            kernels = self._kernels[dtype, thread] = Kernels(dtype, self.profile)
+        return kernels
+
+    def run(
+        self,
+        step: Callable[..., object],
+        param: Array,
+        grads: Sequence[Array],
+        state: Mapping[str, Array],
+    ) -> None:
+        """Calls `step(kernels, p, *grads, **state)` on each block of these arrays of one shape.
+
+        A gradient that may overlap the parameter is copied first, so the step sees its old values.
+        """
+        grads = [grad.copy() if np.may_share_memory(grad, param) else grad for grad in grads]
+        if param.ndim and 0 < param.size <= BLOCK_CELLS:
+            kernels = self.kernels(param.dtype)
+            kernels.fit(param.shape)
+            with np.errstate(all="ignore"):
+                step(kernels, param, *grads, **state)
+        elif param.size:
+            self._run_blocks(step, param, grads, state)
+
+    def _run_blocks(
+        self,
+        step: Callable[..., object],
+        param: Array,
+        grads: Sequence[Array],
+        state: Mapping[str, Array],
+    ) -> None:
+        memory_order = sorted(range(param.ndim), key=lambda axis: -abs(param.strides[axis]))
+        p, *gs = (np.atleast_1d(each.transpose(memory_order)) for each in (param, *grads))
+        named = {name: np.atleast_1d(each.transpose(memory_order)) for name, each in state.items()}
+
+        def work(thread: int, indices: Iterator[Index]) -> None:
+            kernels = self.kernels(p.dtype, thread)
+            with np.errstate(all="ignore"):
+                for at in indices:
+                    block = p[at]
+                    kernels.fit(block.shape)
+                    step(kernels, block, *[g[at] for g in gs], **{n: named[n][at] for n in named})
+
+        repaid = p.size // (BLOCK_CELLS * BLOCKS_PER_THREAD)
+        share(work, block_indices(p.shape), max(1, min(thread_count(), repaid)))
+
+
+def block_indices(shape: tuple[int, ...]) -> Iterator[Index]:
+    """Cuts a shape that has cells and dimensions into blocks, in row-major order."""
+    axis = next(n for n in range(len(shape)) if math.prod(shape[n + 1 :]) <= BLOCK_CELLS)
+    length = BLOCK_CELLS // math.prod(shape[axis + 1 :])
+    for outer in np.ndindex(shape[:axis]):
+        for start in range(0, shape[axis], length):
+            yield *outer, slice(start, start + length)

@@ -1,0 +1,117 @@
+"""The fast path gives the bits of the reference."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from steplaw import fast, optim
+from steplaw.numbers.formats import FORMATS
+from tests.fast.runs import (
+    LAYOUTS,
+    SHAPES,
+    bits,
+    laid_out,
+    options_of,
+    snapshot,
+    sources,
+    tiny_blocks,
+)
+
+NAMES = ["SGD", "KerasSGD", "OnnxMomentum", "Adam", "AdamW", "Adagrad", "RMSprop"]
+NAMES += ["Storm", "Caffe2Storm"]
+PROFILES = [(name, profile.name) for name in NAMES for profile in getattr(optim, name).profiles]
+
+every_format = pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
+half_the_examples = settings(max_examples=settings().max_examples // 2)
+layouts = st.sampled_from(LAYOUTS)
+blockings = st.tuples(st.sampled_from([1 << 16, 1, 2, 3, 5, 8]), st.integers(1, 3))
+
+
+class Pair:
+    """Both implementations, on equal parameters."""
+
+    def __init__(self, name, start, layout, **options):
+        self.params = [p.copy() for p in start], [laid_out(p, layout) for p in start]
+        self.reference = getattr(optim, name)(self.params[0], **options)
+        self.fast = getattr(fast, name)(self.params[1], **options)
+
+    def call(self, method, *arguments, **keywords):
+        for optimizer in (self.reference, self.fast):
+            getattr(optimizer, method)(*arguments, **keywords)
+
+    def assert_agreement(self):
+        expected = snapshot(self.params[0], self.reference.state())
+        assert snapshot(self.params[1], self.fast.state()) == expected
+
+
+@every_format
+@pytest.mark.parametrize(("name", "profile"), PROFILES)
+@half_the_examples
+@given(st.data(), st.lists(SHAPES, min_size=1, max_size=2), layouts, layouts, blockings)
+def test_dense_steps(name, profile, fmt, data, shapes, param_layout, grad_layout, blocking):
+    source, options = data.draw(sources(fmt)), options_of(name, edges=True)
+    start = [source(shape) for shape in shapes]
+    pair = Pair(name, start, param_layout, profile=profile, **data.draw(options))
+
+    def gradients():
+        return [laid_out(source(shape), grad_layout) for shape in shapes]
+
+    with tiny_blocks(*blocking):
+        for step in range(3):
+            if step == 2 and data.draw(st.booleans()):
+                pair.call("configure", **data.draw(options))
+            grads = [g if source.rng.random() < 0.85 else None for g in gradients()]
+            before = [bits(g) for g in grads if g is not None]
+            pair.call("step", grads, *[gradients()] * (name == "Storm"))
+            pair.assert_agreement()
+            assert [bits(g) for g in grads if g is not None] == before
+
+
+@every_format
+@pytest.mark.parametrize("profile", ["caffe2", "plain"])
+@half_the_examples
+@given(st.data(), st.sampled_from([(5,), (4, 3), (3, 2, 2), (2, 0)]), layouts, blockings)
+def test_sparse_steps(profile, fmt, data, shape, layout, blocking):
+    source, options = data.draw(sources(fmt)), data.draw(options_of("Caffe2Storm", edges=True))
+    pair = Pair("Caffe2Storm", [source(shape)], layout, profile=profile, **options)
+    with tiny_blocks(*blocking):
+        for _ in range(2):
+            listed = data.draw(st.sampled_from([(9,), (2, 3), (1,), (), (0,), (40,)]))
+            index_type = data.draw(st.sampled_from([np.int32, np.int64]))
+            rows = source.rng.integers(0, shape[0], listed, index_type)
+            pair.call("step_sparse", [(rows, laid_out(source(listed + shape[1:]), layout))])
+            pair.assert_agreement()
+
+
+@pytest.mark.parametrize("name", NAMES)
+@settings(max_examples=settings().max_examples // 8)
+@given(st.data(), blockings)
+def test_a_gradient_may_overlap_its_parameter(name, data, blocking):
+    options, results = data.draw(options_of(name)), []
+    for package in (optim, fast):
+        memory = np.linspace(-1, 2, 12, dtype=np.float32)
+        optimizer = getattr(package, name)([memory[1:]], **options)
+        with tiny_blocks(*blocking):
+            for grad in (memory[:-1], memory[1:]):
+                optimizer.step(*[[grad]] * (1 + (name == "Storm")))
+        results.append(snapshot([memory], optimizer.state()))
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@settings(max_examples=settings().max_examples // 8)
+@given(st.data())
+def test_each_resumes_what_the_other_saved(name, data):
+    source = data.draw(sources(FORMATS["float32"]))
+    options = data.draw(options_of(name))
+    grads = [[source((2, 3))]] * (1 + (name == "Storm"))
+    first = Pair(name, [source((2, 3))], "transposed", **options)
+    first.call("step", *grads)
+    second = Pair(name, first.params[0], "transposed", **options)
+    second.fast.load(first.reference.save())
+    second.reference.load(first.fast.save())
+    for pair in (first, second):
+        pair.call("step", *grads)
+        pair.assert_agreement()
+    assert bits(second.params[1][0]) == bits(first.params[0][0])
