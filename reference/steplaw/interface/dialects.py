@@ -12,6 +12,18 @@ from steplaw.interface.tensors import Tensor, as_array, as_parameter, write_back
 from steplaw.numbers.profiles import EXECUTORCH_WHEEL, PLAIN
 
 
+def is_below_zero(lr: float) -> bool:
+    """BendTorch's test, on the float32: -0.0, NaN, +inf and -1e-50 (which is -0.0) all pass."""
+    with np.errstate(all="ignore"):
+        return bool(np.float32(lr) < 0)
+
+
+def check_overwritable(grad: Tensor, param: Tensor, what: str) -> None:
+    """Refuses a gradient that ExecuTorch's step could not write to, or only by harming `param`."""
+    if grad is param or np.shares_memory(as_parameter(grad, what), param):
+        raise ValueError(f"{what} shares memory with its parameter, and this step overwrites both")
+
+
 class _RateOnly(Optimizer):
     """Both upstreams hold the rate as a float32. For other tensors it takes their format."""
 
@@ -24,9 +36,7 @@ class TapeSGD(_RateOnly):
 
     @classmethod
     def check_options(cls, options: Options) -> None:
-        with np.errstate(over="ignore"):
-            rate = np.float32(options["lr"])
-        if rate < 0:  # so -0.0, NaN and +inf are accepted, and -1e-50 too, which narrows to -0.0
+        if is_below_zero(options["lr"]):
             raise ValueError(f"lr must not be below zero, got {options['lr']}")
 
 
@@ -62,9 +72,9 @@ class ExecuTorchSGD(Optimizer):
     def step(self, grads: Sequence[Tensor | None]) -> None:
         admitted = self._admit(grads)
         given = [(index, grad) for index, grad in enumerate(grads) if grad is not None]
-        for (index, tensor), (_, _, options) in zip(given, admitted, strict=True):
+        for (index, tensor), (slot, _, options) in zip(given, admitted, strict=True):
             if self.overwrites_gradient(options):
-                as_parameter(tensor, f"gradient {index}")
+                check_overwritable(tensor, slot.tensor, f"gradient {index}")
         for (_, tensor), (slot, _, options) in zip(given, admitted, strict=True):
             self._step_overwriting(slot, tensor, options)
 

@@ -37,9 +37,31 @@ class Progress:
             if type(value) is not int or value < 0:
                 raise ValueError(f"{name} must be a whole number, zero or more, not {value!r}")
 
+    @classmethod
+    def from_counters(cls, counters: Mapping[str, Any]) -> "Progress":
+        for name in {field.name for field in fields(cls)} - counters.keys():
+            raise ValueError(f"the saved progress lacks its {name}")
+        return cls(counters["epoch"], counters["update"], counters["cursor"])
+
     def advanced(self, rows: int) -> "Progress":
         passes, cursor = divmod(self.cursor + 1, rows)
         return Progress(self.epoch + passes, self.update + 1, cursor)
+
+
+def checked_options(options: Options) -> dict[str, Any]:
+    numeric = ("lr", "momentum", "eps")
+    for name in options.keys() ^ {*numeric, "accumulator"}:
+        problem = "has no" if name in options else "needs the"
+        raise ValueError(f"regression {problem} option {name!r}")
+    accumulator = options["accumulator"]
+    if accumulator not in ACCUMULATORS:
+        raise ValueError(f'accumulator must be "momentum" or "adagrad", not {accumulator!r}')
+    for name in numeric:
+        if isinstance(options[name], str) or not hasattr(options[name], "__float__"):
+            raise ValueError(f"{name} must be a number, not {options[name]!r}")
+        if options[name] < 0:  # so -0.0, NaN and +inf are accepted, as in SGD
+            raise ValueError(f"{name} must not be below zero, got {options[name]}")
+    return {name: float(options[name]) for name in numeric} | {"accumulator": accumulator}
 
 
 def checked_coordinates(coordinates: Coordinates, count: int, what: str) -> Array:
@@ -95,19 +117,22 @@ class Regression(ABC):
     ) -> None:
         if profile != PLAIN.name:
             raise ValueError(f"{self.rule} has no profile {profile!r}; it has {PLAIN.name}")
-        self._options = self._checked(
+        self._options = checked_options(
             {"lr": lr, "momentum": momentum, "accumulator": accumulator, "eps": eps}
         )
         self._owners = [Slot(p, as_parameter(p, f"parameter {i}")) for i, p in enumerate(params)]
         shares = list(placement)
         if len(shares) != len(self._owners):
             raise ValueError(f"the placement has {len(shares)} owners, params {len(self._owners)}")
-        self._width = sum(owner.array.size for owner in self._owners)
-        self._placement = checked_placement(shares, self._width)
-        self._dtype = self._owners[0].array.dtype
+        self.width = sum(owner.array.size for owner in self._owners)
+        self._placement = checked_placement(shares, self.width)
+        self.dtype = self._owners[0].array.dtype
         self._read_weights()
+        vectors = [id(owner.tensor) for owner in self._owners if owner.array.size]
+        if len(set(vectors)) < len(vectors):
+            raise ValueError("params lists one vector for two owners")
         self._inputs, self._targets = self._checked_data(inputs, targets)
-        self._accumulators = [np.zeros(len(held), self._dtype) for held in self._placement]
+        self._accumulators = [np.zeros(len(held), self.dtype) for held in self._placement]
         self._progress = Progress()
 
     def step(self) -> None:
@@ -119,7 +144,7 @@ class Regression(ABC):
 
     def configure(self, **options: Any) -> None:
         """Changes options. The accumulator rule is fixed: it gives the state its meaning."""
-        changed = self._checked(self._options | options)
+        changed = checked_options(self._options | options)
         if changed["accumulator"] != self._options["accumulator"]:
             raise ValueError("the accumulator rule cannot be changed during a run")
         self._options = changed
@@ -159,44 +184,30 @@ class Regression(ABC):
 
     @classmethod
     def check_options(cls, options: Options) -> None:
-        if options["accumulator"] not in ACCUMULATORS:
-            given = options["accumulator"]
-            raise ValueError(f'accumulator must be "momentum" or "adagrad", not {given!r}')
-        for name in ("lr", "momentum", "eps"):
-            if isinstance(options[name], str) or not hasattr(options[name], "__float__"):
-                raise ValueError(f"{name} must be a number, not {options[name]!r}")
-            if options[name] < 0:  # so -0.0, NaN and +inf are accepted, as in SGD
-                raise ValueError(f"{name} must not be below zero, got {options[name]}")
+        """Raises `ValueError` for options that the constructor refuses."""
+        checked_options(options)
 
     @abstractmethod
     def _train(self, weights: list[Array], row: Array, target: Array) -> None:
         """One step, in place on `weights` and `self._accumulators`. It must not refuse."""
 
-    def _checked(self, options: Options) -> dict[str, Any]:
-        names = ("lr", "momentum", "accumulator", "eps")
-        for name in options.keys() ^ names:
-            problem = "has no" if name in options else "needs the"
-            raise ValueError(f"{self.rule} {problem} option {name!r}")
-        self.check_options(options)
-        return {n: options[n] if n == "accumulator" else float(options[n]) for n in names}
-
     def _checked_data(self, inputs: Tensor, targets: Tensor) -> tuple[Array, Array]:
         for index, row in enumerate(inputs if isinstance(inputs, list) else ()):
-            if np.size(row) != self._width:
-                raise ValueError(f"row {index} has {np.size(row)} inputs, not {self._width}")
+            if np.size(row) != self.width:
+                raise ValueError(f"row {index} has {np.size(row)} inputs, not {self.width}")
         table = as_array(inputs, "inputs")
         if table.ndim != 2 or not len(table):
             raise ValueError(
                 f"inputs must be a table of one row or more, not of shape {table.shape}"
             )
-        if table.shape[1] != self._width:
-            raise ValueError(f"rows have {table.shape[1]} inputs, not {self._width}")
+        if table.shape[1] != self.width:
+            raise ValueError(f"rows have {table.shape[1]} inputs, not {self.width}")
         column = as_array(targets, "targets")
         if column.shape != (len(table),):
             raise ValueError(f"targets has shape {column.shape}, but there are {len(table)} rows")
         for what, array in {"inputs": table, "targets": column}.items():
-            if array.dtype != self._dtype:
-                raise ValueError(f"{what} has format {array.dtype}, the weights {self._dtype}")
+            if array.dtype != self.dtype:
+                raise ValueError(f"{what} has format {array.dtype}, the weights {self.dtype}")
         return table, column
 
     def _checked_saved(self, saved: Mapping[str, Any]) -> tuple[dict[str, Any], Progress]:
@@ -206,19 +217,19 @@ class Regression(ABC):
             raise ValueError(f"saved state has version {saved.get('version')}, not {SAVED_VERSION}")
         for key in {"options", "progress", "accumulators"} - saved.keys():
             raise ValueError(f"saved state lacks its {key}")
-        progress = Progress(*(saved["progress"].get(field.name) for field in fields(Progress)))
+        progress = Progress.from_counters(saved["progress"])
         if progress.cursor >= len(self._targets):
             raise ValueError(
                 f"saved cursor {progress.cursor} is past the {len(self._targets)} rows"
             )
-        return self._checked(saved["options"]), progress
+        return checked_options(saved["options"]), progress
 
     def _read_weights(self) -> list[Array]:
         """Each owner's vector as it is now: the caller may have changed it since the last step."""
         for index, (owner, held) in enumerate(zip(self._owners, self._placement, strict=True)):
             owner.array = as_parameter(owner.tensor, f"parameter {index}")
-            if owner.array.dtype != self._dtype:
-                raise ValueError(f"parameter {index} is {owner.array.dtype}, not {self._dtype}")
+            if owner.array.dtype != self.dtype:
+                raise ValueError(f"parameter {index} is {owner.array.dtype}, not {self.dtype}")
             if owner.array.shape != held.shape:
                 found = f"parameter {index} has shape {owner.array.shape}"
                 raise ValueError(f"{found}, but its owner holds {len(held)} coordinates")
@@ -230,11 +241,11 @@ class Regression(ABC):
                 write_back(owner.tensor, owner.array)
 
     def _gathered(self, shares: Sequence[Array]) -> Array:
-        whole = np.empty(self._width, self._dtype)
+        whole = np.empty(self.width, self.dtype)
         for held, share in zip(self._placement, shares, strict=True):
             whole[held] = share
         return whole
 
     def _scattered(self, vector: object, what: str) -> list[Array]:
-        whole = as_matching(vector, self._dtype, (self._width,), what)
+        whole = as_matching(vector, self.dtype, (self.width,), what)
         return [whole[held] for held in self._placement]
