@@ -1,0 +1,1 @@
+"""Ways to run shipped code on symbols, and to decide a claim about what comes out."""

@@ -1,0 +1,140 @@
+"""Claims about IEEE floats. Z3 decides them, and the soft-float replays each counterexample."""
+
+import math
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import z3
+
+from proofs.outcome import PROVED, Outcome, refuted, undecided
+from proofs.provers.solver import FLOATS, Term, Valuation, decide, is_valid
+from steplaw.numbers import softfloat
+from steplaw.numbers.formats import FLOAT64, Format
+from steplaw.numbers.profiles import Profile
+from steplaw.numbers.rounded import Float, Role, RoundedArithmetic
+
+_OPERATIONS: Mapping[Callable[..., float], Callable[..., Term]] = {
+    softfloat.add: z3.fpAdd,
+    softfloat.subtract: z3.fpSub,
+    softfloat.multiply: z3.fpMul,
+    softfloat.divide: z3.fpDiv,
+    softfloat.fma: z3.fpFMA,
+    softfloat.sqrt: z3.fpSqrt,
+    # A claim has to hold whatever the cube root returns.
+    softfloat.inverse_cbrt: lambda _, x: z3.FreshConst(x.sort()),
+}
+
+
+def sort_of(fmt: Format) -> Term:
+    return z3.FPSort(fmt.exponent_bits, fmt.precision)
+
+
+def converted(fmt: Format, value: Term) -> Term:
+    """A Python float or a Z3 float, rounded to `fmt`."""
+    if not z3.is_expr(value):
+        bits = z3.BitVecVal(int.from_bytes(struct.pack(">d", value)), 64)
+        return z3.simplify(converted(fmt, z3.fpBVToFP(bits, sort_of(FLOAT64))))
+    return value if value.sort() == sort_of(fmt) else z3.fpFPToFP(z3.RNE(), value, sort_of(fmt))
+
+
+def as_float(constant: Term) -> float:
+    if constant.isNaN():
+        return math.nan
+    bits = z3.simplify(z3.fpToIEEEBV(converted(FLOAT64, constant))).as_long()
+    return float(struct.unpack(">d", bits.to_bytes(8))[0])
+
+
+class Z3Arithmetic(RoundedArithmetic):
+    """The shipped profile logic, with Z3's IEEE operations in place of the soft-float's."""
+
+    def __init__(self, fmt: Format, profile: Profile) -> None:
+        if profile.flushes_subnormals or profile.multiply_add == "float64":
+            raise NotImplementedError(f"the profile {profile.name} has no model in Z3")
+        super().__init__(fmt, profile)
+
+    def apply(self, operation: Callable[..., float], *operands: Float) -> Float:
+        role = max(x.role for x in operands)
+        values = (self._cast(role, x.value).value for x in operands)
+        return Float(self, role, _OPERATIONS[operation](z3.RNE(), *values))
+
+    def _cast(self, role: Role, value: float) -> Float:
+        return Float(self, role, converted(self._formats[role], value))
+
+
+class Inputs:
+    """Named inputs: unknowns for Z3, or the values of a counterexample for the soft-float."""
+
+    def __init__(self, fmt: Format, witness: Mapping[str, float] | None = None) -> None:
+        self.fmt = fmt
+        self.unknowns: dict[str, Term] = {}
+        self._witness = witness
+
+    def arithmetic(self, profile: Profile) -> RoundedArithmetic:
+        return (Z3Arithmetic if self._witness is None else RoundedArithmetic)(self.fmt, profile)
+
+    def cell(self, name: str) -> Any:
+        """Any value of the format."""
+        return self._input(name, self.fmt)
+
+    def option(self, name: str) -> Any:
+        """Any Python float."""
+        return self._input(name, FLOAT64)
+
+    def term(self, x: Float) -> Term:
+        """x as a cell, for use in a claim. On terms, `==` is identity: NaN == NaN, -0 != +0."""
+        return converted(self.fmt, x.value)
+
+    def _input(self, name: str, fmt: Format) -> Any:
+        self.unknowns[name] = z3.FP(name, sort_of(fmt))
+        return self.unknowns[name] if self._witness is None else self._witness[name]
+
+
+@dataclass(frozen=True)
+class Claim:
+    goal: Term
+    given: Sequence[Term] = ()
+    # Hints, which spare Z3 a second look inside a multiplier. A wrong one costs only time.
+    lemmas: Sequence["Claim"] = ()  # proved first; then an equation rewrites, the rest is assumed
+    opaque: Sequence[Term] = ()  # terms to replace with unknowns
+
+
+def for_all(fmt: Format, state: Callable[[Inputs], Claim]) -> Outcome:
+    """That the claim holds for every value of the inputs that `state` asks for."""
+    inputs = Inputs(fmt)
+    claim = state(inputs)
+    if claim.given and is_valid(FLOATS, z3.Not(z3.And(*claim.given))):
+        return undecided("no input meets the hypotheses")
+    if claim.lemmas and _follows_from_hints(claim):
+        return PROVED
+    return decide(FLOATS, claim.given, claim.goal, partial(_replay, inputs, state))
+
+
+def finite(*terms: Term) -> Term:
+    return z3.And(*(z3.Not(z3.Or(z3.fpIsInf(x), z3.fpIsNaN(x))) for x in terms))
+
+
+def _follows_from_hints(claim: Claim) -> bool:
+    goal = _formula(claim)
+    for lemma in claim.lemmas:
+        fact = _formula(lemma)
+        rewrites = z3.is_eq(fact)
+        goal = z3.substitute(goal, tuple(fact.children())) if rewrites else z3.Implies(fact, goal)
+    unknowns = [(x, z3.FP(f"opaque {i}", x.sort())) for i, x in enumerate(claim.opaque)]
+    general = z3.substitute(goal, *unknowns)
+    return is_valid(FLOATS, general) and all(map(_follows_from_hints, claim.lemmas))
+
+
+def _formula(claim: Claim) -> Term:
+    return z3.Implies(z3.And(*claim.given), claim.goal) if claim.given else claim.goal
+
+
+def _replay(inputs: Inputs, state: Callable[[Inputs], Claim], value_of: Valuation) -> Outcome:
+    witness = {name: as_float(value_of(x)) for name, x in inputs.unknowns.items()}
+    claim = state(Inputs(inputs.fmt, witness))
+    shown = ", ".join(f"{name}={value!r}" for name, value in witness.items())
+    if z3.is_true(z3.simplify(z3.And(*claim.given, z3.Not(claim.goal)))):
+        return refuted(f"in {inputs.fmt.name}, at {shown}")
+    return undecided(f"the soft-float does not reproduce Z3's counterexample {shown}")

@@ -1,0 +1,48 @@
+"""A theorem: a statement, the claims that prove it, and a negative control."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from proofs.outcome import Outcome, all_of, undecided
+
+Claims: TypeAlias = Iterator[Outcome]
+
+
+@dataclass(frozen=True)
+class Theorem:
+    name: str
+    statement: str
+    rules: tuple[str, ...]
+    claims: Callable[..., Claims]
+    control: str  # what is wrong in the negative control
+    control_arguments: Mapping[str, Any]
+
+    def check(self) -> Outcome:
+        return self._decide({})
+
+    def check_control(self) -> Outcome:
+        """The same proof on a wrong rule or a false statement, which has to be refuted."""
+        return self._decide(self.control_arguments)
+
+    def _decide(self, arguments: Mapping[str, Any]) -> Outcome:
+        try:
+            return all_of(self.claims(**arguments))
+        except Exception as error:  # a crash refutes nothing, and must not hide the other rows
+            return undecided(f"{type(error).__name__}: {error}")
+
+
+def theorem(
+    *rules: str, control: str, **control_arguments: Any
+) -> Callable[[Callable[..., Claims]], Theorem]:
+    """Makes a theorem of a generator of claims, whose docstring is the statement.
+
+    The generator's default arguments give the theorem, and `control_arguments` the control.
+    """
+
+    def build(claims: Callable[..., Claims]) -> Theorem:
+        name = claims.__name__.replace("_", "-")
+        statement = " ".join((claims.__doc__ or "").split())
+        return Theorem(name, statement, rules, claims, control, control_arguments)
+
+    return build
