@@ -25,6 +25,6 @@ def trajectory(
         stiffening = 1 + len(slopes) * exact(lr_decay)  # each past step makes moving dearer
         slopes.append(slope(param, gradient, weight_decay, maximize))
         total = Add(exact(initial_accumulator_value), *squares(slopes))
-        param += move(slopes[-1], rate, stiffening * (sqrt(total) + exact(eps)))
+        param += move(slopes[-1], rate / stiffening, sqrt(total) + exact(eps))
         points.append(Point(param, {"sum": total}))
     return points

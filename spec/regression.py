@@ -4,8 +4,10 @@ The source fixes only the prediction. The loss and both accumulator rules are st
 """
 
 from collections.abc import Sequence
+from fractions import Fraction
+from functools import cache
 
-from sympy import Add, Dummy, Expr, diff, sqrt
+from sympy import Add, Expr, diff, sqrt, symbols
 
 from spec.principles import Point, Real, Vector, discounted_sum, exact, move, squares, vector
 
@@ -20,11 +22,18 @@ def loss(weights: Sequence[Real], inputs: Sequence[Real], target: Real) -> Expr:
     return (prediction(weights, inputs) - exact(target)) ** 2 / 2
 
 
+@cache
+def _differentiated(width: int) -> tuple[Vector, Vector]:
+    """Unknowns for the weights, inputs and target, and the loss's gradient in terms of them."""
+    weights, inputs, target = symbols(f"w:{width}"), symbols(f"x:{width}"), symbols("y")
+    general = loss(weights, inputs, target)
+    return (*weights, *inputs, target), tuple(diff(general, weight) for weight in weights)
+
+
 def gradient(weights: Sequence[Real], inputs: Sequence[Real], target: Real) -> Vector:
-    unknowns = [Dummy() for _ in weights]
-    general = loss(unknowns, inputs, target)
-    here = dict(zip(unknowns, vector(weights), strict=True))
-    return tuple(diff(general, unknown).xreplace(here) for unknown in unknowns)
+    unknowns, slopes = _differentiated(len(weights))
+    here = dict(zip(unknowns, vector([*weights, *inputs, target]), strict=True))
+    return tuple(slope.xreplace(here) for slope in slopes)
 
 
 def trajectory(
@@ -33,7 +42,7 @@ def trajectory(
     *,
     lr: Real,
     momentum: Real = 0,
-    eps: Real = 0,
+    eps: Real = Fraction(1, 10**10),
     accumulator: str = "momentum",
 ) -> list[Point[Vector]]:
     """One update for each row. `accumulator` is "momentum" or "adagrad"."""
