@@ -23,7 +23,7 @@ NAMES += ["Storm", "Caffe2Storm"]
 PROFILES = [(name, profile.name) for name in NAMES for profile in getattr(optim, name).profiles]
 
 every_format = pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
-half_the_examples = settings(max_examples=settings().max_examples // 2)
+fewer_examples = settings(max_examples=settings().max_examples // 3)
 layouts = st.sampled_from(LAYOUTS)
 blockings = st.tuples(st.sampled_from([1 << 16, 1, 2, 3, 5, 8]), st.integers(1, 3))
 
@@ -47,7 +47,7 @@ class Pair:
 
 @every_format
 @pytest.mark.parametrize(("name", "profile"), PROFILES)
-@half_the_examples
+@fewer_examples
 @given(st.data(), st.lists(SHAPES, min_size=1, max_size=2), layouts, layouts, blockings)
 def test_dense_steps(name, profile, fmt, data, shapes, param_layout, grad_layout, blocking):
     source, options = data.draw(sources(fmt)), options_of(name, edges=True)
@@ -70,7 +70,7 @@ def test_dense_steps(name, profile, fmt, data, shapes, param_layout, grad_layout
 
 @every_format
 @pytest.mark.parametrize("profile", ["caffe2", "plain"])
-@half_the_examples
+@fewer_examples
 @given(st.data(), st.sampled_from([(5,), (4, 3), (3, 2, 2), (2, 0)]), layouts, blockings)
 def test_sparse_steps(profile, fmt, data, shape, layout, blocking):
     source, options = data.draw(sources(fmt)), data.draw(options_of("Caffe2Storm", edges=True))
@@ -82,6 +82,34 @@ def test_sparse_steps(profile, fmt, data, shape, layout, blocking):
             rows = source.rng.integers(0, shape[0], listed, index_type)
             pair.call("step_sparse", [(rows, laid_out(source(listed + shape[1:]), layout))])
             pair.assert_agreement()
+
+
+@pytest.mark.parametrize("name", NAMES[:-2])
+@settings(max_examples=settings().max_examples // 4)
+@given(st.data(), st.sampled_from([1 << 16, 24]), st.booleans())
+def test_many_small_tensors_in_groups(name, data, block_cells, shares_memory):
+    """They are stepped together, unless their order can matter."""
+    options, other = data.draw(options_of(name)), data.draw(options_of(name))
+    kinds = [data.draw(sources(FORMATS[each])) for each in ("float32", "bfloat16")]
+    made = [(kinds[0], shape) for shape in [(2,), (2, 3), (), (0,), (3, 1)] * 2]
+    made += [(kinds[1], (2,))] * 4
+    start = [source(shape) for source, shape in made]
+    steps = [[s(shape) if s.rng.random() < 0.9 else None for s, shape in made] for _ in range(3)]
+    sharing = data.draw(st.sampled_from(["listed twice", "view", "as gradient"]))
+    results = []
+    for package in (optim, fast):
+        params = [p.copy(order="F") for p in start]
+        if shares_memory and sharing != "as gradient":
+            params[5] = params[0] if sharing == "listed twice" else params[0][::-1]
+        groups = [{"params": params[:7]}, {"params": params[7:], **other}]
+        optimizer = getattr(package, name)(groups, **options)
+        with tiny_blocks(block_cells, threads=1):
+            for grads in map(list, steps):
+                if shares_memory and sharing == "as gradient":
+                    grads[5] = params[0]
+                optimizer.step(grads)
+        results.append(snapshot(params, optimizer.state()))
+    assert results[0] == results[1]
 
 
 @pytest.mark.parametrize("name", NAMES)

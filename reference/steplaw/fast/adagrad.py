@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from steplaw.fast.blockwise import Blockwise
+from steplaw.fast.batches import Batched
 from steplaw.fast.kernels import Kernels
 from steplaw.interface import adaptive
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.interface.tensors import Array
 
 
-class Adagrad(adaptive.Adagrad, Blockwise):
+class Adagrad(adaptive.Adagrad, Batched):
     """PyTorch's Adagrad."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

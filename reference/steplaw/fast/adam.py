@@ -6,14 +6,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from steplaw.fast.blockwise import Blockwise, zero_if
+from steplaw.fast.batches import Batched
+from steplaw.fast.blockwise import zero_if
 from steplaw.fast.kernels import Kernels
 from steplaw.interface import adaptive
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.interface.tensors import Array
 
 
-class _AdamFamily(Blockwise):
+class _AdamFamily(Batched):
     _decouples_decay: ClassVar[bool]
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

@@ -32,6 +32,7 @@ class Sweeper:
             kernels = self._kernels[dtype, thread] = Kernels(dtype, self.profile)
         return kernels
 
+    @np.errstate(all="ignore")
     def run(
         self,
         step: Callable[..., object],
@@ -44,11 +45,10 @@ class Sweeper:
         A gradient that may overlap the parameter is copied first, so the step sees its old values.
         """
         grads = [grad.copy() if np.may_share_memory(grad, param) else grad for grad in grads]
-        if param.ndim and 0 < param.size <= BLOCK_CELLS:
+        if param.ndim and 0 < param.size <= block_cells(param):
             kernels = self.kernels(param.dtype)
             kernels.fit(param.shape)
-            with np.errstate(all="ignore"):
-                step(kernels, param, *grads, **state)
+            step(kernels, param, *grads, **state)
         elif param.size:
             self._run_blocks(step, param, grads, state)
 
@@ -63,22 +63,28 @@ class Sweeper:
         p, *gs = (np.atleast_1d(each.transpose(memory_order)) for each in (param, *grads))
         named = {name: np.atleast_1d(each.transpose(memory_order)) for name, each in state.items()}
 
+        @np.errstate(all="ignore")  # each thread has a setting of its own
         def work(thread: int, indices: Iterator[Index]) -> None:
             kernels = self.kernels(p.dtype, thread)
-            with np.errstate(all="ignore"):
-                for at in indices:
-                    block = p[at]
-                    kernels.fit(block.shape)
-                    step(kernels, block, *[g[at] for g in gs], **{n: named[n][at] for n in named})
+            for at in indices:
+                block = p[at]
+                kernels.fit(block.shape)
+                step(kernels, block, *[g[at] for g in gs], **{n: named[n][at] for n in named})
 
-        repaid = p.size // (BLOCK_CELLS * BLOCKS_PER_THREAD)
-        share(work, block_indices(p.shape), max(1, min(thread_count(), repaid)))
+        repaid = p.size // (block_cells(p) * BLOCKS_PER_THREAD)
+        share(work, block_indices(p), max(1, min(thread_count(), repaid)))
 
 
-def block_indices(shape: tuple[int, ...]) -> Iterator[Index]:
-    """Cuts a shape that has cells and dimensions into blocks, in row-major order."""
-    axis = next(n for n in range(len(shape)) if math.prod(shape[n + 1 :]) <= BLOCK_CELLS)
-    length = BLOCK_CELLS // math.prod(shape[axis + 1 :])
+def block_cells(array: Array) -> int:
+    """float64 gets half as many: the same bytes of cache, and of temporaries in its fma."""
+    return BLOCK_CELLS if array.itemsize < 8 else (BLOCK_CELLS + 1) // 2
+
+
+def block_indices(array: Array) -> Iterator[Index]:
+    """Cuts an array that has cells and dimensions into blocks, in row-major order."""
+    shape, cells = array.shape, block_cells(array)
+    axis = next(n for n in range(len(shape)) if math.prod(shape[n + 1 :]) <= cells)
+    length = cells // math.prod(shape[axis + 1 :])
     for outer in np.ndindex(shape[:axis]):
         for start in range(0, shape[axis], length):
             yield *outer, slice(start, start + length)

@@ -13,7 +13,22 @@ from steplaw.numbers.profiles import Profile
 Operation: TypeAlias = Callable[..., Array]
 
 _CACHE_LINE = 64
-_SHAPES_REMEMBERED = 512
+_REMEMBERED = 512  # shapes, or constants
+
+
+class _Constants(dict[float, Array]):
+    """Floats as arrays of one format. Converting one costs as much as a small operation."""
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.dtype = dtype
+
+    def __missing__(self, value: float) -> Array:
+        if len(self) == _REMEMBERED:
+            self.clear()
+        constant = narrowed(value, self.dtype)
+        if value:  # 0.0 and -0.0 would be one key
+            self[value] = constant
+        return constant
 
 
 class Kernels:
@@ -29,6 +44,7 @@ class Kernels:
     def __init__(self, dtype: np.dtype[Any], profile: Profile) -> None:
         self.dtype = dtype
         self.profile = profile
+        self._constants = self._factors = _Constants(dtype)
         self.add = self._operation(np.add)
         self.subtract = self._operation(np.subtract)
         self.multiply = self._operation(np.multiply)
@@ -36,8 +52,9 @@ class Kernels:
         self.sqrt = self._operation(np.sqrt)
         self._multiply_add: Operation = self._multiply_then_add
         if profile.multiply_add == "fused":
-            self._multiply_add = self._operation(self._fma, takes_floats=False)
+            self._multiply_add = self._operation(self._fma)
         elif profile.multiply_add == "float64":
+            self._factors = _Constants(np.dtype(np.float64))
             self.multiply = self._multiply_in_float64
             self._multiply_add = self._multiply_add_in_float64
         self._scratch: list[Array] = []
@@ -51,7 +68,7 @@ class Kernels:
                 dtypes = [self.dtype] * 3 + [np.dtype(np.float64)] * 2
                 self._scratch = [_aligned(size, dtype) for dtype in dtypes]
                 self._views.clear()
-            elif len(self._views) == _SHAPES_REMEMBERED:
+            elif len(self._views) == _REMEMBERED:
                 self._views.clear()
             blocks = [each[:size].reshape(shape) for each in self._scratch]
             self._views[shape] = blocks[:2], blocks[2], blocks[3:]
@@ -59,19 +76,21 @@ class Kernels:
 
     def multiply_add(self, a: Operand, x: Array, y: Array, out: Array) -> Array:
         """a*x + y."""
-        if isinstance(a, float) and a == 1:
-            return self.add(x, y, out=out)
+        if isinstance(a, float):
+            if a == 1:
+                return self.add(x, y, out=out)
+            a = self._factors[a]
         return self._multiply_add(a, x, y, out=out)
 
     def accumulate(self, a: float, x: Array, b: Operand, y: Array) -> Array:
         """x = a*x + b*y, in place."""
         if self.profile.joined_product == "first":
             return self.multiply_add(a, x, self.multiply(b, y, out=self._product), out=x)
-        return self.multiply_add(b, y, self.multiply(a, x, out=x), out=x)
+        return self.multiply_add(b, y, self.multiply(self._factors[a], x, out=x), out=x)
 
     def lerp(self, start: Array, end: Array, weight: float) -> Array:
         """Moves `start` toward `end` in place, measuring from whichever the result is nearer."""
-        weight = float(narrowed(weight, self.dtype))
+        weight = float(self._constants[weight])
         distance = self.subtract(end, start, out=self._product)
         if abs(weight) < 0.5:
             return self.multiply_add(weight, distance, start, out=start)
@@ -85,14 +104,14 @@ class Kernels:
             g = self.multiply_add(weight_decay, p, g, out=self.spare[0])
         return g
 
-    def _operation(self, operation: Operation, takes_floats: bool = True) -> Operation:
+    def _operation(self, operation: Operation) -> Operation:
         """The operation, with its floats narrowed and its subnormals flushed as need be."""
-        flushes, dtype = self.profile.flushes_subnormals, self.dtype
-        if takes_floats and dtype.itemsize > 2 and not flushes:
+        flushes, constants = self.profile.flushes_subnormals, self._constants
+        if self.dtype.itemsize > 2 and not flushes:
             return operation  # NumPy itself narrows a Python float to float32
 
         def adapted(*operands: Operand, out: Array) -> Array:
-            arrays = [x if isinstance(x, np.ndarray) else narrowed(x, dtype) for x in operands]
+            arrays = [x if isinstance(x, np.ndarray) else constants[x] for x in operands]
             if flushes:
                 out[...] = _flushed(operation(*map(_flushed, arrays), out=out))
                 return out
@@ -100,7 +119,7 @@ class Kernels:
 
         return adapted
 
-    def _multiply_then_add(self, a: Operand, x: Array, y: Array, out: Array) -> Array:
+    def _multiply_then_add(self, a: Array, x: Array, y: Array, out: Array) -> Array:
         product = self.multiply(a, x, out=self._product if out is y else out)
         return self.add(product, y, out=out)
 
@@ -112,7 +131,7 @@ class Kernels:
     def _multiply_in_float64(self, a: Operand, x: Operand, out: Array) -> Array:
         return narrow(np.multiply(a, x, out=self.wide[0], dtype=np.float64), out)
 
-    def _multiply_add_in_float64(self, a: Operand, x: Array, y: Array, out: Array) -> Array:
+    def _multiply_add_in_float64(self, a: Array, x: Array, y: Array, out: Array) -> Array:
         product = np.multiply(a, x, out=self.wide[0], dtype=np.float64)
         return narrow(np.add(product, y, out=product), out)
 

@@ -16,12 +16,15 @@ def sum_of_squares(k: Kernels, grads: Iterable[Array]) -> Array:
     """Left to right in row-major order. `np.sum` adds in pairs, which gives other bits."""
     total = np.zeros((), k.dtype)
     for grad in map(np.atleast_1d, grads):
-        for at in block_indices(grad.shape) if grad.size else ():
+        for at in block_indices(grad) if grad.size else ():
             block = grad[at]
             k.fit(block.shape)
             squares = np.multiply(block, block, out=k.spare[0]).reshape(-1)
-            squares[0] += total
-            total[...] = np.add.accumulate(squares, out=k.spare[1].reshape(-1))[-1]
+            if k.dtype.itemsize > 2:  # NumPy may not reorder a subtraction, so this runs in order
+                total[...] = -np.subtract.reduce(squares, initial=-total)
+            else:  # four times as slow, but a reduction would keep float16's total in float32
+                squares[0] += total
+                total[...] = np.add.accumulate(squares, out=k.spare[1].reshape(-1))[-1]
     return total
 
 

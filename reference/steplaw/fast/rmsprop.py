@@ -4,14 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from steplaw.fast.blockwise import Blockwise, zero_if
+from steplaw.fast.batches import Batched
+from steplaw.fast.blockwise import zero_if
 from steplaw.fast.kernels import Kernels
 from steplaw.interface import adaptive
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.interface.tensors import Array
 
 
-class RMSprop(adaptive.RMSprop, Blockwise):
+class RMSprop(adaptive.RMSprop, Batched):
     """PyTorch's RMSprop."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

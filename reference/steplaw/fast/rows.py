@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from steplaw.fast import blocks
+from steplaw.fast.blocks import Sweeper, block_cells
 from steplaw.interface.tensors import Array
 
 
 def run_rows(
-    sweeper: blocks.Sweeper,
+    sweeper: Sweeper,
     step: Callable[..., object],
     param: Array,
     rows: Array,
@@ -20,7 +20,7 @@ def run_rows(
     """Calls `step(kernels, p, g, **state)` so that row `rows[i]` meets `grad[i]`, in order of i."""
     if not grad.size:
         return
-    batch = blocks.BLOCK_CELLS // (grad.size // rows.size)
+    batch = block_cells(param) // (grad.size // rows.size)
     # A gradient inside the table is changed by the rows before it, so it cannot be gathered.
     if batch < 2 or np.may_share_memory(grad, param):
         for position, row in enumerate(rows):

@@ -2,14 +2,15 @@
 
 from functools import partial
 
-from steplaw.fast.blockwise import Blockwise, zero_if
+from steplaw.fast.batches import Batched
+from steplaw.fast.blockwise import zero_if
 from steplaw.fast.kernels import Kernels
 from steplaw.interface import sgd as interface
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.interface.tensors import Array
 
 
-class SGD(interface.SGD, Blockwise):
+class SGD(interface.SGD, Batched):
     """PyTorch's SGD.
 
     >>> import numpy as np

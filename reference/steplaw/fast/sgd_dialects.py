@@ -2,14 +2,15 @@
 
 from functools import partial
 
-from steplaw.fast.blockwise import Blockwise, zero_if
+from steplaw.fast.batches import Batched
+from steplaw.fast.blockwise import zero_if
 from steplaw.fast.kernels import Kernels
 from steplaw.interface import sgd as interface
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.interface.tensors import Array
 
 
-class KerasSGD(interface.KerasSGD, Blockwise):
+class KerasSGD(interface.KerasSGD, Batched):
     """Keras's SGD, whose velocity holds the learning rate."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
@@ -32,7 +33,7 @@ def _keras_step(o: Options, k: Kernels, p: Array, g: Array, velocity: Array | No
     k.add(p, move if o["nesterov"] else velocity, out=p)
 
 
-class OnnxMomentum(interface.OnnxMomentum, Blockwise):
+class OnnxMomentum(interface.OnnxMomentum, Batched):
     """ONNX's Momentum operator, with T counted for each parameter."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
