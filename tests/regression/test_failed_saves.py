@@ -1,13 +1,14 @@
 """Whatever stops a save, the file is the old checkpoint or the new one."""
 
+import contextlib
+import itertools
+import multiprocessing
 import os
 import random
 import resource
-import subprocess
-import sys
+import signal
 import time
 from dataclasses import replace
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -89,34 +90,33 @@ def test_the_draft_is_synced_before_the_rename_and_the_directory_after(path):
     assert synced == [(path.stat().st_ino, 0), (path.parent.stat().st_ino, 1)]
 
 
-def save_forever(path):
+def save_forever(path, announcements):
     """Announces each generation before saving it. It ends when no one listens any more."""
-    number = checkpoint.describe(path).prefix.update
-    while True:
-        number += 1
+    for number in itertools.count(checkpoint.describe(path).prefix.update + 1):
         made = generation(number)
-        print(number, flush=True)
+        announcements.send(number)
         checkpoint.write(path, made)
 
 
 @pytest.mark.slow
 def test_a_hundred_kills_at_random_moments(path):
-    moments, outcomes = random.Random(0), set()
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["pytest", "steplaw.checkpoint"])
+    moments, generations_behind = random.Random(0), set()
     for _ in range(100):
-        command = [sys.executable, "-m", "tests.regression.test_failed_saves", path]
-        root = Path(__file__).parents[2]
-        with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE) as saver:
-            try:
-                saver.stdout.readline()
-                began = time.perf_counter()
-                announced = [saver.stdout.readline()]
-                time.sleep(moments.uniform(0, 2) * (time.perf_counter() - began))
-            finally:
-                saver.kill()
-            newest = int([*announced, *saver.stdout][-1])
-        outcomes.add(newest - whole_generation(path))
-    assert outcomes == {0, 1}  # the new one and the old one were both seen, and nothing else
-
-
-if __name__ == "__main__":
-    save_forever(sys.argv[1])
+        heard, announcements = context.Pipe(duplex=False)
+        saver = context.Process(target=save_forever, args=(path, announcements))
+        with announcements:
+            saver.start()
+        with heard, contextlib.suppress(EOFError):
+            heard.recv()
+            began = time.perf_counter()
+            newest = heard.recv()  # one whole save later
+            time.sleep(moments.uniform(0, 2) * (time.perf_counter() - began))
+            saver.kill()
+            while True:
+                newest = heard.recv()
+        saver.join()
+        assert saver.exitcode == -signal.SIGKILL
+        generations_behind.add(newest - whole_generation(path))
+    assert generations_behind == {0, 1}  # the new one and the old one were seen, and nothing else
