@@ -23,6 +23,9 @@ import numpy as np
 
 RANKS = 2
 
+trainer_keys = itertools.count()
+live_trainers = weakref.WeakValueDictionary()  # the ranks forget a trainer that is not here
+
 
 @dataclass
 class Owner:
@@ -120,8 +123,7 @@ def connections():
 
 
 class DistributedTrainer:
-    _keys = itertools.count()
-    _alive = weakref.WeakValueDictionary()  # the ranks forget a trainer that is no longer here
+    """Sends each rank its owners' weights for a step, and writes the results back in place."""
 
     def __init__(
         self,
@@ -134,12 +136,12 @@ class DistributedTrainer:
         accumulator="momentum",
         eps=1e-10,
     ):
-        self.params, self.width, self.key = params, inputs.shape[1], next(self._keys)
+        self.params, self.width, self.key = params, inputs.shape[1], next(trainer_keys)
         self.placement = [np.array(held, int) for held in placement]
         self.options = {"lr": lr, "momentum": momentum, "accumulator": accumulator, "eps": eps}
-        owners, alive = [(held, inputs[:, held]) for held in self.placement], list(self._alive)
+        owners, alive = [(held, inputs[:, held]) for held in self.placement], list(live_trainers)
         self._ask("create", lambda mine: (alive, owners[mine], targets, self.width))
-        self._alive[self.key] = self
+        live_trainers[self.key] = self
 
     def step(self):
         stepped = self._ask("step", lambda mine: (self.params[mine], self.options))

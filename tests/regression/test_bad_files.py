@@ -95,6 +95,17 @@ def test_a_file_cut_at_any_byte(path):
             checkpoint.read(path)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [GOOD + b"\n", b"\xef\xbb\xbf" + GOOD, GOOD.decode(errors="replace").encode()],
+    ids=["final newline", "byte order mark", "decoded as UTF-8"],
+)
+def test_a_file_that_was_handled_as_text(path, content):
+    path.write_bytes(content)
+    with pytest.raises(CheckpointError, match="not a safetensors file"):
+        checkpoint.read(path)
+
+
 def test_a_bit_flipped_in_any_byte(path):
     for position in range(len(GOOD)):
         altered = bytearray(GOOD)
