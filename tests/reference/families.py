@@ -191,6 +191,23 @@ FAMILIES = CELLWISE | {
 }
 
 
+def history(rule, cell, rows, steps):
+    """A start and its gradients. `rows` gives sparse indices, or None for a dense history."""
+
+    def cells(count=2):
+        return [cell() for _ in range(count)]
+
+    if rule in CELLWISE:
+        return cell(), cells(steps)
+    if rule == "storm":
+        return cells(), [(cells(), cells()) for _ in range(steps)]
+    if rule == "regression":
+        return cells(3), [(cells(3), cell()) for _ in range(steps)]
+    if rows is None:
+        return cells(), [cells() for _ in range(steps)]
+    return cells(3), [Sparse(rows[step:], cells(len(rows[step:]))) for step in range(steps)]
+
+
 def quantities(point, like=None):
     """Every number in a point, by name: all of them, or those that the point `like` has."""
     like = like or point

@@ -13,7 +13,7 @@ from steplaw.numbers import softfloat
 from steplaw.numbers.formats import FLOAT32, FORMATS
 from steplaw.oracle.enclosure import EnclosureArithmetic
 from tests.numbers.mpfr import floats
-from tests.reference.families import CELLWISE, FAMILIES, filled, quantities
+from tests.reference.families import FAMILIES, filled, history, quantities
 from tests.reference.running import OPTIMIZERS, Sparse, options_at, rate_name, run
 
 DIGITS = 60  # the spec's own rounding is then 40 digits below any bound
@@ -37,23 +37,6 @@ def precise(value):
     if isinstance(value, list | tuple):
         return type(value)(map(precise, value))
     return sympy.Float(value, DIGITS) if isinstance(value, float) and value else value
-
-
-def history(rule, cell, rows, steps):
-    """A start and its gradients. `rows` gives sparse indices, or None for a dense history."""
-
-    def cells(count=2):
-        return [cell() for _ in range(count)]
-
-    if rule in CELLWISE:
-        return cell(), cells(steps)
-    if rule == "storm":
-        return cells(), [(cells(), cells()) for _ in range(steps)]
-    if rule == "regression":
-        return cells(3), [(cells(3), cell()) for _ in range(steps)]
-    if rows is None:
-        return cells(), [cells() for _ in range(steps)]
-    return cells(3), [Sparse(rows[step:], cells(len(rows[step:]))) for step in range(steps)]
 
 
 def outside_bound(rule, start, gradients, options, fmt, profile, spec_options=None):
