@@ -1,5 +1,8 @@
 """The words that the generated tables put beside names taken from the code."""
 
+# The Greek letters are meant.
+# ruff: noqa: RUF001
+
 from typing import NamedTuple
 
 

@@ -5,7 +5,14 @@ import numpy as np
 from tests.reference.edges import HUGE, MAX, SMALL, TINY
 from tests.reference.running import Sparse
 
-NAMED = {MAX: "MAX", 3 * TINY: "3*TINY", HUGE: "2^100", SMALL: "2^-100", 2**24: "2^24"}
+NAMED = {
+    MAX: "MAX",
+    2 * TINY: "2×TINY",
+    3 * TINY: "3×TINY",
+    HUGE: "2^100",
+    SMALL: "2^-100",
+    2**24: "2^24",
+}
 
 
 def table(header, rows):

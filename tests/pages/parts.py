@@ -45,7 +45,8 @@ class RuleParts:
 
     def state(self):
         per = dict.fromkeys(self._optimizer.cell_state, "cell")
-        per |= dict.fromkeys(getattr(self._optimizer, "tensor_state", ()), "tensor")
+        shared_by = "optimizer" if self.rule == "storm" else "tensor"
+        per |= dict.fromkeys(getattr(self._optimizer, "tensor_state", ()), shared_by)
         rows = [[f"`{name}`", *glossary.STATE[name], each] for name, each in per.items()]
         if getattr(self._optimizer, "shows_step", False):
             rows.append(["`step`", "t", "steps that this parameter has taken", "tensor"])
@@ -112,9 +113,10 @@ class RuleParts:
             for profile, found in zip(profiles, bits, strict=True)
         ]
         return (
-            f"The last column is float32 `p={shown(start)}` after "
-            f"`g={shown(gradients[0])}` and `g={shown(gradients[1])}`, with {keywords(options)}. "
-            f"The first profile is the default.\n\n{table(['profile', 'what it is', 'bits'], rows)}"
+            f"The first profile is the default. Two float32 steps tell them apart: from "
+            f"`p={shown(start)}`, take `g={shown(gradients[0])}` and then "
+            f"`g={shown(gradients[1])}`, with {keywords(options)}.\n\n"
+            + table(["profile", "what it is", "bits of p"], rows)
         )
 
     def theorems(self):
