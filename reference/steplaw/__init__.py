@@ -1,0 +1,52 @@
+"""A checked reference for optimizer update rules, and a conformance oracle built on it.
+
+Public are the names below, and those in the `__all__` of `steplaw.optim`, `steplaw.fast`,
+`steplaw.checkpoint`, `steplaw.strategies` and the modules of `steplaw.upstreams`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from steplaw import checkpoint, fast, optim, strategies
+    from steplaw.api import check
+    from steplaw.auditing import audit
+    from steplaw.identification import Identification, identify
+    from steplaw.oracle.errors import CheckError
+    from steplaw.oracle.report import Finding, Report
+    from steplaw.pytest_plugin import conformance_tests
+
+__all__ = [
+    "CheckError",
+    "Finding",
+    "Identification",
+    "Report",
+    "audit",
+    "check",
+    "checkpoint",
+    "conformance_tests",
+    "fast",
+    "identify",
+    "optim",
+    "strategies",
+]
+
+_HOMES = {
+    "CheckError": "oracle.errors",
+    "Finding": "oracle.report",
+    "Identification": "identification",
+    "Report": "oracle.report",
+    "audit": "auditing",
+    "check": "api",
+    "conformance_tests": "pytest_plugin",
+    "identify": "identification",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Every pytest run imports this package for the plugin, so it loads nothing until asked."""
+    if name in _HOMES:
+        return getattr(import_module(f"steplaw.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"steplaw.{name}")
+    raise AttributeError(f"module 'steplaw' has no attribute {name!r}")

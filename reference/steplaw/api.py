@@ -1,0 +1,57 @@
+"""`steplaw.check`: the command line's check, from Python."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from steplaw.catalog import rule_named
+from steplaw.numbers.formats import FORMATS, Format
+from steplaw.oracle.deviations import declared
+from steplaw.oracle.errors import CheckError
+from steplaw.oracle.examine import Progress, examine
+from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
+from steplaw.oracle.report import Report
+from steplaw.subjects import DEFAULT_TIMEOUT, open_subject
+
+
+def format_named(dtype: Any) -> Format:
+    """By its name, or by a dtype of NumPy or PyTorch."""
+    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    if name not in FORMATS:
+        raise CheckError(f"there is no dtype {name!r}; the formats are {', '.join(FORMATS)}")
+    return FORMATS[name]
+
+
+def check(
+    rule: str,
+    subject: Any,
+    *,
+    dtype: Any = "float32",
+    keywords: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    search: int = DEFAULT_SEARCH,
+    quick: bool = False,
+    case: str | None = None,
+    shrink: bool = True,
+    strict: bool = False,
+    profile: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    project: str | os.PathLike[str] = ".",
+    progress: Progress = lambda check: None,
+) -> Report:
+    """Judges a subject: a class, "file.py:Class", "package.module:Class", or a command as a list.
+
+    `keywords` is the command line's `--with`, and the other arguments are its flags. Deviations
+    are read from the nearest pyproject.toml at or above `project`. `progress` is told the id of
+    the check that is running. Raises `CheckError` if no check can be made.
+
+    >>> report = check("sgd", "steplaw.fast:SGD", case="bits", keywords={"profile": "torch-fma"})
+    >>> report.conforms, report.profiles
+    (True, ('torch-fma',))
+    """
+    deviations = tuple(declared(Path(project).resolve()))
+    known, fmt = rule_named(rule), format_named(dtype)
+    plan = Plan(known, fmt, seed, search, quick, case, strict, profile, shrink, deviations)
+    with open_subject(known, subject, keywords or {}, timeout) as opened:
+        return examine(plan, opened, progress=progress)

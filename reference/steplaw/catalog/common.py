@@ -1,0 +1,134 @@
+"""Options and faults that several rules share.
+
+Where a dyadic value is subtracted from 1, the difference is a power of two, so that a kernel
+which divides by it is still exact.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from steplaw.oracle.enclosure import Enclosure, EnclosureArithmetic
+from steplaw.oracle.rule import Cell, Fault, Option, Update, flag
+from steplaw.rules.common import Stepped, loss_gradient
+
+Ar: TypeAlias = EnclosureArithmetic
+Result: TypeAlias = Stepped[Enclosure]
+
+LR = Option(
+    "lr",
+    None,
+    dyadic=(1.0, 0.25),
+    realistic=(0.01, 0.1, 0.001, 0.3),
+    unusual=(3.0,),
+    refused=(-0.125,),
+    aliases=("learning_rate",),
+)
+MOMENTUM = Option(
+    "momentum",
+    0.0,
+    dyadic=(0.5, 0.75),
+    realistic=(0.9, 0.99, 0.1),
+    unusual=(1.0, 1.5),
+    refused=(-0.5,),
+    off=0.0,
+    clause="momentum",
+)
+WEIGHT_DECAY = Option(
+    "weight_decay",
+    0.0,
+    dyadic=(0.25, 0.5),
+    realistic=(0.01, 1e-4, 0.1),
+    unusual=(2.0,),
+    refused=(-0.25,),
+    off=0.0,
+    clause="weight-decay",
+)
+MAXIMIZE = flag("maximize")
+
+
+def eps(default: float) -> Option:
+    return Option(
+        "eps",
+        default,
+        dyadic=(0.5, 0.125),
+        realistic=(default, 1e-6, 1e-3),
+        unusual=(0.0,),
+        refused=(-0.5,),
+        aliases=("epsilon",),
+        clause="epsilon",
+    )
+
+
+def never_refused(option: Option) -> Option:
+    return replace(option, unusual=(*option.unusual, *option.refused), refused=())
+
+
+def on_this_page(option: Option) -> Option:
+    return replace(option, clause="the-update")
+
+
+def gradient(ar: Ar, o: Any, c: Cell) -> Enclosure:
+    return loss_gradient(ar, c.p, c.g, o.weight_decay, o.maximize)
+
+
+def decay_faults(update: Update, clause: str, like: str = "") -> list[Fault]:
+    """`like` names the rule that a subject with decoupled decay follows."""
+
+    def apart(where: Callable[[Enclosure, Enclosure, Any], Enclosure]) -> Update:
+        def step(ar: Ar, o: Any, c: Cell) -> Result:
+            stepped = update(ar, replace(o, weight_decay=None), c)
+            if o.weight_decay is None:
+                return stepped
+            return replace(stepped, param=stepped.param - where(c.p, stepped.param, o))
+
+        return step
+
+    def flipped(ar: Ar, o: Any, c: Cell) -> Result:
+        is_flipped = o.maximize and o.weight_decay is not None
+        return update(ar, replace(o, weight_decay=-o.weight_decay) if is_flipped else o, c)
+
+    return [
+        Fault(
+            "decay-decoupled",
+            "weight decay is decoupled: it shrinks the parameter, and stays out of the gradient"
+            + (f", as in {like}" if like else ""),
+            clause,
+            apart(lambda before, after, o: o.lr * o.weight_decay * before),
+        ),
+        Fault(
+            "decay-after-update",
+            "weight decay is applied after the update",
+            clause,
+            apart(lambda before, after, o: o.lr * o.weight_decay * after),
+        ),
+        Fault(
+            "decay-without-lr",
+            "weight decay shrinks the parameter without being scaled by lr, a dialect of AdamW",
+            clause,
+            apart(lambda before, after, o: o.weight_decay * before),
+        ),
+        Fault("decay-maximized", "weight decay is flipped by maximize", clause, flipped),
+    ]
+
+
+def counter_faults(update: Update, clause: str) -> list[Fault]:
+    def counting(count: Callable[[Cell], int]) -> Update:
+        return lambda ar, o, c: update(ar, o, replace(c, t=count(c)))
+
+    table: list[tuple[str, str, Callable[[Cell], int]]] = [
+        ("counts-from-zero", "steps are counted from 0, not from 1", lambda c: c.t - 1),
+        ("counts-from-two", "the step count is one too high", lambda c: c.t + 1),
+        ("count-stuck", "the step count never advances", lambda c: 1),
+        ("count-shared", "all parameters share one step count", lambda c: c.clock),
+    ]
+    return [Fault(id, text, clause, counting(count)) for id, text, count in table]
+
+
+def eps_underflow(update: Update) -> Fault:
+    def step(ar: Ar, o: Any, c: Cell) -> Result:
+        vanishes = o.eps.value <= ar.fmt.smallest_subnormal / 2
+        return update(ar, replace(o, eps=ar.zero) if vanishes else o, c)
+
+    text = "eps rounds to 0 in this format, so a zero gradient gives 0 / 0"
+    return Fault("eps-underflows", text, "epsilon", step)

@@ -1,0 +1,74 @@
+"""Follows a training run with the rule run on the error bound."""
+
+from typing import Any
+
+import numpy as np
+
+from steplaw.catalog.common import Ar, Result
+from steplaw.oracle.case import Case, Operation, Resume, Step
+from steplaw.oracle.enclosure import Cells, Enclosure, Range
+from steplaw.oracle.model import Model, exactly, flat, select
+from steplaw.oracle.rule import Cell, Fault, Rule
+from steplaw.rules import regression
+from steplaw.rules.common import Stepped
+
+ACCUMULATOR = "accumulator"
+COUNTERS = ("update", "epoch", "cursor")
+
+
+def update(ar: Ar, o: Any, c: Cell) -> Result:
+    step = regression.adagrad_step if o.adagrad else regression.momentum_step
+    weight, accumulator = step(ar, o, c.p, c.state.get(ACCUMULATOR, ar.zero), c.g)
+    return Stepped(weight, {ACCUMULATOR: accumulator})
+
+
+class Training(Model):
+    def __init__(self, rule: Rule, case: Case, fault: Fault, flushes: bool) -> None:
+        super().__init__(rule, case, fault, flushes)
+        self.placement: list[list[int]] = case.setting["placement"]
+        self.rows = len(case.setting["targets"])
+        self.kept: Any = None  # what a fault carries from one step to the next
+
+    @property
+    def row(self) -> Cells:
+        return flat(self.case.setting["inputs"][self.counts[0] % self.rows])
+
+    @property
+    def target(self) -> float:
+        return float(self.case.setting["targets"][self.counts[0] % self.rows])
+
+    def residual(self, seen: Cells = slice(None)) -> Enclosure:
+        """From the coordinates that are `seen`, added in any order."""
+        known = Range(*(np.broadcast_to(x, self.row.shape)[seen] for x in self.params[0]))
+        products = self.ar.within(known) * self.ar.cells(self.row[seen])
+        return self.ar.sum([products]) - self.ar.cells(self.target)
+
+    def apply(self, operation: Operation) -> None:
+        if isinstance(operation, Resume):
+            self.placement = operation.setting.get("placement", self.placement)
+        super().apply(operation)
+
+    def step(self, step: Step) -> None:
+        self.train(self.residual())
+        self.counts[0] += 1
+
+    def train(self, residual: Enclosure, held: Cells = slice(None)) -> None:
+        """Steps the coordinates that are `held`."""
+        ar, size = self.ar, self.row.size
+        weights = self.params[0]
+        accumulators = self.state[0].get(ACCUMULATOR, exactly(np.zeros(size)))
+        p, g = ar.within(weights), residual * ar.cells(self.row)
+        cell = Cell(p, g, g, {ACCUMULATOR: ar.within(accumulators)}, self.counts[0] + 1, 0)
+        stepped = (self.fault.update or update)(ar, self.lifted, cell)
+        chosen = np.zeros(size, bool)
+        chosen[held] = True
+        self.params[0] = select(chosen, stepped.param.range(), weights)
+        self.state[0][ACCUMULATOR] = select(
+            chosen, stepped.state[ACCUMULATOR].range(), accumulators
+        )
+        inputs = [*weights.value, *self.row, self.target]
+        self.poisoned[0] = np.full(size, not (self.finite_options and np.isfinite(inputs).all()))
+
+    def expected_state(self, index: int) -> dict[str, Range]:
+        counts = (self.counts[0], *divmod(self.counts[0], self.rows))
+        return self.state[0] | dict(zip(COUNTERS, map(exactly, counts), strict=True))

@@ -1,0 +1,250 @@
+"""PyTorch's SGD."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from steplaw import optim
+from steplaw.catalog import common
+from steplaw.catalog.common import Ar, Result, gradient
+from steplaw.oracle.case import Operation, Step
+from steplaw.oracle.cases import CELLWISE_CHECKS
+from steplaw.oracle.enclosure import Enclosure
+from steplaw.oracle.faults import Apply, forgetting
+from steplaw.oracle.model import Model, exactly
+from steplaw.oracle.rule import Cell, Fault, Option, Rule, Update, cellwise, flag
+from steplaw.rules import sgd, sgd_dialects
+from steplaw.rules.common import Stepped
+
+BUFFER = "momentum_buffer"
+UPDATE = cellwise(sgd.step)
+
+DAMPENING = Option(
+    "dampening",
+    0.0,
+    dyadic=(0.75, 0.5),
+    realistic=(0.1, 0.9),
+    unusual=(1.0, -1.0),
+    off=0.0,
+    clause="sgd#dampening",
+)
+MOMENTUM = replace(common.MOMENTUM, clause="sgd#momentum")
+WEIGHT_DECAY = replace(common.WEIGHT_DECAY, clause="sgd#weight-decay")
+NESTEROV = flag("nesterov", "sgd#nesterov")
+
+
+def _weight(ar: Ar, o: Any) -> Enclosure:
+    return ar.one if o.dampening is None else ar.one - o.dampening
+
+
+def _buffering(
+    buffer: Callable[[Ar, Any, Enclosure, Enclosure], Enclosure], from_zero: bool = False
+) -> Update:
+    """SGD with another way to make the new buffer from the old one and the gradient."""
+
+    def step(ar: Ar, o: Any, c: Cell) -> Result:
+        if o.momentum is None or not (from_zero or c.state):
+            return UPDATE(ar, o, c)
+        g = gradient(ar, o, c)
+        b = buffer(ar, o, c.state.get(BUFFER, ar.zero), g)
+        return Stepped(c.p - o.lr * (g + o.momentum * b if o.nesterov else b), {BUFFER: b})
+
+    return step
+
+
+def _looking_ahead(direction: Callable[[Any, Enclosure, Enclosure, Any], Enclosure]) -> Update:
+    """SGD with another Nesterov direction, from the gradient, the new buffer and the old."""
+
+    def step(ar: Ar, o: Any, c: Cell) -> Result:
+        stepped = UPDATE(ar, o, c)
+        if not o.nesterov or o.momentum is None:
+            return stepped
+        g, old = gradient(ar, o, c), c.state.get(BUFFER)
+        return replace(stepped, param=c.p - o.lr * direction(o, g, stepped.state[BUFFER], old))
+
+    return step
+
+
+def _rate_inside(ar: Ar, o: Any, c: Cell) -> Result:
+    scaled = replace(c, g=o.lr * gradient(ar, o, c))
+    return UPDATE(ar, replace(o, lr=ar.one, weight_decay=None, maximize=False), scaled)
+
+
+def _keras(ar: Ar, o: Any, c: Cell) -> Result:
+    options = sgd_dialects.KerasOptions(o.lr, o.momentum, o.weight_decay, o.nesterov)
+    return sgd_dialects.keras_step(ar, options, c.p, c.g, c.state, c.t)
+
+
+def _decay_only(with_momentum: bool) -> Update:
+    def step(ar: Ar, o: Any, c: Cell) -> Result:
+        decays = (o.momentum is not None) == with_momentum
+        return UPDATE(ar, o if decays else replace(o, weight_decay=None), c)
+
+    return step
+
+
+def _always_buffered(ar: Ar, o: Any, c: Cell) -> Result:
+    if o.momentum is not None:
+        return UPDATE(ar, o, c)
+    return replace(UPDATE(ar, o, c), state={BUFFER: gradient(ar, o, c)})
+
+
+def _one_flag(is_late: Callable[[Model, Step, int], bool]) -> Apply:
+    """A parameter that comes after the flag has flipped starts from a buffer of zeros."""
+
+    def apply(model: Model, operation: Operation) -> None:
+        for index, param in enumerate(model.case.params):
+            if isinstance(operation, Step) and is_late(model, operation, index):
+                model.state[index].setdefault(BUFFER, exactly(0 * param.values.astype(float)))
+        model.apply(operation)
+
+    return apply
+
+
+_ONE_FLAG = "one first-step flag serves all parameters, so a late first gradient is dampened"
+_OLD_BUFFER = "nesterov reads the old buffer, not the new one"
+_SCALES = "momentum multiplies the gradient, not the buffer"
+FAULTS = (
+    Fault(
+        "first-step-dampened",
+        "dampening is applied on the first step",
+        "sgd#first-step",
+        _buffering(lambda ar, o, b, g: o.momentum * b + _weight(ar, o) * g, from_zero=True),
+    ),
+    Fault(
+        "first-step-shared",
+        _ONE_FLAG,
+        "sgd#first-step",
+        apply=_one_flag(lambda model, step, index: model.clock > 0),
+    ),
+    Fault(
+        "first-step-shared",
+        _ONE_FLAG,
+        "sgd#first-step",
+        apply=_one_flag(lambda model, step, index: any(model.counts)),
+    ),
+    Fault(
+        "first-step-shared",
+        _ONE_FLAG,
+        "sgd#first-step",
+        apply=_one_flag(lambda model, step, i: any(model.counts) or any(step.grads[:i])),
+    ),
+    Fault(
+        "first-step-after-load",
+        "save and load forget that the first step is over, so the next is not dampened",
+        "sgd#first-step",
+        lambda ar, o, c: UPDATE(ar, replace(o, dampening=None) if c.t == 1 else o, c),
+        apply=forgetting(counts=True),
+    ),
+    Fault(
+        "first-step-twice",
+        "the first gradient enters the buffer twice",
+        "sgd#first-step",
+        lambda ar, o, c: UPDATE(ar, o, replace(c, state=c.state or {BUFFER: gradient(ar, o, c)})),
+    ),
+    *common.decay_faults(UPDATE, "sgd#weight-decay", like="sgd.keras"),
+    Fault(
+        "decay-needs-momentum",
+        "weight decay is applied only with momentum",
+        "sgd#weight-decay",
+        _decay_only(with_momentum=True),
+    ),
+    Fault(
+        "decay-not-with-momentum",
+        "weight decay is applied only without momentum",
+        "sgd#weight-decay",
+        _decay_only(with_momentum=False),
+    ),
+    Fault(
+        "lr-in-buffer",
+        "the learning rate is folded into the momentum buffer, as in sgd.keras",
+        "sgd#how-upstreams-differ",
+        _rate_inside,
+    ),
+    Fault(
+        "dialect-keras",
+        "this is sgd.keras: lr is folded into the buffer, and weight decay is decoupled",
+        "sgd#how-upstreams-differ",
+        _keras,
+    ),
+    *(
+        Fault("momentum-scales-gradient", _SCALES, "sgd#momentum", _buffering(buffer, from_zero))
+        for from_zero in (False, True)
+        for buffer in (
+            lambda ar, o, b, g: b + o.momentum * g,
+            lambda ar, o, b, g: b + o.momentum * _weight(ar, o) * g,
+            lambda ar, o, b, g: _weight(ar, o) * b + o.momentum * g,
+        )
+    ),
+    Fault(
+        "momentum-scales-both",
+        "momentum multiplies the gradient as well as the buffer",
+        "sgd#momentum",
+        _buffering(lambda ar, o, b, g: o.momentum * (b + _weight(ar, o) * g)),
+    ),
+    *(
+        Fault(
+            "momentum-averages",
+            "the buffer is a moving average: the gradient is scaled by 1 - momentum",
+            "sgd#momentum",
+            _buffering(lambda ar, o, b, g: ar.lerp(g, b, o.momentum), from_zero),
+        )
+        for from_zero in (False, True)
+    ),
+    Fault(
+        "buffer-without-momentum",
+        "the buffer is written while momentum is 0, where upstream leaves it alone",
+        "sgd#momentum",
+        _always_buffered,
+    ),
+    Fault(
+        "dampening-without-momentum",
+        "dampening is applied although momentum is 0",
+        "sgd#dampening",
+        lambda ar, o, c: UPDATE(ar, replace(o, momentum=ar.zero) if o.momentum is None else o, c),
+    ),
+    Fault(
+        "nesterov-old-buffer",
+        _OLD_BUFFER,
+        "sgd#nesterov",
+        _looking_ahead(lambda o, g, new, old: g if old is None else g + o.momentum * old),
+    ),
+    Fault(
+        "nesterov-old-buffer",
+        _OLD_BUFFER,
+        "sgd#nesterov",
+        _looking_ahead(lambda o, g, new, old: g + o.momentum * (new if old is None else old)),
+    ),
+    Fault(
+        "nesterov-not-first",
+        "nesterov is left out of the first step",
+        "sgd#nesterov",
+        _looking_ahead(lambda o, g, new, old: g if old is None else g + o.momentum * new),
+    ),
+    Fault(
+        "nesterov-swapped",
+        "nesterov scales the gradient by momentum, not the buffer",
+        "sgd#nesterov",
+        _looking_ahead(lambda o, g, new, old: new + o.momentum * g),
+    ),
+)
+
+ADDS = Fault(
+    "dialect-autodiff",
+    "the step adds lr * g, as in sgd.autodiff: it has the wrong sign",
+    "the-update",
+    options=lambda values: {**values, "lr": -values["lr"]},
+)
+
+RULES = (
+    Rule(
+        "sgd",
+        "PyTorch's SGD, with momentum, dampening, Nesterov and weight decay",
+        optim.SGD,
+        (common.LR, MOMENTUM, DAMPENING, WEIGHT_DECAY, NESTEROV, flag("maximize", "maximize")),
+        sgd.Options,
+        UPDATE,
+        CELLWISE_CHECKS,
+        (*FAULTS, ADDS),
+    ),
+)

@@ -1,0 +1,103 @@
+"""`steplaw.identify`: which rule, dialect and rounding profile a subject follows."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from steplaw.api import format_named
+from steplaw.catalog import RULES
+from steplaw.oracle.errors import CheckError, WrongRuleError
+from steplaw.oracle.examine import Examination, Progress
+from steplaw.oracle.plan import Plan
+from steplaw.oracle.report import Finding
+from steplaw.oracle.subject import Subject
+from steplaw.subjects import DEFAULT_TIMEOUT, open_subject
+
+IDENTIFICATION_VERSION = 1
+# What tells rules and dialects apart. Layouts, sizes and edges are left to `check`.
+_TELLING = ("rule/", "accuracy/realistic", "behaviour/changed-", "behaviour/gradient-", "bits/")
+
+
+@dataclass(frozen=True)
+class Identification:
+    """True if the subject matches `rule`. Otherwise that is only the nearest."""
+
+    subject: str
+    rule: str
+    difference: Finding | None  # the first, if it does not match
+    profiles: tuple[str, ...]
+    nearest_profile: str | None
+    also_matches: tuple[str, ...]  # rules that the options they share cannot tell from it
+
+    def __bool__(self) -> bool:
+        return self.difference is None
+
+    def to_json(self) -> str:
+        head = {"format": "steplaw-identification", "version": IDENTIFICATION_VERSION}
+        return json.dumps(head | {"matches": bool(self)} | asdict(self), indent=1) + "\n"
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        if self.difference:
+            yield f"{self.subject} matches no rule in all its options. The nearest is {self.rule}:"
+            yield f"\n{self.difference}"
+            return
+        yield f"{self.subject} follows {self.rule}: {RULES[self.rule].summary}"
+        none = f"none; {self.nearest_profile}" if self.nearest_profile else "not tested"
+        yield f"profile: {' and '.join(self.profiles) or none}"
+        if self.also_matches:
+            yield f"on the options that it offers, it is also: {', '.join(self.also_matches)}"
+
+
+def identify(
+    subject: Any,
+    *,
+    dtype: Any = "float32",
+    keywords: Mapping[str, Any] | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    progress: Progress = lambda rule: None,
+) -> Identification:
+    """Takes what `check` takes. It looks at the formula only, so a match is not yet a verdict."""
+    fmt = format_named(dtype)
+    candidates: list[tuple[Plan, Subject]] = []
+    errors: list[CheckError] = []
+    try:
+        for rule in RULES.values():
+            try:
+                opened = open_subject(rule, subject, keywords or {}, timeout)
+                candidates.append((Plan(rule, fmt, quick=True), opened))
+            except WrongRuleError as error:
+                errors.append(error)
+        if not candidates:
+            raise CheckError(f"no rule suits it: {errors[0]}")
+        return _best(candidates, progress)
+    finally:
+        for _, opened in candidates:
+            opened.close()
+
+
+def _best(candidates: list[tuple[Plan, Subject]], progress: Progress) -> Identification:
+    """Any SGD is plain descent on lr alone, so only the rules that use most options compete."""
+
+    def breadth(subject: Subject) -> int:
+        return len({*subject.offer.options, *subject.offer.fixed})
+
+    most = max(breadth(subject) for _, subject in candidates)
+    runs = {}
+    for plan, subject in candidates:
+        if breadth(subject) == most:
+            progress(plan.rule.name)
+            run = runs[plan.rule.name] = Examination(plan, subject)
+            telling = [check for check in plan.checks if check.id.startswith(_TELLING)]
+            for case in run.fitted(plan.cases(telling)):
+                run.take(case)
+    best = max(runs, key=lambda name: runs[name].share_passed)
+    report = runs[best].report()
+    others = [name for name, run in runs.items() if name != best and run.share_passed == 1]
+    difference = next(iter(report.failures), None)
+    return Identification(
+        report.subject, best, difference, report.profiles, report.nearest_profile, tuple(others)
+    )

@@ -1,0 +1,158 @@
+"""A case is a sequence of operations, fixed in advance. A trace is what a subject did with it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from steplaw.interface.tensors import FORMAT_OF, Array
+from steplaw.numbers.formats import Format
+
+Values: TypeAlias = Mapping[str, float | bool]  # options, flat and under their canonical names
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    values: Array
+    layout: str = "contiguous"  # see memory.py
+
+
+@dataclass(frozen=True, eq=False)
+class Gradient(Tensor):
+    rows: Array | None = None  # if sparse: the indices that `values` holds one row for
+    previous: Array | None = None  # if the rule takes two: the gradient at the previous point
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    grads: tuple[Gradient | None, ...]
+
+    @property
+    def sparse(self) -> bool:
+        return any(grad is not None and grad.rows is not None for grad in self.grads)
+
+
+@dataclass(frozen=True, eq=False)
+class Idle(Step):
+    """The same step `count` times, seen only at the end. All data are zero, so only time passes."""
+
+    count: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Configure:
+    changes: Values
+
+
+@dataclass(frozen=True, eq=False)
+class Save:
+    """Save, and go on with the same instance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Resume:
+    """Save, build a new instance on copies of the parameters, and load."""
+
+    setting: Mapping[str, Any] = field(default_factory=dict)  # changes to the case's setting
+
+
+Operation: TypeAlias = Step | Configure | Save | Resume
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    options: Values
+    params: tuple[Tensor, ...]
+    operations: tuple[Operation, ...]
+    id: str = ""  # level/check/label
+    about: tuple[str, ...] = ()  # options without which the case is pointless
+    dyadic: bool = False  # a result that cannot round must be exact
+    reuses_gradients: bool = False  # each step's gradients are written over the last step's
+    listed_twice: bool = False  # the parameters are one array
+    setting: Mapping[str, Any] = field(default_factory=dict)  # more keywords for the constructor
+
+    @property
+    def check(self) -> str:
+        return self.id.rpartition("/")[0]
+
+    @property
+    def level(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def fmt(self) -> Format:
+        return FORMAT_OF[self.params[0].values.dtype]
+
+    @property
+    def steps(self) -> list[Step]:
+        return [each for each in self.operations if isinstance(each, Step)]
+
+    @property
+    def cost(self) -> int:
+        """Roughly the work of running and judging it, in idle steps."""
+        cells = sum(30 + param.values.size // 30 for param in self.params)
+        return sum(cells + (step.count if isinstance(step, Idle) else 0) for step in self.steps)
+
+    def gradients(self) -> list[Gradient]:
+        return [grad for step in self.steps for grad in step.grads if grad is not None]
+
+    def arrays(self) -> list[Array]:
+        """All the floats that a subject is given."""
+        second = [grad.previous for grad in self.gradients() if grad.previous is not None]
+        tables = [each for each in self.setting.values() if isinstance(each, np.ndarray)]
+        return [*(each.values for each in (*self.params, *self.gradients())), *second, *tables]
+
+    def steps_through(self, operation: int) -> int:
+        """How many steps have been taken once that operation is over."""
+        steps = replace(self, operations=self.operations[: operation + 1]).steps
+        return sum(step.count if isinstance(step, Idle) else 1 for step in steps)
+
+    def options_at(self, operation: int) -> Values:
+        options = dict(self.options)
+        for each in self.operations[: operation + 1]:
+            if isinstance(each, Configure):
+                options |= each.changes
+        return options
+
+    def all_options(self) -> list[Values]:
+        """The options at the start, and after each change."""
+        changes = [i for i, each in enumerate(self.operations) if isinstance(each, Configure)]
+        return [self.options, *map(self.options_at, changes)]
+
+    def controls(self) -> list["Case"]:
+        """The runs to compare with: the unbroken one, twice, to tell whether it repeats."""
+        breaks = [each for each in self.operations if isinstance(each, Save | Resume)]
+        if not breaks or any(isinstance(each, Resume) and each.setting for each in breaks):
+            return []
+        unbroken = tuple(each for each in self.operations if each not in breaks)
+        return [replace(self, id=f"{self.id}+{run}", operations=unbroken) for run in (1, 2)]
+
+
+@dataclass(eq=False)
+class Frame:
+    """What could be seen after one operation."""
+
+    params: list[Array]
+    state: list[dict[str, Array]] = field(default_factory=list)  # empty if it is not shown
+    overwritten: dict[int, Array] = field(default_factory=dict)  # gradients that changed
+    trespass: list[int] = field(default_factory=list)  # parameters whose guard cells changed
+    kept: list[int] = field(default_factory=list)  # parameters whose earlier gradient changed
+
+
+@dataclass(frozen=True)
+class Stop:
+    kind: Literal["refused", "unsupported", "crashed", "timed-out"]
+    message: str
+
+
+@dataclass(eq=False)
+class Trace:
+    """Frame 0 follows construction, and frame n + 1 operation n. A stop ends the frames early."""
+
+    frames: list[Frame]
+    stop: Stop | None = None
+    controls: list["Trace"] = field(default_factory=list)
+
+    def without_state(self) -> "Trace":
+        return replace(self, frames=[replace(frame, state=[]) for frame in self.frames])

@@ -1,0 +1,72 @@
+"""The accuracy level: numbers as training has them, and numbers of very unlike sizes."""
+
+from collections.abc import Iterator
+
+from steplaw.interface.tensors import Array
+from steplaw.oracle.case import Case
+from steplaw.oracle.cases.builder import WIDE, Builder, Shape, labelled
+from steplaw.oracle.rule import Check
+
+SHAPES: list[Shape] = [(WIDE,)]
+
+
+def realistic(b: Builder) -> Iterator[Case]:
+    for variant, on in enumerate(b.combinations * (4 if len(b.combinations) < 4 else 1)):
+        steps = b.steps(SHAPES, 4, b.scaled(-2))
+        options = b.realistic_options(on, variant)
+        yield b.case(labelled(on, variant), options, map(b.normal, SHAPES), steps, about=on)
+
+
+def from_zero(b: Builder) -> Iterator[Case]:
+    """A parameter's own rounding hides the error of a small update, unless it is zero."""
+    for on in b.paths:
+        for variant, shapes in enumerate([SHAPES, [(1,), (2,)]]):
+            options, steps = b.realistic_options(on, variant), b.steps(shapes, 4, b.normal)
+            yield b.case(labelled(on, variant), options, map(b.zeros, shapes), steps)
+            # Without new gradients, the update is made of the state alone.
+            coasting = [steps[0], *b.steps(shapes, 3, b.zeros)]
+            yield b.case(labelled(on, variant, "coasting"), options, map(b.zeros, shapes), coasting)
+
+
+def badly_scaled(b: Builder) -> Iterator[Case]:
+    """These find clipping, thresholds, stray epsilons and terms that are usually too small."""
+    spread = b.fmt.max_exponent // 2 - 4  # a square still fits
+
+    def scattered(shape: Shape) -> Array:
+        return b.normal(shape, b.rng.integers(-2 * spread, spread + 1, shape))
+
+    for variant, on in enumerate(b.paths):
+        steps = b.steps(SHAPES, 3, scattered)
+        options = b.realistic_options(on, variant)
+        yield b.case(labelled(on, "scattered"), options, map(scattered, SHAPES), steps)
+    middle = min(12, spread // 2)
+    for variant, on in enumerate(b.extremes):
+        for exponent in sorted({-spread, -min(27, spread), -middle, middle, spread}):
+            options, data = b.realistic_options(on, variant), b.scaled(exponent)
+            for start, params in {"alike": data, "zero": b.zeros}.items():
+                label = labelled(on, f"2^{exponent}", start)
+                yield b.case(label, options, map(params, SHAPES), b.steps(SHAPES, 2, data))
+
+
+def small_options(b: Builder) -> Iterator[Case]:
+    """An option that is small is not off. The data grow to make up for it."""
+    exponent = min(30, b.fmt.max_exponent // 2 - 2)
+    for option in b.rule.options:
+        if option.is_flag:
+            continue
+        on = next(each for each in b.richest if option.off is None or option.name in each)
+        options = {**b.realistic_options(on), option.name: option.realistic[0] * 2.0**-exponent}
+        shapes: list[Shape] = [(7,), (7,)]
+        steps = [b.step([b.normal((7,), exponent), b.normal((7,), -exponent)])]
+        steps += b.steps(shapes, 2, b.scaled(-exponent))
+        params = [b.zeros((7,)), b.normal((7,), exponent)]
+        yield b.case(option.name, options, params, steps, about=(option.name,))
+
+
+_BOUND = "conformance#the-error-bound"
+CHECKS = (
+    Check("accuracy/realistic", realistic, _BOUND),
+    Check("accuracy/from-zero", from_zero, _BOUND),
+    Check("accuracy/badly-scaled", badly_scaled, _BOUND),
+    Check("accuracy/small-options", small_options, _BOUND),
+)

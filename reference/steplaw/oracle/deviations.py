@@ -1,0 +1,87 @@
+"""Deviations that a project knows of and accepts, as declared in its pyproject.toml."""
+
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from steplaw.oracle.describe import as_text
+from steplaw.oracle.errors import CheckError
+from steplaw.oracle.report import Finding, Report
+
+
+@dataclass(frozen=True)
+class Deviation:
+    """All but the reason are glob patterns. It excuses the cases of a finding that match both."""
+
+    rule: str
+    reason: str
+    finding: str = "*"
+    check: str = "*"
+    subject: str = "*"
+    dtype: str = "*"
+
+    def applies_to(self, report: Report) -> bool:
+        names = (report.subject, report.subject.rpartition(":")[2])
+        is_subject = any(name == self.subject or fnmatchcase(name, self.subject) for name in names)
+        is_rule = fnmatchcase(report.rule, self.rule) and fnmatchcase(report.dtype, self.dtype)
+        return is_subject and is_rule
+
+    def excuses(self, finding: Finding, check: str) -> bool:
+        return fnmatchcase(finding.id, self.finding) and fnmatchcase(check, self.check)
+
+    def __str__(self) -> str:
+        named = {"finding": self.finding, "check": self.check}
+        return as_text(", ".join(f"{key} {value}" for key, value in named.items() if value != "*"))
+
+
+def declared(directory: Path) -> list[Deviation]:
+    """From the nearest pyproject.toml at or above the directory."""
+    candidates = (each / "pyproject.toml" for each in (directory, *directory.parents))
+    path = next((each for each in candidates if each.is_file()), None)
+    if path is None:
+        return []
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("steplaw", {})
+        for key in table.keys() - {"deviations"}:
+            raise ValueError(f"[tool.steplaw] has no key {key!r}")
+        entries = table.get("deviations", [])
+        if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
+            raise ValueError("write each deviation under [[tool.steplaw.deviations]]")
+        return [_deviation(number, entry) for number, entry in enumerate(entries, 1)]
+    except (OSError, ValueError) as error:
+        raise CheckError(f"{path}: {error}") from error
+
+
+def _deviation(number: int, entry: dict[str, Any]) -> Deviation:
+    keys = [field.name for field in fields(Deviation)]
+    for key, value in entry.items():
+        if key not in keys:
+            raise ValueError(
+                f"deviation {number} has the key {key!r}, not one of {', '.join(keys)}"
+            )
+        if not isinstance(value, str):
+            raise ValueError(f"deviation {number}: {key} must be a string")
+    for key in ("rule", "reason"):
+        if not entry.get(key, "").strip():
+            raise ValueError(f"deviation {number} needs a {key}")
+    if not entry.keys() & {"finding", "check"}:
+        raise ValueError(f"deviation {number} needs a finding or a check")
+    return Deviation(**entry)
+
+
+def excused(report: Report, deviations: Iterable[Deviation], is_whole: bool) -> Report:
+    """A deviation is stale only if a whole run, which would have shown it, does not."""
+    relevant = [each for each in deviations if each.applies_to(report)]
+    findings, used = [], set()
+    for finding in report.findings:
+        matches = {c: [d for d in relevant if d.excuses(finding, c)] for c in finding.checks}
+        used.update(each for found in matches.values() for each in found)
+        if finding.severity == "failure" and all(matches.values()):
+            reason = as_text(matches[finding.checks[0]][0].reason)
+            finding = replace(finding, severity="known", reason=reason)
+        findings.append(finding)
+    stale = [f"deviation no longer occurs: {each}" for each in relevant if each not in used]
+    return replace(report, findings=tuple(findings), stale_deviations=tuple(stale * is_whole))

@@ -1,0 +1,243 @@
+"""The faults that any rule can have. A rule's own are in its registration."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from steplaw.interface.tensors import DTYPES, Array
+from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, Format
+from steplaw.oracle.case import Configure, Gradient, Operation, Resume, Step
+from steplaw.oracle.enclosure import Cells, Enclosure, EnclosureArithmetic, Range
+from steplaw.oracle.model import Model, flat, select
+from steplaw.oracle.rule import Cell, Fault, Option, Rule
+from steplaw.rules.common import Stepped
+
+Apply = Callable[[Model, Operation], None]
+
+_GAPS, _RESUMING = "conformance#missing-gradients", "conformance#resuming"
+_BOUND, _CHANGES = "conformance#the-error-bound", "conformance#changing-options"
+
+
+@cache
+def known_faults(rule: Rule, fmt: Format) -> tuple[Fault, ...]:
+    """In the order of preference, where several explain as much."""
+    narrower = [each for each in (FLOAT32, FLOAT16, BFLOAT16) if each.precision < fmt.precision]
+    return (
+        _NO_UPDATE,
+        *rule.faults,
+        *(fault for option in rule.options for fault in _of_option(option, narrower)),
+        *_of_state(rule),
+        *(() if rule.model else _of_gradients()),
+        *(fault for each in narrower for fault in _of_precision(rule, each)),
+    )
+
+
+_NO_UPDATE = Fault(
+    "no-update",
+    "no update at all: the arrays given must be changed in place",
+    "the-update",
+    apply=lambda model, operation: None,
+)
+
+
+def _narrowed(values: Cells, fmt: Format) -> Cells:
+    return np.asarray(values).astype(DTYPES[fmt]).astype(np.float64)
+
+
+def _of_option(option: Option, narrower: list[Format]) -> Iterator[Fault]:
+    name = option.name
+
+    def misread(suffix: str, text: str, change: Callable[[Any], Any]) -> Fault:
+        return Fault(
+            f"{name.replace('_', '-')}-{suffix}",
+            f"{name} {text}",
+            option.clause,
+            options=lambda values: {**values, name: change(values[name])},
+        )
+
+    if option.off is not None:
+        yield misread("ignored", "is ignored", lambda _: option.off)
+    if option.is_flag:
+        yield misread("inverted", "is inverted", lambda value: not value)
+        return
+    if option.off is None:
+        yield misread("dropped", "is left out", lambda _: 0.0)
+        yield misread("left-out", "is left out", lambda _: 1.0)
+    if option.default:
+        yield misread("ignored", f"stays at {option.default}", lambda _: option.default)
+    yield misread("sign", "has the wrong sign", lambda value: -value)
+    yield misread("doubled", "counts twice", lambda value: 2 * value)
+    yield misread("complement", f"is used as 1 - {name}", lambda value: value and 1 - value)
+    for fmt in narrower:
+
+        def rounded(value: float, fmt: Format = fmt) -> float:
+            return float(_narrowed(value, fmt))
+
+        yield misread(f"in-{fmt.name}", f"is rounded to {fmt.name}", rounded)
+
+
+def forgetting(*names: str, counts: bool = False, on: type[Operation] = Resume) -> Apply:
+    """Loses that state before each such operation."""
+
+    def apply(model: Model, operation: Operation) -> None:
+        if isinstance(operation, on):
+            model.forget(names, counts)
+        model.apply(operation)
+
+    return apply
+
+
+def _of_state(rule: Rule) -> Iterator[Fault]:
+    def stale(model: Model, operation: Operation) -> None:
+        if not isinstance(operation, Configure):
+            model.apply(operation)
+
+    yield Fault("changes-ignored", "a changed option has no effect", _CHANGES, apply=stale)
+    names = [name for name in rule.state_names if name not in rule.counters]
+    parts = {name: ((name,), False) for name in names}
+    if rule.counters:
+        parts[f"the {rule.counters[0]} count"] = ((), True)
+    if len(parts) > 1:
+        parts = {"the state": (tuple(names), True)} | parts
+    moments: list[tuple[type[Operation], str, str, str]] = [
+        (Resume, "lost-on-load", "is lost in save and load", _RESUMING),
+        (Step, "cleared", "is cleared at every step", "state"),
+        (Configure, "lost-on-change", "is lost when an option changes", _CHANGES),
+    ]
+    for on, suffix, text, clause in moments:
+        for part, (lost, counts) in parts.items():
+            id = f"{part.removeprefix('the ')}-{suffix}".replace("_", "-").replace(" ", "-")
+            yield Fault(id, f"{part} {text}", clause, apply=forgetting(*lost, counts=counts, on=on))
+    for fmt in (FLOAT32, FLOAT16, BFLOAT16):
+
+        def narrowing(model: Model, operation: Operation, fmt: Format = fmt) -> None:
+            for state in model.state if isinstance(operation, Resume) else ():
+                state.update({name: _rounded(known, fmt) for name, known in state.items()})
+            model.apply(operation)
+
+        text = f"the state is narrowed to {fmt.name} in save and load"
+        yield Fault(f"state-loaded-as-{fmt.name}", text, _RESUMING, apply=narrowing)
+
+
+def regrading(change: Callable[[Model, int, Gradient | None], Gradient | None]) -> Apply:
+    """Steps with other gradients than were given."""
+
+    def apply(model: Model, operation: Operation) -> None:
+        if isinstance(operation, Step):
+            grads = tuple(change(model, *each) for each in enumerate(operation.grads))
+            operation = replace(operation, grads=grads)
+        model.apply(operation)
+
+    return apply
+
+
+def _revaluing(change: Callable[[Array], Array]) -> Apply:
+    return regrading(lambda _, __, g: g and replace(g, values=change(g.values.astype(float))))
+
+
+def _skipping(is_skipped: Callable[[Array], Any]) -> Apply:
+    return regrading(lambda _, __, g: None if g is None or is_skipped(flat(g.values)) else g)
+
+
+def _skipping_cells(is_skipped: Callable[[Array], Array]) -> Apply:
+    def apply(model: Model, operation: Operation) -> None:
+        def copied(known: Range) -> Range:
+            return Range(*map(np.array, known))
+
+        params = list(map(copied, model.params))
+        states = [{name: copied(known) for name, known in each.items()} for each in model.state]
+        model.apply(operation)
+        for index, grad in enumerate(operation.grads if isinstance(operation, Step) else ()):
+            if grad is not None and grad.rows is None:
+                skipped = is_skipped(flat(grad.values))
+                model.params[index] = select(skipped, params[index], model.params[index])
+                for name in states[index].keys() & set(model.rule.reference.cell_state):
+                    now = model.state[index]
+                    now[name] = select(skipped, states[index][name], now[name])
+
+    return apply
+
+
+def _of_gradients() -> Iterator[Fault]:
+    def zeros(model: Model, index: int, grad: Gradient | None) -> Gradient:
+        return grad or Gradient(np.zeros_like(model.case.params[index].values))
+
+    def stopping(model: Model, operation: Operation) -> None:
+        grads = operation.grads if isinstance(operation, Step) else ()
+        regrading(lambda _, i, grad: grad if all(grads[:i]) else None)(model, operation)
+
+    def not_finite(values: Array) -> Array:
+        return ~np.isfinite(values)
+
+    edges = "ieee-edge-cases"
+    table: list[tuple[str, str, str, Apply]] = [
+        ("missing-as-zero", "a missing gradient counts as zero", _GAPS, regrading(zeros)),
+        ("stops-at-missing", "a missing gradient ends the whole step", _GAPS, stopping),
+        ("zero-skipped", "a zero gradient is skipped", _GAPS, _skipping(lambda g: not g.any())),
+        (
+            "zero-cells-skipped",
+            "cells whose gradient is zero are skipped",
+            _GAPS,
+            _skipping_cells(lambda g: g == 0),
+        ),
+        (
+            "nan-zeroed",
+            "NaN gradients are zeroed",
+            edges,
+            _revaluing(lambda g: np.where(np.isnan(g), 0, g)),
+        ),
+        (
+            "non-finite-zeroed",
+            "NaN and infinite gradients are zeroed",
+            edges,
+            _revaluing(lambda g: np.where(not_finite(g), 0, g)),
+        ),
+        (
+            "non-finite-replaced",
+            "NaN gradients are zeroed, and infinite ones made finite",
+            edges,
+            regrading(lambda model, _, g: g and replace(g, values=_made_finite(model, g))),
+        ),
+        (
+            "non-finite-skipped",
+            "a gradient with a NaN or an inf is skipped",
+            edges,
+            _skipping(lambda g: not_finite(g).any()),
+        ),
+    ]
+    return (Fault(id, text, clause, apply=apply) for id, text, clause, apply in table)
+
+
+def _made_finite(model: Model, grad: Gradient) -> Array:
+    largest = model.case.fmt.largest
+    return np.nan_to_num(grad.values.astype(float), posinf=largest, neginf=-largest)
+
+
+def _rounded(known: Range, fmt: Format) -> Range:
+    low, high = (_narrowed(known.value + sign * known.error, fmt) for sign in (-1, 1))
+    return Range(_narrowed(known.value, fmt), np.fmin(high - low, np.inf), known.may_overflow)
+
+
+def _of_precision(rule: Rule, fmt: Format) -> Iterator[Fault]:
+    def narrow_state(ar: EnclosureArithmetic, o: Any, c: Cell) -> Stepped[Enclosure]:
+        stepped = rule.update(ar, o, c)
+        exact = {name: each.range() for name, each in stepped.state.items()}
+        stored = {name: _rounded(known, fmt) for name, known in exact.items()}
+        changed = sum((stored[name].value != exact[name].value for name in exact), np.False_)
+        # The step may use the state before or after it is narrowed.
+        param = stepped.param
+        slack = changed * (len(stored) * fmt.unit_roundoff) * (param.magnitude - c.p.magnitude)
+        state = {name: ar.within(known) for name, known in stored.items()}
+        return Stepped(replace(param, inherited=param.inherited + slack), state, stepped.grad)
+
+    name = fmt.name
+    if not rule.model:
+        text = f"gradients are rounded to {name}"
+        apply = _revaluing(lambda g: _narrowed(g, fmt))
+        yield Fault(f"gradient-in-{name}", text, _BOUND, apply=apply)
+    yield Fault(f"state-in-{name}", f"the state is stored in {name}", "state", narrow_state)
+    text = f"the errors are as large as if something were computed in {name}"
+    yield Fault(f"precision-of-{name}", text, _BOUND, accuracy=fmt)

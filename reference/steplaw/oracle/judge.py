@@ -1,0 +1,234 @@
+"""Compares what a subject did with what the rule allows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from steplaw.interface.tensors import Array
+from steplaw.oracle import symptoms as kinds
+from steplaw.oracle.case import Case, Frame, Step, Trace
+from steplaw.oracle.enclosure import Range
+from steplaw.oracle.model import NO_FAULT, Model, flat, model_of
+from steplaw.oracle.rule import Fault, Rule
+from steplaw.oracle.subject import is_refused
+from steplaw.oracle.symptoms import Kind, Symptom
+
+
+@dataclass
+class Judgement:
+    symptoms: list[Symptom] = field(default_factory=list)  # at most one of each kind
+    unsupported: str | None = None
+    state_judged: set[str] = field(default_factory=set)
+
+    @property
+    def failures(self) -> list[Symptom]:
+        return [each for each in self.symptoms if not each.kind.is_note]
+
+    def add(self, symptom: Symptom) -> None:
+        if all(each.kind != symptom.kind for each in self.symptoms):
+            self.symptoms.append(symptom)
+
+
+def judge(rule: Rule, case: Case, trace: Trace) -> Judgement:
+    judgement = Judgement()
+    if trace.stop and trace.stop.kind == "unsupported":
+        judgement.unsupported = trace.stop.message
+    if is_refused(rule, case):
+        if trace.stop is None:
+            judgement.add(Symptom(kinds.ACCEPTS, -1))
+        elif trace.stop.kind in ("crashed", "timed-out"):
+            judgement.add(Symptom(kinds.RUDE_REFUSAL, -1, message=trace.stop.message))
+        return judgement
+    wrong = _follow(model_of(rule, case), trace, judgement)
+    if wrong is None and case.level == "edges":
+        flushed = _follow(model_of(rule, case, flushes=False), trace, Judgement())
+        wrong = flushed and replace(flushed, kind=kinds.FLUSHED)
+    if wrong := wrong or _resume_differs(case, trace):
+        judgement.add(wrong)
+    if trace.stop and judgement.unsupported is None:
+        judgement.add(_stopped(rule, case, trace))
+    return judgement
+
+
+def fits(rule: Rule, case: Case, trace: Trace, fault: Fault = NO_FAULT) -> bool:
+    """Whether the rule, with this fault, allows every value in the trace."""
+    return _follow(model_of(rule, case, fault), trace, Judgement()) is None
+
+
+@np.errstate(all="ignore")
+def predicts(rule: Rule, case: Case, trace: Trace, fault: Fault, symptom: Symptom) -> bool:
+    """A fault that divides by zero fits any trace. It predicts only a non-finite one."""
+    model, index = model_of(rule, case, fault), symptom.parameter
+    for operation, frame in zip(
+        case.operations[: symptom.operation + 1], trace.frames, strict=False
+    ):
+        model.restart(frame)
+        model.follow(operation)
+    if index not in model.poisoned:
+        return True  # the fault leaves that parameter alone, and `fits` has seen to that
+    known = model.params[index]
+    if symptom.subject:
+        known = model.expected_state(index).get(symptom.subject, known._replace(error=np.inf))
+    value, error = (
+        np.broadcast_to(each, np.shape(symptom.wrong))[symptom.cell] for each in known[:2]
+    )
+    return bool(np.isfinite(value + error) if np.isfinite(symptom.seen) else ~np.isfinite(value))
+
+
+def same_bits(a: Array, b: Array) -> Array:
+    """Cell by cell. The sign and payload of a NaN do not count."""
+    a, b = flat(a), flat(b)
+    same: Array = ((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))
+    return same
+
+
+def first_difference(
+    kind: Kind, operation: int, expected: list[Array], seen: list[Array]
+) -> Symptom | None:
+    for index, (left, right) in enumerate(zip(expected, seen, strict=True)):
+        if left.tobytes() != right.tobytes() and (wrong := ~same_bits(left, right)).any():
+            known = Range(flat(left), 0.0, False)
+            return _at(Symptom(kind, operation, index), wrong, known, flat(right))
+    return None
+
+
+@np.errstate(all="ignore")
+def _follow(model: Model, trace: Trace, judgement: Judgement) -> Symptom | None:
+    """The first wrong parameter or, failing that, the first wrong state. Adds all else it sees."""
+    case, wrong_state = model.case, None
+    before = [param.values for param in case.params]
+    for operation, frame in enumerate(trace.frames, -1):
+        if operation >= 0:
+            model.follow(case.operations[operation])
+        if case.level == "behaviour":
+            for symptom in _memory(model, frame, operation):
+                judgement.add(symptom)
+        for symptom in _parameters(model, before, frame, operation):
+            if not symptom.kind.is_note:
+                return symptom
+            judgement.add(symptom)
+        wrong_state = wrong_state or _state(model, frame, operation, judgement.state_judged)
+        model.restart(replace(frame, state=[]) if wrong_state else frame)
+        before = frame.params
+    return wrong_state
+
+
+def _parameters(
+    model: Model, before: list[Array], frame: Frame, operation: int
+) -> Iterator[Symptom]:
+    if not model.case.listed_twice:
+        held = [frame.params[i] if i in model.poisoned else each for i, each in enumerate(before)]
+        if moved := first_difference(kinds.MOVED, operation, held, frame.params):
+            yield moved
+    for index, poisoned in model.poisoned.items():
+        expected, seen = model.params[index], flat(frame.params[index])
+        masks = {kinds.WRONG_VALUE: _outside(expected, seen)}
+        if not (np.isfinite(seen).all() and np.isfinite(expected.value).all()):
+            masks |= _non_finite(expected, seen, poisoned, model.finite_options)
+        if model.case.level == "edges":
+            zero = (seen == 0) & (expected.value == 0) & (expected.error == 0)
+            masks[kinds.ZERO_SIGN] = zero & ~same_bits(seen, expected.value)
+        for kind, mask in masks.items():
+            if mask.any():
+                yield _at(Symptom(kind, operation, index), mask, expected, seen)
+
+
+def _outside(expected: Range, seen: Array) -> Array:
+    """Finite, and too far from a finite result."""
+    distance = abs(seen - expected.value)
+    far: Array = (distance > expected.error) & np.isfinite(seen) & np.isfinite(expected.value)
+    return far
+
+
+def _invented(expected: Range, seen: Array) -> Array:
+    certain = np.isfinite(expected.value) & np.isfinite(expected.error) & ~expected.may_overflow
+    invented: Array = certain & ~np.isfinite(seen)
+    return invented
+
+
+def _non_finite(
+    expected: Range, seen: Array, poisoned: Array, finite_options: bool
+) -> dict[Kind, Array]:
+    required = poisoned & ~np.isfinite(expected.value)
+    # Under an infinite option, the sign of an inf may be that of a rounding error.
+    opposite = required & np.isinf(seen) & (seen == -expected.value) & finite_options
+    return {
+        kinds.WRONG_VALUE: _outside(expected, seen) | opposite,
+        kinds.SWALLOWED: required & np.isfinite(seen),
+        kinds.INVENTED: _invented(expected, seen),
+        kinds.OTHER_NON_FINITE: required & (np.isnan(seen) != np.isnan(expected.value)),
+    }
+
+
+def _state(model: Model, frame: Frame, operation: int, judged: set[str]) -> Symptom | None:
+    for index in model.poisoned if frame.state else ():
+        alive = np.isfinite(flat(frame.params[index]))  # beside a dead cell, any state will do
+        for name, expected in model.expected_state(index).items():
+            seen = flat(frame.state[index].get(name, ()))
+            if not seen.size or expected.value.size not in (1, seen.size):
+                continue
+            judged.add(name)
+            wrong = _outside(expected, seen) | _invented(expected, seen)
+            wrong &= alive if alive.size == seen.size else alive.all()
+            if wrong.any():
+                symptom = Symptom(kinds.WRONG_STATE, operation, index, subject=name)
+                return _at(symptom, wrong, expected, seen)
+    return None
+
+
+def _memory(model: Model, frame: Frame, operation: int) -> Iterator[Symptom]:
+    yield from (Symptom(kinds.TRESPASS, operation, index) for index in frame.trespass)
+    yield from (Symptom(kinds.KEPT, operation, index) for index in frame.kept)
+    for index in sorted({*frame.overwritten, *model.grads_left}):
+        step = model.case.operations[operation]
+        assert isinstance(step, Step)
+        grad = step.grads[index]
+        assert grad is not None
+        given, seen = flat(grad.values), flat(frame.overwritten.get(index, grad.values))
+        symptom = Symptom(kinds.OVERWRITTEN, operation, index, subject="the gradient afterwards")
+        left = model.grads_left.get(index)
+        if left is None:
+            wrong = ~same_bits(given, seen)
+            yield _at(symptom, wrong, Range(given, 0.0, False), seen) if wrong.any() else symptom
+        elif (wrong := _outside(left, seen)).any():
+            kind = kinds.OVERWRITTEN if index in frame.overwritten else kinds.GRADIENT_SPARED
+            yield _at(replace(symptom, kind=kind), wrong, left, seen)
+
+
+def _resume_differs(case: Case, trace: Trace) -> Symptom | None:
+    if not trace.controls or any(control.stop for control in trace.controls):
+        return None
+    steps = [i for i, operation in enumerate(case.operations) if isinstance(operation, Step)]
+    unbroken = [i for i, each in enumerate(case.controls()[0].operations) if isinstance(each, Step)]
+    for operation, twin in zip(steps, unbroken, strict=True):
+        first, second = (control.frames[twin + 1].params for control in trace.controls)
+        if first_difference(kinds.RESUME_DIFFERS, operation, first, second):
+            return None  # the subject does not repeat itself, so only the bound applies
+        resumed = trace.frames[operation + 1].params
+        if difference := first_difference(kinds.RESUME_DIFFERS, operation, first, resumed):
+            return difference
+    return None
+
+
+def _stopped(rule: Rule, case: Case, trace: Trace) -> Symptom:
+    assert trace.stop is not None
+    kind = kinds.CRASHED if trace.stop.kind == "crashed" else kinds.TIMED_OUT
+    if trace.stop.kind == "refused":
+        kind = kinds.REFUSED if _is_ordinary(rule, case) else kinds.STRICTER
+    return Symptom(kind, len(trace.frames) - 1, message=trace.stop.message)
+
+
+def _is_ordinary(rule: Rule, case: Case) -> bool:
+    """Ordinary options, and data so far from overflow that a guard against it has no say."""
+    limit = case.fmt.largest**0.5 / 4
+    tame = all((abs(flat(values)) < limit).all() for values in case.arrays())
+    return tame and all(map(rule.is_ordinary, case.all_options()))
+
+
+def _at(symptom: Symptom, wrong: Array, expected: Range, seen: Array) -> Symptom:
+    cell = int(np.argmax(wrong))
+    value, error = (float(np.broadcast_to(each, seen.shape)[cell]) for each in expected[:2])
+    return replace(
+        symptom, cell=cell, expected=value, error=error, seen=float(seen[cell]), wrong=wrong
+    )

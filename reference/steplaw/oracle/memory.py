@@ -1,0 +1,93 @@
+"""Lays tensors out in memory, between guard cells that nothing may write."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from steplaw.interface.tensors import Array
+from steplaw.oracle.case import Tensor
+
+LAYOUTS = ("misaligned", "strided", "padded", "transposed", "channels-last", "reversed")
+GUARD_CELLS = 64
+ALIGNMENT = 64  # bytes
+# Ordinary numbers, so that a step which runs over them changes them.
+PARAMETER_GUARD, GRADIENT_GUARD = 3.0, 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    buffer: Array
+    offset: int  # of the first cell; this and the strides count cells, not bytes
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def view(self) -> Array:
+        size = self.buffer.itemsize
+        strides = [stride * size for stride in self.strides]
+        start = self.buffer[self.offset :]
+        if self.strides == _packed(self.shape, list(range(len(self.shape)))):
+            return start[: math.prod(self.shape)].reshape(self.shape)
+        # as_strided cannot describe bfloat16, so it is given integers of the same width.
+        words = np.lib.stride_tricks.as_strided(start.view(f"u{size}"), self.shape, strides)
+        return words.view(self.buffer.dtype)
+
+    def copy(self) -> "Placed":
+        buffer = _aligned(self.buffer.size, self.buffer.dtype)
+        buffer[...] = self.buffer
+        return replace(self, buffer=buffer)
+
+    def guards_differ(self, other: "Placed") -> bool:
+        probe = replace(self, buffer=self.buffer.copy())
+        probe.view()[...] = other.view()
+        return probe.buffer.tobytes() != other.buffer.tobytes()
+
+
+def place(tensor: Tensor, guard: float) -> Placed:
+    shape, size = tensor.values.shape, tensor.values.size
+    strides = _strides(shape, tensor.layout if size else "contiguous")
+    extents = [stride * (n - 1) for stride, n in zip(strides, shape, strict=True) if size]
+    offset = GUARD_CELLS + (tensor.layout == "misaligned") - sum(e for e in extents if e < 0)
+    # Room for a kernel that ignores the strides, so that it spoils guards and not the heap.
+    end = offset + max(size, 1 + sum(e for e in extents if e > 0)) + GUARD_CELLS
+    placed = Placed(_aligned(end, tensor.values.dtype), offset, shape, strides)
+    placed.buffer[...] = guard
+    placed.view()[...] = tensor.values
+    return placed
+
+
+def _aligned(cells: int, dtype: np.dtype[Any]) -> Array:
+    """A kernel may peel its loop by address, and then round otherwise after a move."""
+    raw = np.empty(cells * dtype.itemsize + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + cells * dtype.itemsize].view(dtype)
+
+
+def _strides(shape: tuple[int, ...], layout: str) -> tuple[int, ...]:
+    axes = list(range(len(shape)))
+    if not shape:
+        return ()
+    match layout:
+        case "strided":
+            return tuple(2 * stride for stride in _packed(shape, axes))
+        case "padded":
+            return _packed((*shape[:-1], shape[-1] + 3), axes)
+        case "transposed":
+            return _packed(shape, axes[::-1])
+        case "channels-last":
+            return _packed(shape, [0, *axes[2:], *axes[1:2]])
+        case "reversed":
+            return tuple(-stride for stride in _packed(shape, axes))
+        case "broadcast":  # a gradient whose rows are all the same memory
+            return (0, *_packed(shape, axes)[1:])
+        case _:
+            return _packed(shape, axes)
+
+
+def _packed(shape: tuple[int, ...], slowest_first: list[int]) -> tuple[int, ...]:
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed(slowest_first):
+        strides[axis] = stride
+        stride *= max(shape[axis], 1)
+    return tuple(strides)

@@ -1,0 +1,43 @@
+"""The bits level: compares a subject with the reference under each profile."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from steplaw.oracle import describe
+from steplaw.oracle.case import Case, Trace
+from steplaw.oracle.diagnose import Sighting
+from steplaw.oracle.drive import Driver
+from steplaw.oracle.judge import first_difference, same_bits
+from steplaw.oracle.rule import Rule
+from steplaw.oracle.symptoms import WRONG_BITS
+
+
+@dataclass(frozen=True)
+class Comparison:
+    profile: str
+    differing_cells: int
+    differences: list[Sighting]  # the first in each case
+
+    def __str__(self) -> str:
+        case, symptom = self.differences[0].case, self.differences[0].symptom
+        first = f"{case.id}, {describe.place(case, symptom)}: {describe.outcome(case, symptom)}"
+        return f"the nearest is {self.profile}, which first differs in {first}"
+
+
+def compare(rule: Rule, profile: str, runs: Sequence[tuple[Case, Trace]]) -> Comparison:
+    build = partial(rule.reference, profile=profile)
+    reference = Driver(rule, build, rule.upstream_spellings, shows_state=False)
+    cells, differences = 0, []
+    for case, trace in runs:
+        frames = list(zip(reference.run(case).frames, trace.frames, strict=False))
+        found = (
+            first_difference(WRONG_BITS, operation, ours.params, theirs.params)
+            for operation, (ours, theirs) in enumerate(frames, -1)
+        )
+        if symptom := next(filter(None, found), None):
+            differences.append(Sighting(case, trace, symptom))
+            ours, theirs = frames[-1]
+            pairs = zip(ours.params, theirs.params, strict=True)
+            cells += max(sum(int((~same_bits(*pair)).sum()) for pair in pairs), 1)
+    return Comparison(profile, cells, differences)

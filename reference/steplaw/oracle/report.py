@@ -1,0 +1,118 @@
+"""The result of a check, as data and as text."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+REPORT_VERSION = 1
+MOST_FAILURES_SHOWN = 6
+
+_LABELS = {"failure": "FAIL", "known": "known", "note": "note"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause, with the smallest case that shows it."""
+
+    id: str
+    severity: Literal["failure", "known", "note"]  # "known": a declared deviation
+    text: str
+    clause: str  # `steplaw explain` prints it
+    cases: tuple[str, ...]  # the ids of all that show it; the first is the one described
+    place: str
+    inputs: tuple[str, ...]
+    outcome: str
+    is_cause: bool  # whether `text` names a cause, or only says what was seen
+    pattern: str | None = None
+    reason: str | None = None  # given with a declared deviation
+
+    @property
+    def checks(self) -> list[str]:
+        return list(dict.fromkeys(case.rpartition("/")[0] for case in self.cases))
+
+    def __str__(self) -> str:
+        label = f"{_LABELS[self.severity]:<6}"
+        if self.severity != "failure":
+            return f"{label}{self.text} [{self.id}]" + (f": {self.reason}" if self.reason else "")
+        count = f"{len(self.cases)} cases" if len(self.cases) > 1 else "1 case"
+        lines = [
+            f"{label}{self.checks[0]}   {self.place}",
+            *self.inputs,
+            self.outcome,
+            self.pattern,
+            f"{'cause' if self.is_cause else 'seen'}: {self.text} ({self.clause})",
+            f"again: --case {shlex.quote(self.cases[0])}   [{self.id}, {count}]",
+        ]
+        return "\n      ".join(filter(None, lines))
+
+
+@dataclass(frozen=True)
+class Report:
+    """True if the subject conforms. `print` it for the text that the command line shows."""
+
+    rule: str
+    subject: str
+    dtype: str
+    seed: int
+    findings: tuple[Finding, ...]
+    tested: dict[str, int]  # for each check, the number of cases judged
+    not_tested: tuple[str, ...]
+    profiles: tuple[str, ...]  # those that the subject matches in every bit
+    nearest_profile: str | None  # if none matches: the nearest, and its first difference
+    stale_deviations: tuple[str, ...] = ()
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [each for each in self.findings if each.severity == "failure"]
+
+    @property
+    def notes(self) -> list[Finding]:
+        return [each for each in self.findings if each.severity == "note"]
+
+    @property
+    def conforms(self) -> bool:
+        return not self.failures
+
+    def __bool__(self) -> bool:
+        return self.conforms
+
+    def to_json(self) -> str:
+        head = {"format": "steplaw-report", "version": REPORT_VERSION, "conforms": self.conforms}
+        return json.dumps(head | asdict(self), indent=1) + "\n"
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        yield f"{self.subject} against {self.rule} in {self.dtype}, seed {self.seed}"
+        yield from self._levels()
+        for finding in self.failures[:MOST_FAILURES_SHOWN]:
+            yield f"\n{finding}"
+        yield ""
+        if more := self.failures[MOST_FAILURES_SHOWN:]:
+            yield f"FAIL  {len(more)} more, in --json: {', '.join(each.id for each in more[:8])}"
+        yield from (str(each) for each in self.findings if each.severity != "failure")
+        yield from (f"stale {each}" for each in self.stale_deviations)
+        yield from (f"not tested: {each}" for each in self.not_tested)
+        yield "CONFORMS" if self.conforms else "DOES NOT CONFORM"
+
+    def _levels(self) -> Iterator[str]:
+        counts: dict[str, int] = {}
+        for check, count in self.tested.items():
+            level = check.partition("/")[0]
+            counts[level] = counts.get(level, 0) + count
+        for level, count in counts.items():
+            failed, known = (self._cases(level, severity) for severity in ("failure", "known"))
+            verdict = f"{failed} of {count} cases fail" if failed else f"{count} cases pass"
+            if known and not failed:
+                verdict = f"{count - known} cases pass, {known} deviate as declared"
+            if level == "bits" and not failed:
+                matches = " and ".join(self.profiles)
+                verdict = f"matches {matches}" if matches else f"no profile; {self.nearest_profile}"
+            yield f"  {level:<10} {verdict if count else 'not tested'}"
+
+    def _cases(self, level: str, severity: str) -> int:
+        findings = (each for each in self.findings if each.severity == severity)
+        return len({case for each in findings for case in each.cases if case.startswith(level)})

@@ -1,0 +1,100 @@
+"""An implementation under test, as the engine sees it, and the cases that suit what it offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from steplaw.oracle.case import Case, Configure, Operation, Resume, Save, Step, Trace, Values
+from steplaw.oracle.rule import Rule
+
+
+@dataclass(frozen=True)
+class Offer:
+    options: frozenset[str]  # those that cases may set; the others stay at the rule's default
+    changeable: frozenset[str] = frozenset()  # those that may change between steps
+    saves: bool = False
+    shows_state: bool = False
+    takes_sparse: bool = False
+    fixed: Values = field(default_factory=dict)  # options that the user holds at one value
+    longest_run: int | None = None  # in steps
+    remarks: tuple[str, ...] = ()  # on what else is not tested
+
+
+class Subject(ABC):
+    name: str
+    offer: Offer
+    takes_new_cases: bool = True  # a file of results does not, so its failures are not shrunk
+
+    @abstractmethod
+    def run(self, case: Case) -> Trace:
+        """Whatever goes wrong inside the subject is the trace's `stop`, never an exception."""
+
+    def close(self) -> None:
+        return
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def trace_of(subject: Subject, case: Case) -> Trace:
+    trace = subject.run(case)
+    if trace.stop is None:
+        trace.controls = [subject.run(control) for control in case.controls()]
+    return trace
+
+
+def fit(rule: Rule, case: Case, offer: Offer) -> Case | None:
+    """The case within the offer, or None if that leaves nothing of its point."""
+    defaults = {o.name: o.default for o in rule.options if o.default is not None}
+    held = {n: value for n, value in defaults.items() if n not in offer.options} | dict(offer.fixed)
+    if any(name in held and held[name] != case.options[name] for name in case.about):
+        return None
+    if offer.longest_run and case.steps_through(len(case.operations)) > offer.longest_run:
+        return None
+    operations = tuple(_fitted(each, offer) for each in case.operations)
+    if None in operations:
+        return None
+    fitted = replace(
+        case, options={**case.options, **held}, operations=tuple(filter(None, operations))
+    )
+    return fitted if is_refused(rule, fitted) == is_refused(rule, case) else None
+
+
+def is_refused(rule: Rule, case: Case) -> bool:
+    return any(rule.refusal(options) is not None for options in case.all_options())
+
+
+def not_offered(rule: Rule, offer: Offer) -> Iterator[str]:
+    """What the offer leaves untested, in words."""
+    names = [option.name for option in rule.options]
+    if missing := [name for name in names if name not in {*offer.options, *offer.fixed}]:
+        yield f"options not offered: {', '.join(missing)}"
+    if offer.fixed:
+        yield f"other values of: {', '.join(offer.fixed)}"
+    changeable = [o.name for o in rule.options if o.changeable and o.name in offer.options]
+    if frozen := [name for name in changeable if name not in offer.changeable]:
+        yield f"changing options between steps (configure): {', '.join(frozen)}"
+    if not offer.saves:
+        yield "resuming (save and load)"
+    if not offer.shows_state and rule.reference.cell_state:
+        yield "state values (state): judged only by their effect on later steps"
+    if rule.takes_sparse and not offer.takes_sparse:
+        yield "sparse gradients (step_sparse)"
+    if offer.longest_run:
+        yield f"runs of more than {offer.longest_run} steps"
+    yield from offer.remarks
+
+
+def _fitted(operation: Operation, offer: Offer) -> Operation | None:
+    match operation:
+        case Configure(changes):
+            kept = {n: v for n, v in changes.items() if n in offer.changeable & offer.options}
+            return Configure(kept) if kept else None
+        case Save() | Resume():
+            return operation if offer.saves else None
+        case Step():
+            return operation if offer.takes_sparse or not operation.sparse else None

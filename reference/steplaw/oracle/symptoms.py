@@ -1,0 +1,70 @@
+"""The kinds of thing that the judge can see."""
+
+from dataclasses import dataclass
+
+from steplaw.interface.tensors import Array
+
+
+@dataclass(frozen=True)
+class Kind:
+    id: str
+    text: str
+    clause: str = ""  # if empty, the check's own
+    is_note: bool = False
+
+
+WRONG_VALUE = Kind("wrong-value", "a parameter is wrong")
+WRONG_STATE = Kind("wrong-state", "the state shown is wrong", "state")
+SWALLOWED = Kind("swallowed", "a non-finite result is swallowed", "ieee-edge-cases")
+INVENTED = Kind("invented", "a non-finite result is invented", "ieee-edge-cases")
+MOVED = Kind("moved", "a parameter moves without a gradient", "conformance#missing-gradients")
+# A known fault may explain these.
+VALUE_KINDS = (WRONG_VALUE, WRONG_STATE, SWALLOWED, INVENTED, MOVED)
+
+OVERWRITTEN = Kind(
+    "gradient-overwritten", "the caller's gradient is overwritten", "conformance#memory"
+)
+KEPT = Kind(
+    "gradient-aliased",
+    "the state aliases an earlier gradient, and a later step writes to it",
+    "conformance#memory",
+)
+TRESPASS = Kind(
+    "out-of-bounds", "memory outside the parameter's cells is written", "conformance#memory"
+)
+RESUME_DIFFERS = Kind(
+    "resume-differs",
+    "the state does not come through save and load bit for bit",
+    "conformance#resuming",
+)
+REFUSED = Kind("refused", "ordinary input is refused", "conformance#outcomes")
+CRASHED = Kind("crashed", "the subject crashed", "conformance#outcomes")
+TIMED_OUT = Kind("timed-out", "the subject did not answer in time", "conformance#outcomes")
+WRONG_BITS = Kind("wrong-bits", "the bits are not the profile's", "rounding-profiles")
+
+_LEGAL = "conformance#legal-variation"
+OTHER_NON_FINITE = Kind("nan-for-inf", "NaN stands in place of inf, or inf of NaN", _LEGAL, True)
+ZERO_SIGN = Kind("zero-sign", "a zero has the other sign", _LEGAL, True)
+FLUSHED = Kind("flushes-subnormals", "subnormals are flushed to zero", _LEGAL, True)
+ACCEPTS = Kind("accepts-refused", "options that upstream refuses are accepted", "refusals", True)
+RUDE_REFUSAL = Kind(
+    "crashes-on-refused", "options that upstream refuses cause a crash", "refusals", True
+)
+STRICTER = Kind("refuses-unusual", "non-finite or out-of-range input is refused", _LEGAL, True)
+GRADIENT_SPARED = Kind(
+    "gradient-spared", "the gradient is left alone, where upstream overwrites it", _LEGAL, True
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Symptom:
+    kind: Kind
+    operation: int  # -1 is construction
+    parameter: int | None = None
+    cell: int | None = None  # counted in row-major order
+    expected: float | None = None
+    error: float = 0.0
+    seen: float | None = None
+    subject: str = ""  # what the numbers are of, if not of the parameter
+    message: str = ""  # the subject's own words
+    wrong: Array | None = None  # a mask over the cells

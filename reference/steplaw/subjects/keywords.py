@@ -1,0 +1,77 @@
+"""Which keywords something takes, and which of a rule's options that amounts to."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from steplaw.catalog import RULES
+from steplaw.oracle.case import Values
+from steplaw.oracle.errors import CheckError
+from steplaw.oracle.rule import Rule, Spelling
+
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+@dataclass(frozen=True)
+class Keywords:
+    named: frozenset[str] = frozenset()
+    required: frozenset[str] = frozenset()
+    takes_any: bool = False
+
+    def spellings(self, rule: Rule) -> list[Spelling]:
+        """Bare `**options` is taken to offer everything, as upstream spells it."""
+        named = rule.spelled_for(self.named)
+        return rule.upstream_spellings if self.takes_any and not named else named
+
+
+def keywords_of(function: Callable[..., Any], skip: int) -> Keywords:
+    """After `skip` positional parameters. A class with `**kwargs` takes what its bases name."""
+    try:
+        listed = list(inspect.signature(function).parameters.values())
+    except ValueError:  # compiled code may have no signature
+        return Keywords(takes_any=True)
+    own = [each for each in listed[skip:] if each.kind in _BY_NAME]
+    named = frozenset(each.name for each in own)
+    required = frozenset(each.name for each in own if each.default is each.empty)
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in listed)
+    constructors = [base for base in getattr(function, "__mro__", ()) if "__init__" in vars(base)]
+    if takes_any and len(constructors) > 2:  # the last is `object`
+        named |= keywords_of(constructors[1], skip).named
+    return Keywords(named, required, takes_any)
+
+
+def options_of(spellings: Collection[Spelling]) -> frozenset[str]:
+    return frozenset(name for spelling in spellings for name in spelling.options)
+
+
+def fixed_options(rule: Rule, spellings: list[Spelling], given: Mapping[str, Any]) -> Values:
+    """The rule's options among the keywords that a user has fixed."""
+    fixed: dict[str, float | bool] = {}
+    for spelling in spellings:
+        if spelling.keyword in given:
+            value = given[spelling.keyword]
+            try:
+                for name, part in zip(spelling.options, spelling.decode(value), strict=True):
+                    fixed[name] = _typed(part, rule.option(name).is_flag)
+            except (TypeError, ValueError) as error:
+                raise CheckError(f"{spelling.keyword} cannot be {value!r}: {error}") from error
+    return fixed
+
+
+def _typed(value: Any, is_flag: bool) -> float | bool:
+    if is_flag and value not in (True, False):
+        raise ValueError("it is True or False")
+    return bool(value) if is_flag else float(value)
+
+
+def foreign_options(rule: Rule, named: Collection[str]) -> Iterator[str]:
+    """Says so if the keywords are rather those of another rule."""
+
+    def taken(each: Rule) -> set[str]:
+        return {spelling.keyword for spelling in each.spelled_for(named)}
+
+    best = max(RULES.values(), key=lambda each: len(taken(each)))
+    if len(taken(best)) > len(taken(rule)):
+        foreign = ", ".join(sorted(taken(best) - taken(rule)))
+        yield f"{foreign}: options of {best.name}, not of {rule.name}; try `steplaw identify`"

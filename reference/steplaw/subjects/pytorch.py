@@ -1,0 +1,79 @@
+"""Any `torch.optim.Optimizer`, working on the oracle's own memory."""
+
+import copy
+import sys
+from functools import partial
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from steplaw.interface.tensors import Array
+from steplaw.oracle.errors import WrongRuleError
+from steplaw.oracle.rule import Rule
+from steplaw.subjects.adapter import Adapter
+from steplaw.subjects.keywords import Keywords, keywords_of
+
+
+def adapter(rule: Rule, target: Any) -> Adapter | None:
+    torch = sys.modules.get("torch")
+    if not (torch and isinstance(target, type) and issubclass(target, torch.optim.Optimizer)):
+        return None
+    if rule.takes_two_gradients or rule.setting_keywords:
+        raise WrongRuleError(f"a PyTorch optimizer cannot be given the inputs of {rule.name}")
+    return Adapter(
+        partial(_Optimizer, target),
+        keywords_of(target, skip=1),
+        Keywords(takes_any=True),
+        saves=True,
+        # Another package may keep something else under the same name.
+        shows_state=target.__module__.startswith("torch.optim"),
+    )
+
+
+def _sharing(array: Array) -> Any:
+    import torch
+
+    if min(array.strides, default=0) < 0:
+        raise NotImplementedError("PyTorch has no negative strides")
+    if array.dtype == ml_dtypes.bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+class _Optimizer:
+    def __init__(self, optimizer_class: Any, params: list[Array], **keywords: Any) -> None:
+        import torch
+
+        self._memory = [_sharing(param) for param in params]
+        pairs = zip(params, self._memory, strict=True)
+        once = {id(param): torch.nn.Parameter(tensor) for param, tensor in pairs}
+        self._params = [once[id(param)] for param in params]
+        self._optimizer = optimizer_class(self._params, **keywords)
+
+    def step(self, grads: list[Array | None]) -> None:
+        for param, grad in zip(self._params, grads, strict=True):
+            param.grad = None if grad is None else _sharing(grad)
+        self._optimizer.step()
+        for param, memory in zip(self._params, self._memory, strict=True):
+            if param.data_ptr() != memory.data_ptr():  # it has assigned to `param.data`
+                memory.copy_(param.detach())
+
+    def configure(self, **options: Any) -> None:
+        for group in self._optimizer.param_groups:
+            for name in options.keys() - group.keys():
+                raise NotImplementedError(f"{name} is not kept in the parameter groups")
+            group.update(options)
+
+    def save(self) -> Any:
+        return copy.deepcopy(self._optimizer.state_dict())
+
+    def load(self, saved: Any) -> None:
+        self._optimizer.load_state_dict(saved)
+
+    def state(self) -> list[dict[str, Array]]:
+        states = (self._optimizer.state.get(param, {}) for param in self._params)
+        return [
+            {name: value.double().numpy() for name, value in state.items() if value is not None}
+            for state in states
+        ]
