@@ -31,7 +31,9 @@ def shown(value):
     """A number to six digits, or a nest of them."""
     if isinstance(value, np.ndarray):
         value = value.tolist()
-    if value is None or isinstance(value, bool | str):
+    if isinstance(value, str):
+        return f'"{value}"'
+    if value is None or isinstance(value, bool):
         return str(value)
     if isinstance(value, Sparse):
         return f"{shown(value.values)} at rows {value.rows}"

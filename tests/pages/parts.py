@@ -88,9 +88,9 @@ class RuleParts:
         rows = []
         for edge in EDGES[self.rule]:
             *_, end = run(self.rule, edge.start, edge.gradients, BASE[self.rule] | edge.options)
-            gradients = " then ".join(map(shown, edge.gradients))
-            results = [shown(end.param), f"`{bits_of(end.param)}`"]
-            rows.append([keywords(edge.options), shown(edge.start), gradients, *results, edge.why])
+            cells = shown(edge.start), " then ".join(map(shown, edge.gradients)), shown(end.param)
+            unbroken = [text.replace(", ", ",") for text in cells]  # a browser wraps at spaces
+            rows.append([keywords(edge.options), *unbroken, f"`{bits_of(end.param)}`", edge.why])
         return (
             f"In float32 under `{self._optimizer.profiles[0].name}`, "
             f"with {keywords(BASE[self.rule])} unless a row says otherwise:\n\n"

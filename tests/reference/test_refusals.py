@@ -158,6 +158,7 @@ BAD_SNAPSHOTS = {
     "for adamw, not for adam": lambda saved: saved | {"rule": "adamw"},
     "'state' has 1 entries": lambda saved: saved | {"state": saved["state"][:1]},
     "'options' has 2 entries": lambda saved: saved | {"options": saved["options"] * 2},
+    "lists of dictionaries": lambda saved: saved | {"state": [saved["state"][0], None]},
     "whole numbers": lambda saved: saved | {"steps": [1, -1]},
     "lr must be zero or more": lambda saved: saved | {"options": [{"lr": nan}]},
     "no state 'velocity'": lambda saved: with_last_state(saved, velocity=np.ones(1)),

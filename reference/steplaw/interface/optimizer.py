@@ -184,6 +184,8 @@ class Optimizer(ABC):
         for key, needed in {"options": len(self._groups), "steps": count, "state": count}.items():
             if (found := len(saved.get(key, ()))) != needed:
                 raise ValueError(f"saved {key!r} has {found} entries; this optimizer has {needed}")
+        if not all(isinstance(each, Mapping) for each in (*saved["options"], *saved["state"])):
+            raise ValueError("saved options and state must be lists of dictionaries")
         if not all(isinstance(steps, int) and steps >= 0 for steps in saved["steps"]):
             raise ValueError("saved step counts must be whole numbers, zero or more")
 
