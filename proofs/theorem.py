@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 from proofs.outcome import Outcome, all_of, undecided
@@ -13,6 +14,7 @@ Claims: TypeAlias = Iterator[Outcome]
 class Theorem:
     name: str
     statement: str
+    prover: str  # "SymPy", "Z3", ...
     rules: tuple[str, ...]
     claims: Callable[..., Claims]
     control: str  # what is wrong in the negative control
@@ -33,7 +35,7 @@ class Theorem:
 
 
 def theorem(
-    *rules: str, control: str, **control_arguments: Any
+    prover: str, *rules: str, control: str, **control_arguments: Any
 ) -> Callable[[Callable[..., Claims]], Theorem]:
     """Makes a theorem of a generator of claims, whose docstring is the statement.
 
@@ -43,6 +45,12 @@ def theorem(
     def build(claims: Callable[..., Claims]) -> Theorem:
         name = claims.__name__.replace("_", "-")
         statement = " ".join((claims.__doc__ or "").split())
-        return Theorem(name, statement, rules, claims, control, control_arguments)
+        return Theorem(name, statement, prover, rules, claims, control, control_arguments)
 
     return build
+
+
+by_sympy = partial(theorem, "SymPy")
+by_z3 = partial(theorem, "Z3")
+by_both = partial(theorem, "SymPy, Z3")
+by_trees = partial(theorem, "comparison of expression trees")

@@ -9,12 +9,15 @@ from typing import Any
 
 import z3
 
-from proofs.outcome import PROVED, Outcome, refuted, undecided
+from proofs.outcome import PROVED, Outcome, Verdict, refuted, undecided
+from proofs.provers.laws import by_laws_alone
 from proofs.provers.solver import FLOATS, Term, Valuation, decide, is_valid
 from steplaw.numbers import softfloat
-from steplaw.numbers.formats import FLOAT64, Format
+from steplaw.numbers.formats import FLOAT32, FLOAT64, Format
 from steplaw.numbers.profiles import Profile
 from steplaw.numbers.rounded import Float, Role, RoundedArithmetic
+
+FORMATS = (FLOAT32, FLOAT64)
 
 _OPERATIONS: Mapping[Callable[..., float], Callable[..., Term]] = {
     softfloat.add: z3.fpAdd,
@@ -60,6 +63,19 @@ class Z3Arithmetic(RoundedArithmetic):
         values = (self._cast(role, x.value).value for x in operands)
         return Float(self, role, _OPERATIONS[operation](z3.RNE(), *values))
 
+    # The shipped versions of these three look at values, so they are unknowns like the cube root.
+    def lerp(self, start: Float, end: Float, weight: Float) -> Float:
+        return self._unknown(Role.CELL)
+
+    def power(self, base: Float, exponent: int) -> Float:
+        return self._unknown(base.role)
+
+    def maximum(self, x: Float, y: Float) -> Float:
+        return self._unknown(Role.CELL)
+
+    def _unknown(self, role: Role) -> Float:
+        return Float(self, role, z3.FreshConst(sort_of(self._formats[role])))
+
     def _cast(self, role: Role, value: float) -> Float:
         return Float(self, role, converted(self._formats[role], value))
 
@@ -87,6 +103,10 @@ class Inputs:
         """x as a cell, for use in a claim. On terms, `==` is identity: NaN == NaN, -0 != +0."""
         return converted(self.fmt, x.value)
 
+    def option_term(self, value: Any) -> Term:
+        """An option's value as a float64, for use in a claim."""
+        return converted(FLOAT64, value)
+
     def _input(self, name: str, fmt: Format) -> Any:
         self.unknowns[name] = z3.FP(name, sort_of(fmt))
         return self.unknowns[name] if self._witness is None else self._witness[name]
@@ -96,39 +116,32 @@ class Inputs:
 class Claim:
     goal: Term
     given: Sequence[Term] = ()
-    # Hints, which spare Z3 a second look inside a multiplier. A wrong one costs only time.
-    lemmas: Sequence["Claim"] = ()  # proved first; then an equation rewrites, the rest is assumed
-    opaque: Sequence[Term] = ()  # terms to replace with unknowns
+    # Equations `long == short`. They are proved first, and then `short` stands in for `long`.
+    rewrites: Sequence[Term] = ()
+    focus: Term | None = None  # a hint that only what depends on this input matters
 
 
-def for_all(fmt: Format, state: Callable[[Inputs], Claim]) -> Outcome:
-    """That the claim holds for every value of the inputs that `state` asks for."""
+def for_all(fmt: Format, state: Callable[[Inputs], Claim], circuits: bool = False) -> Outcome:
+    """That the claim holds for every value of the inputs that `state` asks for.
+
+    The operations' laws are tried first, unless the claim is known to need their `circuits`.
+    """
     inputs = Inputs(fmt)
     claim = state(inputs)
     if claim.given and is_valid(FLOATS, z3.Not(z3.And(*claim.given))):
         return undecided("no input meets the hypotheses")
-    if claim.lemmas and _follows_from_hints(claim):
+    replay = partial(_replay, inputs, state)
+    formula = z3.Implies(z3.And(*claim.given), claim.goal)
+    for equation in claim.rewrites:
+        if is_valid(FLOATS, equation):
+            formula = z3.substitute(formula, tuple(equation.children()))
+    if claim.focus is not None and is_valid(FLOATS, by_laws_alone(formula, claim.focus)):
         return PROVED
-    return decide(FLOATS, claim.given, claim.goal, partial(_replay, inputs, state))
-
-
-def finite(*terms: Term) -> Term:
-    return z3.And(*(z3.Not(z3.Or(z3.fpIsInf(x), z3.fpIsNaN(x))) for x in terms))
-
-
-def _follows_from_hints(claim: Claim) -> bool:
-    goal = _formula(claim)
-    for lemma in claim.lemmas:
-        fact = _formula(lemma)
-        rewrites = z3.is_eq(fact)
-        goal = z3.substitute(goal, tuple(fact.children())) if rewrites else z3.Implies(fact, goal)
-    unknowns = [(x, z3.FP(f"opaque {i}", x.sort())) for i, x in enumerate(claim.opaque)]
-    general = z3.substitute(goal, *unknowns)
-    return is_valid(FLOATS, general) and all(map(_follows_from_hints, claim.lemmas))
-
-
-def _formula(claim: Claim) -> Term:
-    return z3.Implies(z3.And(*claim.given), claim.goal) if claim.given else claim.goal
+    if not circuits:
+        outcome = decide(FLOATS, [], by_laws_alone(formula), replay)
+        if outcome.verdict is not Verdict.UNDECIDED:
+            return outcome
+    return decide(FLOATS, [], formula, replay)
 
 
 def _replay(inputs: Inputs, state: Callable[[Inputs], Claim], value_of: Valuation) -> Outcome:

@@ -1,6 +1,7 @@
 """One way to ask Z3, whose answer depends neither on the clock nor on earlier questions."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import z3
@@ -11,9 +12,9 @@ Term: TypeAlias = Any  # Z3 ships no types
 Valuation: TypeAlias = Callable[[Term], Term]
 
 # In Z3's own units of work. The hardest claim here takes under a tenth of it.
-RESOURCE_LIMIT = 100_000_000
+RESOURCE_LIMIT = 30_000_000
 
-FLOATS = ("simplify", "fpa2bv", "simplify", "bit-blast", "aig", "sat")
+FLOATS = ("simplify", "fpa2bv", "simplify", "ackermannize_bv", "bit-blast", "aig", "sat")
 REALS = ("simplify", "qfnra-nlsat")
 
 
@@ -37,5 +38,6 @@ def decide(
     return replay(lambda term: model.eval(term, model_completion=True))
 
 
-def is_valid(tactics: Sequence[str], formula: Term) -> bool:
+@cache
+def is_valid(tactics: tuple[str, ...], formula: Term) -> bool:
     return decide(tactics, [], formula, lambda _: undecided("not replayed")) == PROVED

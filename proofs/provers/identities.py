@@ -1,0 +1,90 @@
+"""Equations over the reals. A normal form proves them, and interval arithmetic refutes them."""
+
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+from mpmath import iv
+from sympy import Abs, Basic, Expr, Max, Rational, S, Tuple
+
+from proofs.outcome import PROVED, Outcome, refuted, undecided
+from proofs.provers.normal_form import NormalForm
+
+Interval: TypeAlias = Any
+Point: TypeAlias = Mapping[Expr, Expr]
+
+
+def equal(found: Sequence[Any], expected: Sequence[Any], given: Sequence[Basic] = ()) -> Outcome:
+    """That the two lists are equal for all reals that meet the hypotheses, wherever defined.
+
+    Both must be defined at a sample point, so that the claim cannot be empty.
+    """
+    pairs = [(S(left), S(right)) for left, right in zip(found, expected, strict=True)]
+    point = next(_points(Tuple(*pairs, *given).free_symbols, given), None)
+    if point is None:
+        return undecided("no sample point meets the hypotheses")
+    enclose = _encloser(point)
+    for left, right in pairs:
+        wanted = enclose(right)
+        try:
+            seen = enclose(left)
+        except ArithmeticError:
+            return refuted(f"undefined at {_shown(point)}")
+        if 0 not in seen - wanted:
+            return refuted(f"{float(seen.mid):.6g} != {float(wanted.mid):.6g} at {_shown(point)}")
+    normal = NormalForm(given)
+    if all(normal.same(left, right) for left, right in pairs):
+        return PROVED
+    return undecided("the sides agree at a sample point, but their normal forms differ")
+
+
+def _points(symbols: set[Expr], given: Sequence[Basic]) -> Iterator[Point]:
+    chance = random.Random(0)
+    ordered = sorted(symbols, key=str)
+    for _ in range(200):
+        sixty_fourths = chance.sample(range(3, 64), len(ordered))
+        point = {
+            x: S(2 + n % 4) if x.is_integer else Rational(n, 64)
+            for x, n in zip(ordered, sixty_fourths, strict=True)
+        }
+        if all(S(each).xreplace(point) for each in given):
+            yield point
+
+
+def _shown(point: Point) -> str:
+    return ", ".join(f"{x}={value}" for x, value in point.items())
+
+
+def _encloser(point: Point) -> Callable[[Expr], Interval]:
+    """The result raises `ArithmeticError` for an expression that is not defined at the point."""
+
+    @cache
+    def enclose(x: Expr) -> Interval:
+        if x.is_Rational:
+            return iv.mpf(x.p) / x.q
+        if x.is_Symbol:
+            return enclose(point[x])
+        if x.is_Pow:
+            return _power(enclose(x.base), x.exp.xreplace(point))
+        if x in (S.ComplexInfinity, S.NaN, S.ImaginaryUnit):
+            raise ArithmeticError(x)
+        parts = [enclose(each) for each in x.args]
+        if x.is_Add:
+            return sum(parts)
+        if x.is_Mul:
+            return math.prod(parts)
+        if isinstance(x, Abs):
+            return abs(parts[0])
+        if isinstance(x, Max):
+            return iv.mpf([max(each.a for each in parts), max(each.b for each in parts)])
+        raise TypeError(f"{x} has no interval")
+
+    return enclose
+
+
+def _power(base: Interval, exponent: Expr) -> Interval:
+    if (exponent < 0 and 0 in base) or (exponent.q > 1 and base.a <= 0):
+        raise ArithmeticError(f"{base} to the power {exponent}")
+    return base ** (int(exponent) if exponent.q == 1 else iv.mpf(exponent.p) / exponent.q)

@@ -1,0 +1,189 @@
+"""Every rule equals its spec.
+
+The spec computes each point from the whole history, so it can be run only for a known number of
+steps. `closed_forms` carries the state on to every later step.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import product
+from typing import Any
+
+from sympy import Expr, S, Symbol, symbols
+
+import spec.adagrad
+import spec.adam
+import spec.regression
+import spec.rmsprop
+import spec.sgd
+import spec.sgd_dialects
+import spec.storm
+import spec.storm_caffe2
+from proofs import drivers
+from proofs.drivers import CELLWISE, Step, Tensor, forgetful, late, with_options
+from proofs.outcome import refuted
+from proofs.provers.identities import equal
+from proofs.provers.symbols import options, run
+from proofs.theorem import Claims, Theorem, by_sympy
+from spec.principles import Point
+from steplaw.rules import regression, storm, storm_caffe2
+from steplaw.rules.common import Stepped
+
+STEPS = 3
+START = Symbol("p")
+GRADIENTS = symbols(f"g1:{STEPS + 1}")
+RATES = symbols(f"lr1:{STEPS + 1}")
+BETA2 = Symbol("beta2")
+
+
+def _with_betas(trajectory: Step, *data: Any, beta1: Expr, beta2: Expr, **rest: Any) -> Any:
+    return trajectory(*data, betas=(beta1, beta2), **rest)
+
+
+def _onnx(*data: Any, nesterov: bool, **rest: Any) -> Any:
+    return spec.sgd_dialects.onnx(*data, mode="nesterov" if nesterov else "standard", **rest)
+
+
+_SPECS: dict[str, Callable[..., list[Point[Expr]]]] = {
+    "sgd": spec.sgd.trajectory,
+    "sgd.tape": spec.sgd_dialects.tape,
+    "sgd.executorch": spec.sgd_dialects.executorch,
+    "sgd.autodiff": spec.sgd_dialects.autodiff,
+    "sgd.keras": spec.sgd_dialects.keras,
+    "sgd.onnx": _onnx,
+    "adam": partial(_with_betas, spec.adam.trajectory),
+    "adamw": partial(_with_betas, spec.adam.adamw_trajectory),
+    "adagrad": spec.adagrad.trajectory,
+    "rmsprop": spec.rmsprop.trajectory,
+}
+
+
+@cache
+def _specified(name: str, **values: Any) -> list[Point[Expr]]:
+    return _SPECS[name](START, GRADIENTS, **values | {CELLWISE[name].rate: RATES})
+
+
+def _parts(point: Point[Expr] | Stepped[Any], g: Expr) -> list[Expr]:
+    left = g if point.grad is None else point.grad
+    return [point.param, left, *(point.state[name] for name in sorted(point.state))]
+
+
+def _follows_spec(name: str, step: Step) -> Claims:
+    rule = CELLWISE[name]
+    for values in rule.combinations(Symbol):
+        points = _specified(name, **values)
+        found: list[Expr] = []
+        expected: list[Expr] = []
+        # Each step starts from the spec's last point, which the same claim shows to be the rule's.
+        steps = zip([Point(START), *points], points, GRADIENTS, RATES, strict=False)
+        for t, (before, after, g, rate) in enumerate(steps, 1):
+            o = options(rule.options_type, **values | {rule.rate: rate})
+            stepped = run(step, o, before.param, g, before.state, t=t)
+            if stepped.state.keys() != after.state.keys():
+                yield refuted(f"the state is {sorted(stepped.state)}, not {sorted(after.state)}")
+            found += _parts(stepped, g)
+            expected += _parts(after, g)
+        yield equal(found, expected, given=[BETA2 >= 0, BETA2 < 1] if "beta2" in values else [])
+
+
+def _equals_spec(name: str, control: str, wrong: Step) -> Theorem:
+    statement = (
+        f"Over the reals, the first {STEPS} steps of `{name}` give the parameter, the state and "
+        "the gradient left behind that its spec gives: for every combination of options, all "
+        "their values, any start, any gradients and a new rate at each step, wherever the steps "
+        "are defined."
+    )
+    statement += " beta2 must lie in [0, 1)." if name in ("adam", "adamw") else ""
+    claims = partial(_follows_spec, name, step=CELLWISE[name].step)
+    return Theorem(
+        f"{name}-equals-spec", statement, "SymPy", (name,), claims, control, {"step": wrong}
+    )
+
+
+def _step(name: str) -> Step:
+    return CELLWISE[name].step
+
+
+_undampened = with_options(_step("sgd"), lambda o: {"dampening": None})
+
+sgd = _equals_spec("sgd", "dampening is ignored", _undampened)
+tape = _equals_spec("sgd.tape", "auto-diff's step, which adds", _step("sgd.autodiff"))
+executorch = _equals_spec("sgd.executorch", "PyTorch's step, which spares g", _step("sgd"))
+autodiff = _equals_spec("sgd.autodiff", "PyTorch's step, which subtracts", _step("sgd"))
+keras = _equals_spec("sgd.keras", "the velocity is forgotten", forgetful(_step("sgd.keras")))
+onnx = _equals_spec("sgd.onnx", "beta also weighs the first gradient", late(_step("sgd.onnx")))
+adam = _equals_spec("adam", "steps are counted from 2", late(_step("adam")))
+adamw = _equals_spec("adamw", "Adam's step, whose decay enters the moments", _step("adam"))
+adagrad = _equals_spec("adagrad", "the rate decays a step early", late(_step("adagrad")))
+rmsprop = _equals_spec("rmsprop", "the averages are forgotten", forgetful(_step("rmsprop")))
+
+
+def _vectors(letter: str, width: int = 2) -> list[Sequence[Expr]]:
+    return [symbols(f"{letter}{t}_:{width}") for t in range(1, STEPS + 1)]
+
+
+def _tensor_numbers(point: Point[Any], state: str) -> list[Expr]:
+    return [*point.param, *point.state[state], point.state["grad_sq_sum"]]
+
+
+@by_sympy(
+    "storm",
+    control="the second gradient is ignored",
+    step=lambda ar, o, before, g, h: drivers.storm_step(ar, o, before, g, g),
+)
+def storm_equals_spec(step: Step = drivers.storm_step) -> Claims:
+    """Over the reals, the first 3 steps of `storm` on two cells give the parameters, estimates and
+    sum of squares that its spec gives, for all options, starts and gradients."""
+    values = {name: Symbol(name) for name in "kwc"}
+    start, gradients = symbols("p:2"), list(zip(_vectors("g"), _vectors("h"), strict=True))
+    tensor = Tensor([Stepped(p, {}) for p in start], S.Zero)
+    points = spec.storm.trajectory(start, gradients, **values)
+    for (g, h), point in zip(gradients, points, strict=True):
+        tensor = run(step, options(storm.Options, **values), tensor, g, h)
+        yield equal(tensor.numbers(), _tensor_numbers(point, "estimate"))
+
+
+@by_sympy(
+    "storm.caffe2",
+    control="a repeated row is applied only once",
+    step=lambda ar, o, before, listed: drivers.caffe2_step(ar, o, before, [*dict(listed).items()]),
+)
+def caffe2_equals_spec(step: Step = drivers.caffe2_step) -> Claims:
+    """Over the reals, `storm.caffe2` on two cells gives the parameters, moments and sum of squares
+    that its spec gives, for all options, starts and gradients: in 3 dense steps, and in 3 sparse
+    steps with rows out of order, repeated and left out."""
+    values = {name: Symbol(name) for name in ("lr", "momentum", "beta", "grad_sq_init")}
+    start, gradients = symbols("p:2"), _vectors("g")
+    dense = [list(enumerate(g)) for g in gradients]
+    rows = [(1, 0), (1, 1), (0,)]
+    sparse = [list(zip(*each, strict=False)) for each in zip(rows, gradients, strict=True)]
+    for listings, points in (
+        (dense, spec.storm_caffe2.trajectory(start, gradients, **values)),
+        (sparse, spec.storm_caffe2.sparse_trajectory(start, sparse, **values)),
+    ):
+        tensor = Tensor([Stepped(p, {}) for p in start], values["grad_sq_init"])
+        for listed, point in zip(listings, points, strict=True):
+            tensor = run(step, options(storm_caffe2.Options, **values), tensor, listed)
+            yield equal(tensor.numbers(), _tensor_numbers(point, "moment"))
+
+
+@by_sympy(
+    "regression",
+    control="eps is left out",
+    step=with_options(drivers.regression_step, lambda o: {"eps": o.eps - o.eps}),
+)
+def regression_equals_spec(step: Step = drivers.regression_step) -> Claims:
+    """Over the reals, the first 3 updates of `regression` on one or two coordinates give the
+    weights and accumulators that its spec gives by differentiating the loss: under both
+    accumulator rules, for all options, starts and rows."""
+    values = {name: Symbol(name) for name in ("lr", "momentum", "eps")}
+    for width, accumulator in product((1, 2), ("momentum", "adagrad")):
+        start = symbols(f"w:{width}")
+        rows = list(zip(_vectors("x", width), symbols(f"y1:{STEPS + 1}"), strict=True))
+        o = options(regression.Options, **values, adagrad=accumulator == "adagrad")
+        whole = regression.Share(start, [S.Zero] * width)
+        points = spec.regression.trajectory(start, rows, **values, accumulator=accumulator)
+        for row, point in zip(rows, points, strict=True):
+            whole = run(step, o, whole, *row)
+            expected = [*point.param, *point.state["accumulator"]]
+            yield equal([*whole.weights, *whole.accumulators], expected)

@@ -1,0 +1,158 @@
+"""What every rule does on IEEE floats, under its default profile, in float32 and float64."""
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+import z3
+
+from proofs import drivers
+from proofs.drivers import CELLWISE, RULES, Tensor
+from proofs.provers.floats import FORMATS, Claim, Inputs, for_all
+from proofs.provers.laws import finite, same_number
+from proofs.provers.solver import Term
+from proofs.theorem import Claims, by_z3
+from steplaw.numbers.profiles import CAFFE2, PLAIN
+from steplaw.rules import regression, storm, storm_caffe2
+from steplaw.rules.common import Stepped, lift
+
+Values = Mapping[str, Any]  # a name for an option that is on, or 0, or a flag
+Relation = Callable[[Term, Term], Term]
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One later step on one cell, with every input unknown. "p" is the parameter."""
+
+    options: Any
+    g: Term
+    before: Mapping[str, Term]
+    after: Mapping[str, Term]
+
+    @property
+    def rate(self) -> Term:
+        return next(iter(vars(self.options).values())).value
+
+
+def _run(name: str, values: Values, x: Inputs) -> _Run:
+    ar = x.arithmetic(CAFFE2 if name == "storm.caffe2" else PLAIN)
+    options = partial(lift, values=values, scalar=lambda option: ar.scalar(x.option(option)))
+    p, g, h, state, total = (ar.cell(x.cell(each)) for each in ("p", "g", "h", "state", "S"))
+    if name == "regression":
+        o = options(regression.Options)
+        share = drivers.regression_step(ar, o, regression.Share([p], [state]), [g], h)
+        before, after = {"p": p}, {"p": share.weights[0]}
+    elif name in CELLWISE:
+        o = options(CELLWISE[name].options_type)
+        known = {each: ar.cell(x.cell(each)) for each in CELLWISE[name].state}
+        stepped = CELLWISE[name].step(ar, o, p, g, known, 2)
+        before, after = {"p": p, **known}, {"p": stepped.param, **stepped.state}
+    else:
+        tensor = Tensor([Stepped(p, {"estimate": state, "moment": state})], total)
+        if name == "storm":
+            tensor = drivers.storm_step(ar, o := options(storm.Options), tensor, [g], [h])
+        else:
+            tensor = drivers.caffe2_step(ar, o := options(storm_caffe2.Options), tensor, [(0, g)])
+        before, after = {"p": p, "S": total}, {"p": tensor.cells[0].param, "S": tensor.grad_sq_sum}
+    terms = ({key: x.term(value) for key, value in cells.items()} for cells in (before, after))
+    return _Run(o, x.term(g), *terms)
+
+
+def _combinations(name: str) -> list[Values]:
+    if name in CELLWISE:
+        return list(CELLWISE[name].combinations(str))
+    names = {each: each for each in ("lr", "momentum", "eps", "beta", "k", "w", "c")}
+    return [names | {"adagrad": flag} for flag in (True, False)[: 1 + (name == "regression")]]
+
+
+def _for_each(names: tuple[str, ...], claim: Callable[..., Claim]) -> Claims:
+    for fmt, name in product(FORMATS, names):
+        for values in _combinations(name):
+            yield for_all(fmt, partial(claim, name, values))
+
+
+def _holds_a_velocity(name: str, values: Values) -> bool:
+    if name == "regression":
+        return not values["adagrad"]
+    return name == "sgd.keras" and bool(values["momentum"])
+
+
+@by_z3(
+    *RULES,
+    control="a zero rate is said to stop Keras's momentum too",
+    names=("sgd.keras",),
+    coasts=lambda *_: False,
+)
+def special_rates(
+    names: tuple[str, ...] = RULES, coasts: Callable[..., bool] = _holds_a_velocity
+) -> Claims:
+    """A NaN rate makes p NaN. An infinite rate makes it infinite or NaN. A rate of +0.0 or -0.0
+    leaves it the same number or makes it NaN, except where the rate lies inside the momentum (Keras
+    and `regression`). For every combination of options, from any state, in float32 and float64
+    under the default profile. STORM's rate is k."""
+
+    def claim(name: str, values: Values, x: Inputs) -> Claim:
+        run = _run(name, values, x)
+        rate, p, after = x.option_term(run.rate), run.before["p"], run.after["p"]
+        stays = z3.Or(same_number(after, p), z3.fpIsNaN(after), coasts(name, values))
+        return Claim(
+            z3.And(
+                z3.Implies(z3.fpIsNaN(rate), z3.fpIsNaN(after)),
+                z3.Implies(z3.fpIsInf(rate), z3.Not(finite(after))),
+                z3.Implies(z3.fpIsZero(rate), stays),
+            ),
+            focus=x.unknowns[next(iter(vars(run.options)))],
+        )
+
+    return _for_each(names, claim)
+
+
+@by_z3("storm", "storm.caffe2", control="it is said to rise at every step", relation=operator.gt)
+def sum_of_squares_never_falls(relation: Relation = operator.ge) -> Claims:
+    """In both STORMs, a sum of squares S >= 0 and a gradient g that is not NaN give S' >= S, in
+    float32 and float64, overflow included. This is proved for a gradient of one cell, together
+    with the step that extends it to any number: the rounded sum of two terms >= 0 is >= 0."""
+
+    def one_cell(name: str, values: Values, x: Inputs) -> Claim:
+        run = _run(name, values, x)
+        given = [run.before["S"] >= 0, z3.Not(z3.fpIsNaN(run.g))]
+        return Claim(relation(run.after["S"], run.before["S"]), given)
+
+    def longer_sum(x: Inputs) -> Claim:
+        ar = x.arithmetic(PLAIN)
+        terms = [ar.cell(x.cell("earlier")), ar.cell(x.cell("square"))]
+        return Claim(x.term(ar.sum(terms)) >= 0, given=[x.term(term) >= 0 for term in terms])
+
+    yield from _for_each(("storm", "storm.caffe2"), one_cell)
+    yield from (for_all(fmt, longer_sum) for fmt in FORMATS)
+
+
+@by_z3("adagrad", control="it is said to rise at every step", relation=operator.gt)
+def adagrad_rounded_sum_never_falls(relation: Relation = operator.ge) -> Claims:
+    """A sum s >= 0 gives s' >= s or NaN: for every combination of options, in float32 and float64
+    under `plain`, overflow included."""
+
+    def claim(name: str, values: Values, x: Inputs) -> Claim:
+        run = _run(name, values, x)
+        before, after = run.before["sum"], run.after["sum"]
+        return Claim(z3.Or(relation(after, before), z3.fpIsNaN(after)), [before >= 0])
+
+    return _for_each(("adagrad",), claim)
+
+
+@by_z3("adam", "adamw", "rmsprop", control="the decay rate may reach 2", limit=2)
+def rounded_mean_square_is_never_negative(limit: int = 1) -> Claims:
+    """If beta2 or alpha lies in [0, 1], then a mean square >= 0 never becomes negative: for every
+    combination of options, in float32 and float64 under `plain`."""
+
+    def claim(name: str, values: Values, x: Inputs) -> Claim:
+        state, option = ("square_avg", "alpha") if name == "rmsprop" else ("exp_avg_sq", "beta2")
+        run = _run(name, values, x)
+        decay = x.option_term(getattr(run.options, option).value)
+        given = [decay >= 0, decay <= limit, run.before[state] >= 0]
+        return Claim(z3.Not(run.after[state] < 0), given, focus=decay)
+
+    return _for_each(("adam", "adamw", "rmsprop"), claim)
