@@ -1,6 +1,9 @@
 """The example on torch.distributed."""
 
+import os
 import runpy
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -42,3 +45,13 @@ def test_it_keeps_the_bits_of_the_reference_while_owners_change(trainer_type, da
         saved = trainer.save()
         assert list(map(bits, params)) == [bits(reference.weights()[held]) for held in placement]
         assert saved["progress"] == reference.save()["progress"]
+
+
+def test_it_passes_the_check_and_leaves_no_process_behind():
+    pytest.importorskip("torch")
+    subject = f"{EXAMPLE}:DistributedTrainer"
+    command = [sys.executable, "-m", "steplaw", "check", "regression", subject]
+    with subprocess.Popen(command, start_new_session=True) as check:
+        assert check.wait() == 0
+    with pytest.raises(ProcessLookupError):
+        os.killpg(check.pid, 0)  # signal 0 only asks whether its process group still exists
