@@ -1,6 +1,5 @@
 """That nothing rounds where the oracle demands equality."""
 
-
 from sympy import And, Basic, Expr, S, Symbol, cancel, subsets
 
 from proofs.outcome import PROVED, refuted, undecided
@@ -28,9 +27,7 @@ def grain_divides_every_result(coarser: int = 1) -> Claims:
     for z in (x + y, y + x, x - y, y - x, x * y):
         units = cancel(expression(z.value / (coarser * z.grain)))
         even = dict.fromkeys(units.free_symbols, S.Zero)
-        fractions = [
-            units.xreplace(even | dict.fromkeys(ones, S.One)) for ones in subsets(even)
-        ]
+        fractions = [units.xreplace(even | dict.fromkeys(ones, S.One)) for ones in subsets(even)]
         if not all(each.is_integer for each in fractions):
             yield refuted(f"{units} is not always whole")
         yield PROVED if units.is_integer else undecided(f"SymPy cannot tell if {units} is whole")
