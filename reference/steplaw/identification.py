@@ -28,6 +28,7 @@ class Identification:
     difference: Finding | None  # the first, if it does not match
     profiles: tuple[str, ...]
     nearest_profile: str | None
+    first_differing_bits: str | None
     also_matches: tuple[str, ...]  # rules that the options they share cannot tell from it
 
     def __bool__(self) -> bool:
@@ -46,8 +47,11 @@ class Identification:
             yield f"\n{self.difference}"
             return
         yield f"{self.subject} follows {self.rule}: {RULES[self.rule].summary}"
-        none = f"none; {self.nearest_profile}" if self.nearest_profile else "not tested"
-        yield f"profile: {' and '.join(self.profiles) or none}"
+        if self.nearest_profile:
+            yield f"profile: none. The nearest is {self.nearest_profile}, which first differs in"
+            yield f"  {self.first_differing_bits}"
+        else:
+            yield f"profile: {' and '.join(self.profiles) or 'not tested'}"
         if self.also_matches:
             yield f"on the options that it offers, it is also: {', '.join(self.also_matches)}"
 
@@ -99,5 +103,11 @@ def _best(candidates: list[tuple[Plan, Subject]], progress: Progress) -> Identif
     others = [name for name, run in runs.items() if name != best and run.share_passed == 1]
     difference = next(iter(report.failures), None)
     return Identification(
-        report.subject, best, difference, report.profiles, report.nearest_profile, tuple(others)
+        report.subject,
+        best,
+        difference,
+        report.profiles,
+        report.nearest_profile,
+        report.first_differing_bits,
+        tuple(others),
     )

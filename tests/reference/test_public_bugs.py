@@ -1,6 +1,5 @@
 """The right answer to inputs on which a published optimizer went wrong."""
 
-import math
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from spec import adam
 from spec.principles import exact
 from steplaw import optim
-from steplaw.numbers.formats import BFLOAT16, FLOAT16, FORMATS
+from steplaw.numbers.formats import BFLOAT16, FORMATS
 from tests.reference.families import FAMILIES
 from tests.reference.running import run
 
@@ -84,9 +83,9 @@ def test_decay_does_not_reach_the_callers_gradient():
 
 
 def test_adams_usual_eps_guards_a_zero_gradient_wherever_the_format_can_hold_it():
-    """In float16 it rounds to 0. The reference then gives NaN, as PyTorch does."""
+    """In float16 it would round to 0."""
     options = ADAM | {"eps": 1e-8}
     assert adam.trajectory(1, [0], **options)[0].param == 1
     for fmt in FORMATS.values():
         (end,) = run("adam", 1, [0], options, fmt)
-        assert math.isnan(end.param) if fmt is FLOAT16 else end.param == 1
+        assert end.param == 1

@@ -53,9 +53,10 @@ def test_a_change_that_one_group_refuses_reaches_no_group():
         optimizer.configure(nesterov=True)
 
 
-def test_a_rate_too_large_for_one_format_stops_the_step_before_any_buffer_moves():
+@pytest.mark.parametrize("rule", ["sgd", "adam", "adamw", "adagrad", "rmsprop"])
+def test_a_rate_too_large_for_one_format_stops_the_step_before_any_buffer_moves(rule):
     params = [np.ones(1, np.float64), np.ones(1, np.float32)]
-    optimizer = build("sgd", params, lr=1e39)
+    optimizer = build(rule, params, lr=1e39)
     with refused("too large for float32", optimizer, params):
         optimizer.step([np.ones_like(each) for each in params])
 

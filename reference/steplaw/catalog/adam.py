@@ -79,10 +79,11 @@ def _faults(update: Update) -> list[Fault]:
             state[name] = c.state.get(name, x.ar.one) * getattr(o, name)
         return replace(x, c1=x.ar.one - state["beta1"], c2=x.ar.one - state["beta2"]).direction()
 
-    def old(name: str, part: str) -> Update:
-        return directed(
-            lambda x, o, c, _: replace(x, **{part: c.state.get(name, x.ar.zero)}).direction()
-        )
+    def old_mean(x: _Parts, o: Any, c: Cell, _: object) -> Enclosure:
+        return replace(x, m=c.state.get("exp_avg", x.ar.zero)).direction()
+
+    def old_square(x: _Parts, o: Any, c: Cell, _: object) -> Enclosure:
+        return replace(x, v=c.state.get("exp_avg_sq", x.ar.zero)).direction()
 
     bias = "bias-correction"
     table: list[tuple[str, str, str, Update]] = [
@@ -128,12 +129,12 @@ def _faults(update: Update) -> list[Fault]:
             bias,
             varied(lambda x: replace(x, c1=x.c2, c2=x.c1).direction()),
         ),
-        ("old-first-moment", "the step reads the old first moment", "moments", old("exp_avg", "m")),
+        ("old-first-moment", "the step reads the old first moment", "moments", directed(old_mean)),
         (
             "old-second-moment",
             "the step reads the old second moment",
             "moments",
-            old("exp_avg_sq", "v"),
+            directed(old_square),
         ),
         (
             "betas-swapped",

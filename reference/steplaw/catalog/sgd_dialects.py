@@ -63,6 +63,7 @@ RULES = (
         cellwise(rules.executorch_step),
         CELLWISE_CHECKS,
         (*sgd.FAULTS, sgd.ADDS),
+        writes_gradients=True,
     ),
     Rule(
         "sgd.autodiff",

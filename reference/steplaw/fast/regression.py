@@ -13,7 +13,7 @@ class Regression(interface.Regression):
     @np.errstate(all="ignore")
     def _train(self, weights: list[Array], row: Array, target: Array) -> None:
         lr, momentum, eps = (
-            narrowed(self._options[name], self.dtype) for name in ("lr", "momentum", "eps")
+            narrowed(self._applied[name], self.dtype) for name in ("lr", "momentum", "eps")
         )
         inputs = [row[held] for held in self._placement]
         products = self._gathered([w * x for w, x in zip(weights, inputs, strict=True)])

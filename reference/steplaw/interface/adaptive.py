@@ -1,8 +1,13 @@
 """Options and refusals of Adam, AdamW, AdaGrad and RMSprop: PyTorch's."""
 
+import math
 from typing import Any
 
-from steplaw.interface.optimizer import Optimizer, Options, Params
+import numpy as np
+
+from steplaw.interface.optimizer import Optimizer, Options, Params, Slot
+from steplaw.interface.tensors import usable_eps
+from steplaw.numbers.formats import FLOAT32
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 
 
@@ -18,6 +23,14 @@ class Adaptive(Optimizer):
                     raise ValueError(f"both betas must lie in [0, 1), got {value}")
             elif not value >= 0:  # unlike SGD's test, this refuses NaN
                 raise ValueError(f"{name} must be zero or more, got {value}")
+
+    def _check_step(self, slot: Slot, options: Options) -> None:
+        # PyTorch passes the step size as a float32, to the half formats too.
+        if slot.array.dtype != np.float64 and FLOAT32.largest < options["lr"] < math.inf:
+            raise ValueError(f"lr={options['lr']} is finite, but too large for float32")
+
+    def _as_applied(self, slot: Slot, options: Options) -> Options:
+        return {**options, "eps": usable_eps(options["eps"], slot.array.dtype)}
 
 
 class Adam(Adaptive):

@@ -129,6 +129,10 @@ class Optimizer(ABC):
         """Raises `ValueError` for a step that the upstream refuses."""
         return
 
+    def _as_applied(self, slot: Slot, options: Options) -> Options:
+        """The options that this parameter's step takes."""
+        return options
+
     def _slots(self) -> list[Slot]:
         return [slot for group in self._groups for slot in group.slots]
 
@@ -143,7 +147,7 @@ class Optimizer(ABC):
                 if slot.array is not slot.tensor or not slot.array.flags.writeable:
                     slot.array = as_parameter(slot.tensor, f"parameter {index}")
                 self._check_step(slot, options)
-                found.append((index, slot, grad, options))
+                found.append((index, slot, grad, self._as_applied(slot, options)))
         return found
 
     def _admit(self, grads: Sequence[Tensor | None]) -> list[tuple[Slot, Array, Options]]:

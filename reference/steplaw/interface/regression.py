@@ -14,6 +14,7 @@ from steplaw.interface.tensors import (
     as_array,
     as_matching,
     as_parameter,
+    usable_eps,
     write_back,
 )
 from steplaw.numbers.profiles import PLAIN, Profile
@@ -186,6 +187,10 @@ class Regression(ABC):
     def check_options(cls, options: Options) -> None:
         """Raises `ValueError` for options that the constructor refuses."""
         checked_options(options)
+
+    @property
+    def _applied(self) -> dict[str, Any]:
+        return self._options | {"eps": usable_eps(self._options["eps"], self.dtype)}
 
     @abstractmethod
     def _train(self, weights: list[Array], row: Array, target: Array) -> None:

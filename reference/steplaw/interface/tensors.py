@@ -20,6 +20,11 @@ DTYPES: dict[Format, np.dtype[Any]] = {
 FORMAT_OF = {dtype: fmt for fmt, dtype in DTYPES.items()}
 
 
+def usable_eps(eps: float, dtype: np.dtype[Any]) -> float:
+    """The usual 1e-8 would round to 0 in float16, and a zero gradient would give 0 / 0."""
+    return max(eps, FLOAT16.smallest_subnormal) if eps > 0 and dtype == np.float16 else eps
+
+
 def as_array(tensor: object, what: str) -> Array:
     """An array itself, or a float64 copy of a list."""
     if isinstance(tensor, list):

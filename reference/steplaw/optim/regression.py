@@ -19,7 +19,7 @@ class Regression(interface.Regression):
 
     def _train(self, weights: list[Array], row: Array, target: Array) -> None:
         ar = arithmetic_for(row, PLAIN)
-        options = self._options | {"adagrad": self._options["accumulator"] == "adagrad"}
+        options = self._applied | {"adagrad": self._options["accumulator"] == "adagrad"}
         held = list(zip(weights, self._accumulators, strict=True))
         stepped = regression.step(
             ar,

@@ -75,7 +75,7 @@ def _deviation(number: int, entry: dict[str, Any]) -> Deviation:
 def excused(report: Report, deviations: Iterable[Deviation], is_whole: bool) -> Report:
     """A deviation is stale only if a whole run, which would have shown it, does not."""
     relevant = [each for each in deviations if each.applies_to(report)]
-    findings, used = [], set()
+    findings, used = [], set[Deviation]()
     for finding in report.findings:
         matches = {c: [d for d in relevant if d.excuses(finding, c)] for c in finding.checks}
         used.update(each for found in matches.values() for each in found)

@@ -13,7 +13,7 @@ from steplaw.oracle.rule import Fault, Rule
 from steplaw.oracle.shrink import shrink
 from steplaw.oracle.subject import Subject, trace_of
 from steplaw.oracle.symptoms import Symptom
-from steplaw.oracle.traits import traits_of
+from steplaw.oracle.traits import UNMODELLED, traits_of
 
 T = TypeVar("T")
 
@@ -95,10 +95,10 @@ class Doctor:
             or self._shares_traits(shown, each)
             or (each.case.check == first.case.check and not self._shrinks)
         ]
-        cause = traits_of(self._rule, shown.case).cause or (SKIPPED if _skipped(first) else None)
-        if fault and cause is None:
+        needs = traits_of(self._rule, shown.case)
+        if fault and needs.marks.isdisjoint(UNMODELLED):
             return Diagnosis(shown, alike, fault, is_reproduced=True)
-        return Diagnosis(shown, alike, cause)
+        return Diagnosis(shown, alike, needs.cause or (SKIPPED if _skipped(first) else None))
 
     def _shares_traits(
         self, shown: Sighting, other: Sighting, ignoring_steps: bool = False

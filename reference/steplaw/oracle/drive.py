@@ -92,7 +92,7 @@ class Driver:
 
 
 def _views(placed: list[Placed | None]) -> list[Array | None]:
-    return [each and each.view() for each in placed]
+    return [None if each is None else each.view() for each in placed]
 
 
 def _stop(error: BaseException) -> Stop:

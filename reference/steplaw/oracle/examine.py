@@ -95,7 +95,8 @@ class Examination:
             tested=dict(self._tested),
             not_tested=tuple(self._not_tested()),
             profiles=tuple(each.profile for each in comparisons if not each.differences),
-            nearest_profile=str(nearest) if nearest and nearest.differences else None,
+            nearest_profile=nearest.profile if nearest and nearest.differences else None,
+            first_differing_bits=nearest.first_difference if nearest else None,
         )
         return excused(report, plan.deviations, plan.is_whole)
 

@@ -97,7 +97,7 @@ def _of_state(rule: Rule) -> Iterator[Fault]:
 
     yield Fault("changes-ignored", "a changed option has no effect", _CHANGES, apply=stale)
     names = [name for name in rule.state_names if name not in rule.counters]
-    parts = {name: ((name,), False) for name in names}
+    parts: dict[str, tuple[tuple[str, ...], bool]] = {name: ((name,), False) for name in names}
     if rule.counters:
         parts[f"the {rule.counters[0]} count"] = ((), True)
     if len(parts) > 1:
@@ -213,7 +213,7 @@ def _of_gradients() -> Iterator[Fault]:
 
 def _made_finite(model: Model, grad: Gradient) -> Array:
     largest = model.case.fmt.largest
-    return np.nan_to_num(grad.values.astype(float), posinf=largest, neginf=-largest)
+    return np.nan_to_num(flat(grad.values), posinf=largest, neginf=-largest)
 
 
 def _rounded(known: Range, fmt: Format) -> Range:

@@ -52,4 +52,5 @@ def _labels(sightings: list[Sighting]) -> str:
 def _pattern(sighting: Sighting) -> str | None:
     """Only on small integers: on other data, the cells that are wrong are just the extreme ones."""
     wrong = sighting.symptom.wrong
-    return describe.pattern(wrong) if wrong is not None and sighting.case.dyadic else None
+    is_telling = sighting.case.dyadic and sighting.case.check != "behaviour/layouts"
+    return describe.pattern(wrong) if wrong is not None and is_telling else None

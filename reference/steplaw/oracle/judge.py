@@ -65,14 +65,13 @@ def predicts(rule: Rule, case: Case, trace: Trace, fault: Fault, symptom: Sympto
     ):
         model.restart(frame)
         model.follow(operation)
+    assert symptom.wrong is not None and symptom.seen is not None
     if index not in model.poisoned:
         return True  # the fault leaves that parameter alone, and `fits` has seen to that
     known = model.params[index]
     if symptom.subject:
         known = model.expected_state(index).get(symptom.subject, known._replace(error=np.inf))
-    value, error = (
-        np.broadcast_to(each, np.shape(symptom.wrong))[symptom.cell] for each in known[:2]
-    )
+    value, error = (np.broadcast_to(each, symptom.wrong.shape)[symptom.cell] for each in known[:2])
     return bool(np.isfinite(value + error) if np.isfinite(symptom.seen) else ~np.isfinite(value))
 
 

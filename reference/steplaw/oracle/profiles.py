@@ -19,10 +19,12 @@ class Comparison:
     differing_cells: int
     differences: list[Sighting]  # the first in each case
 
-    def __str__(self) -> str:
+    @property
+    def first_difference(self) -> str | None:
+        if not self.differences:
+            return None
         case, symptom = self.differences[0].case, self.differences[0].symptom
-        first = f"{case.id}, {describe.place(case, symptom)}: {describe.outcome(case, symptom)}"
-        return f"the nearest is {self.profile}, which first differs in {first}"
+        return f"{case.id}, {describe.place(case, symptom)}: {describe.outcome(case, symptom)}"
 
 
 def compare(rule: Rule, profile: str, runs: Sequence[tuple[Case, Trace]]) -> Comparison:

@@ -60,7 +60,8 @@ class Report:
     tested: dict[str, int]  # for each check, the number of cases judged
     not_tested: tuple[str, ...]
     profiles: tuple[str, ...]  # those that the subject matches in every bit
-    nearest_profile: str | None  # if none matches: the nearest, and its first difference
+    nearest_profile: str | None  # if none matches
+    first_differing_bits: str | None  # from the nearest profile
     stale_deviations: tuple[str, ...] = ()
 
     @property
@@ -108,9 +109,13 @@ class Report:
             verdict = f"{failed} of {count} cases fail" if failed else f"{count} cases pass"
             if known and not failed:
                 verdict = f"{count - known} cases pass, {known} deviate as declared"
-            if level == "bits" and not failed:
+            if level == "bits" and not failed and (self.profiles or self.nearest_profile):
                 matches = " and ".join(self.profiles)
-                verdict = f"matches {matches}" if matches else f"no profile; {self.nearest_profile}"
+                verdict = (
+                    f"matches {matches}"
+                    if matches
+                    else f"no profile; the nearest is {self.nearest_profile}"
+                )
             yield f"  {level:<10} {verdict if count else 'not tested'}"
 
     def _cases(self, level: str, severity: str) -> int:

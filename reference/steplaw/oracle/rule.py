@@ -121,7 +121,7 @@ class Check:
 class Rule:
     name: str
     summary: str
-    reference: type[Any]  # its class in `steplaw.optim`
+    reference: Any  # its class in `steplaw.optim`
     options: tuple[Option, ...]
     options_type: type[Any]
     update: Update
@@ -131,6 +131,7 @@ class Rule:
     pool: Pool | None = None
     counters: tuple[str, ...] = ()  # state that counts; by default, this parameter's steps
     takes_two_gradients: bool = False
+    writes_gradients: bool = False
     # For a rule whose subjects compute their own gradients from a case's setting:
     setting_keywords: tuple[str, ...] = ()
     model: "type[Model] | None" = None

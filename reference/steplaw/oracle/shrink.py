@@ -157,6 +157,13 @@ def _plainer(values: Array) -> Iterator[Array]:
         if (values == plain).all():
             return
         yield np.full_like(values, plain)
+    wide = values.astype(np.float64)
+    fraction, exponent = np.frexp(wide)
+    if values.size == 1 and np.isfinite(wide).all():
+        for nearer in (exponent // 2, exponent - 2 * np.sign(exponent), exponent):
+            power = np.array(np.ldexp(np.sign(fraction) / 2, nearer)).astype(values.dtype)
+            if power != values and abs(exponent) > 1:
+                yield power
 
 
 def _values(case: Case, _: Symptom) -> Iterator[Case]:

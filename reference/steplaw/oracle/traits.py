@@ -38,8 +38,20 @@ CAUSES = {
         "it goes wrong only after many steps, as with a narrow counter",
         "conformance#long-runs",
     ),
+    "large": Fault(
+        "large-values-wrong",
+        "it goes wrong only on large values, as with clipping or a narrow intermediate",
+        "conformance#the-error-bound",
+    ),
+    "tiny": Fault(
+        "tiny-values-wrong",
+        "it goes wrong only on tiny values, as with a threshold or a stray epsilon",
+        "conformance#the-error-bound",
+    ),
 }
+UNMODELLED = ("layout", "reuse")  # a known fault that fits such a failure does so by chance
 MANY_STEPS = 100
+USUAL_SIZES = (2.0**-10, 16.0)
 
 
 @dataclass(frozen=True)
@@ -54,12 +66,16 @@ class Traits:
 
     @property
     def cause(self) -> Fault | None:
-        return next((cause for mark, cause in CAUSES.items() if mark in self.marks), None)
+        # Among many cells, or beside an inf, some value is extreme by chance.
+        is_isolated = self.extents[-1] <= 2 and "non-finite" not in self.marks
+        marks = self.marks if is_isolated else self.marks - {"large", "tiny"}
+        return next((cause for mark, cause in CAUSES.items() if mark in marks), None)
 
 
 def traits_of(rule: Rule, case: Case) -> Traits:
     operations = {type(each) for each in case.operations}
     steps = case.steps_through(len(case.operations))
+    sizes = abs(np.concatenate([flat(each) for each in case.arrays()]))
     marks = {
         "layout": any(each.layout != "contiguous" for each in (*case.params, *case.gradients())),
         "reuse": case.reuses_gradients,
@@ -69,7 +85,9 @@ def traits_of(rule: Rule, case: Case) -> Traits:
         "change": Configure in operations,
         "gap": not case.setting and not all(all(step.grads) for step in case.steps),
         "long": steps > MANY_STEPS,
-        "non-finite": not all(np.isfinite(flat(each)).all() for each in case.arrays()),
+        "non-finite": not np.isfinite(sizes).all(),
+        "large": (sizes > USUAL_SIZES[1]).any(),
+        "tiny": ((sizes > 0) & (sizes < USUAL_SIZES[0])).any(),
         "empty": any(not param.values.size for param in case.params),
     }
     switches = [

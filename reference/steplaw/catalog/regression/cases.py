@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from steplaw.oracle.case import Case, Configure, Operation, Resume, Save, Step, Values
-from steplaw.oracle.cases import edges, search
+from steplaw.oracle.case import Case, Configure, Operation, Resume, Step, Values
+from steplaw.oracle.cases import edges, search, sequences
 from steplaw.oracle.cases.builder import Builder, Data, Switches, labelled
 from steplaw.oracle.model import model_of
 from steplaw.oracle.rule import Check
@@ -123,7 +123,7 @@ def resume(b: Builder) -> Iterator[Case]:
     for on, name, at in product(_stateful(b), ("pair", "even", "scattered"), range(5)):
         operations = _paused(Resume(), at)
         yield _case(b, labelled(on, name, at), b.dyadic_options(on), FULL[name], operations)
-    for on, pause in product(_stateful(b), (Resume(), Save())):
+    for on, pause in product(_stateful(b), sequences.PAUSES):
         label, options = labelled(on, type(pause).__name__.lower()), b.realistic_options(on)
         yield _case(b, label, options, EVEN, [STEP, pause] * 4 + [STEP], b.normal)
 

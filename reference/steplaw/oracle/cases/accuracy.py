@@ -8,6 +8,7 @@ from steplaw.oracle.cases.builder import WIDE, Builder, Shape, labelled
 from steplaw.oracle.rule import Check
 
 SHAPES: list[Shape] = [(WIDE,)]
+TINY: list[Shape] = [(1,), (2,)]
 
 
 def realistic(b: Builder) -> Iterator[Case]:
@@ -20,7 +21,7 @@ def realistic(b: Builder) -> Iterator[Case]:
 def from_zero(b: Builder) -> Iterator[Case]:
     """A parameter's own rounding hides the error of a small update, unless it is zero."""
     for on in b.paths:
-        for variant, shapes in enumerate([SHAPES, [(1,), (2,)]]):
+        for variant, shapes in enumerate([SHAPES, TINY]):
             options, steps = b.realistic_options(on, variant), b.steps(shapes, 4, b.normal)
             yield b.case(labelled(on, variant), options, map(b.zeros, shapes), steps)
             # Without new gradients, the update is made of the state alone.

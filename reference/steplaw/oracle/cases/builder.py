@@ -116,7 +116,7 @@ def labelled(on: Switches, *more: object) -> str:
 
 
 def _values(rule: Rule, on: Collection[str], kind: str, variant: int) -> Values:
-    values = {}
+    values: dict[str, Any] = {}
     for option in rule.options:
         choices = getattr(option, kind)
         is_on = option.off is None or option.name in on

@@ -8,13 +8,14 @@ from steplaw.oracle.cases.builder import Builder, Shape, labelled
 from steplaw.oracle.rule import Check
 
 SHAPES: list[Shape] = [(5,), (5,), (2, 2)]
+PAUSES: list[Operation] = [Resume(), Save()]
 
 
 def _patterned(b: Builder, pattern: str) -> list[Step]:
     """A word for each step and a letter for each parameter: g a gradient, 0 zeros, - none."""
-    data = {"g": b.integers, "0": b.zeros, "-": lambda shape: None}
+    data = {"g": b.integers, "0": b.zeros}
     return [
-        b.step(data[letter](shape) for letter, shape in zip(word, SHAPES, strict=True))
+        b.step(data[c](shape) if c in data else None for c, shape in zip(word, SHAPES, strict=True))
         for word in pattern.split()
     ]
 
@@ -72,13 +73,15 @@ def resume(b: Builder) -> Iterator[Case]:
             yield b.dyadic_case(f"at-{at}", on, SHAPES, [*steps[:at], Resume(), *steps[at:]])
         if b.rule.rate.changeable:
             change = Configure({b.rule.rate.name: b.rule.rate.dyadic[1]})
-            operations = [steps[0], change, Resume(), *steps[1:]]
+            operations: list[Operation] = [steps[0], change, Resume(), *steps[1:]]
             yield b.dyadic_case("after-a-change", on, SHAPES, operations)
     # Full significands from zero, so that a state which loses its last bit shows in the result.
     shapes: list[Shape] = [(19,), (19,)]
-    for on, pause in product(b.paths, (Resume(), Save())):
+    for on, pause in product(b.paths, PAUSES):
         if isinstance(pause, Resume) or on in b.richest:
-            paused = [each for step in b.steps(shapes, 4, b.normal) for each in (step, pause)]
+            paused: list[Operation] = [
+                each for step in b.steps(shapes, 4, b.normal) for each in (step, pause)
+            ]
             label = labelled(on, f"{type(pause).__name__.lower()}-every-step")
             yield b.case(label, b.realistic_options(on), map(b.zeros, shapes), paused[:-1])
     for on in b.richest:
@@ -102,7 +105,7 @@ def counters(b: Builder) -> Iterator[Case]:
         steps = b.steps([(2,)], 35 if idle == 995 else 10, b.normal)
         yield b.case(labelled(on, idle), b.realistic_options(on), [b.zeros((2,))], [wait, *steps])
         if idle == 995:
-            operations = [wait, *steps[:2], Resume(), *steps[2:4]]
+            operations: list[Operation] = [wait, *steps[:2], Resume(), *steps[2:4]]
             label = labelled(on, idle, "resumed")
             yield b.case(label, b.realistic_options(on), [b.zeros((2,))], operations)
 

@@ -36,7 +36,9 @@ def reused_storage(b: Builder) -> Iterator[Case]:
 def layouts(b: Builder) -> Iterator[Case]:
     plain = "contiguous"
     pairs = [pair for each in LAYOUTS for pair in ((each, plain), (plain, each), (each, each))]
-    for (of_param, of_grad), on in product([*pairs, (plain, "broadcast")], b.extremes[:2]):
+    if not b.rule.writes_gradients:
+        pairs.append((plain, "broadcast"))
+    for (of_param, of_grad), on in product(pairs, b.extremes[:2]):
         shapes = _LAID_OUT.get(of_param) or _LAID_OUT.get(of_grad) or [(19,), (3, 4)]
         steps = []
         for _ in range(2):
