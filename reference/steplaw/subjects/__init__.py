@@ -6,7 +6,7 @@ from typing import Any
 
 from steplaw.oracle.rule import Rule
 from steplaw.oracle.subject import Subject
-from steplaw.subjects import pytorch
+from steplaw.subjects import keras, onnx, optax, pytorch
 from steplaw.subjects.adapter import AdaptedSubject
 from steplaw.subjects.classes import plain_adapter
 from steplaw.subjects.loading import load, name_of
@@ -14,7 +14,7 @@ from steplaw.subjects.loading import load, name_of
 DEFAULT_TIMEOUT = 10.0  # seconds that a program may stay silent
 
 # Each has `adapter(rule, target)`, which is None for a target that is not of its library.
-_LIBRARIES = (pytorch,)
+_LIBRARIES = (pytorch, keras, onnx, optax)
 
 
 def open_subject(

@@ -9,8 +9,8 @@ import ml_dtypes
 import numpy as np
 
 from steplaw.interface.tensors import Array
-from steplaw.oracle.errors import WrongRuleError
 from steplaw.oracle.rule import Rule
+from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
 
@@ -19,8 +19,7 @@ def adapter(rule: Rule, target: Any) -> Adapter | None:
     torch = sys.modules.get("torch")
     if not (torch and isinstance(target, type) and issubclass(target, torch.optim.Optimizer)):
         return None
-    if rule.takes_two_gradients or rule.setting_keywords:
-        raise WrongRuleError(f"a PyTorch optimizer cannot be given the inputs of {rule.name}")
+    peers.require_one_gradient(rule, "a PyTorch optimizer")
     return Adapter(
         partial(_Optimizer, target),
         keywords_of(target, skip=1),

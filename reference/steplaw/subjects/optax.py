@@ -1,0 +1,120 @@
+"""Any function of the options that returns an Optax `GradientTransformation`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from steplaw.interface.tensors import Array
+from steplaw.oracle.errors import CheckError
+from steplaw.oracle.rule import Rule
+from steplaw.subjects import peers
+from steplaw.subjects.adapter import Adapter
+from steplaw.subjects.keywords import Keywords, keywords_of
+
+_RATES = {"learning_rate", "lr"}
+
+
+def adapter(rule: Rule, target: Any) -> Adapter | None:
+    if _is_transformation(target):
+        raise CheckError(
+            "the options of an Optax transformation are fixed once it is built: "
+            "name a function that takes them and returns it, such as optax:sgd"
+        )
+    if isinstance(target, type) or not callable(target):
+        return None
+    keywords = keywords_of(target, skip=0)
+    if not keywords.named & _RATES or "params" in keywords.named:
+        return None
+    peers.require_one_gradient(rule, "an Optax transformation")
+    return Adapter(
+        partial(_Optimizer, target, {}),
+        replace(keywords, named=keywords.named | {"jit"}),
+        Keywords(takes_any=True),
+        saves=True,
+        longest_run=peers.LONGEST_RUN,
+    )
+
+
+def _is_transformation(value: Any) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "init") and hasattr(value, "update")
+
+
+def _step(transformation: Any, params: Any, state: Any, grads: Any) -> tuple[Any, Any]:
+    import optax
+
+    updates, state = transformation.update(grads, state, params)
+    return optax.apply_updates(params, updates), state
+
+
+class _Optimizer:
+    """`compiled` outlives the instance, since XLA takes longer than any case."""
+
+    def __init__(
+        self,
+        factory: Callable[..., Any],
+        compiled: dict[str, Any],
+        params: list[Array],
+        jit: bool = False,
+        **keywords: Any,
+    ) -> None:
+        self._factory, self._compiled, self._params, self._jit = factory, compiled, params, jit
+        peers.require_distinct(params, "Optax")
+        peers.require_contiguous(params, "JAX")
+        transformation = self._build(keywords)
+        with self._precision():
+            self._state = transformation.init(self._on_device(params))
+
+    def step(self, grads: list[Array | None]) -> None:
+        if any(grad is None for grad in grads):
+            raise NotImplementedError("Optax needs a gradient for every parameter")
+        peers.require_contiguous(grads, "JAX")
+        with self._precision():
+            inputs = self._on_device(self._params), self._state, self._on_device(grads)
+            stepped, self._state = self._step(*inputs)
+        for param, values in zip(self._params, stepped, strict=True):
+            param[...] = values
+
+    def configure(self, **options: Any) -> None:
+        """As under `optax.inject_hyperparams`, a new transformation takes over the state."""
+        if any((options[name] == 0) != (self._keywords[name] == 0) for name in {*options} - _RATES):
+            raise NotImplementedError("Optax cannot add or remove a term in mid-run")
+        self._build(self._keywords | options)
+
+    def save(self) -> Any:
+        import jax
+
+        return jax.device_get(self._state)
+
+    def load(self, saved: Any) -> None:
+        with self._precision():
+            self._state = self._on_device(saved)
+
+    def _build(self, keywords: dict[str, Any]) -> Any:
+        transformation = self._factory(**peers.zero_as_none(self._factory, keywords))
+        if not _is_transformation(transformation):
+            kind = type(transformation).__name__
+            raise NotImplementedError(f"it returns a {kind}, not an Optax transformation")
+        self._keywords = keywords
+        self._step: Callable[..., tuple[Any, Any]] = partial(_step, transformation)
+        if self._jit:
+            import jax
+
+            # By `repr`, because -0.0 == 0.0.
+            self._step = self._compiled.setdefault(repr(keywords), jax.jit(self._step))
+        return transformation
+
+    def _precision(self) -> Any:
+        """Without x64, JAX narrows float64 in silence."""
+        import jax
+
+        return jax.enable_x64(jax.enable_x64.value or self._params[0].dtype == np.float64)
+
+    @staticmethod
+    def _on_device(tree: Any) -> Any:
+        """Copied, because JAX may share an aligned array, and ours are written afterwards."""
+        import jax
+
+        return jax.device_put(jax.tree.map(np.array, tree))
