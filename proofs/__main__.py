@@ -14,13 +14,14 @@ from proofs.theorems import all_theorems
 def report(theorems: Sequence[Theorem], verbose: bool = False) -> bool:
     """Prints each row as it is decided, and says whether all are as they should be."""
     width = max(len(each.name) for each in theorems)
-    print(f"{'theorem':{width}}  {'verdict':9}  {'control':9}  seconds")
+    print(f"{'theorem':{width}}  {'prover':13}  {'verdict':9}  {'control':9}  seconds")
     bad = 0
     for each in theorems:
         start = time.process_time()
         outcome, control = each.check(), each.check_control()
         seconds = time.process_time() - start
-        print(f"{each.name:{width}}  {outcome.verdict:9}  {control.verdict:9}  {seconds:7.2f}")
+        verdicts = f"{outcome.verdict:9}  {control.verdict:9}"
+        print(f"{each.name:{width}}  {each.prover:13}  {verdicts}  {seconds:7.2f}")
         good = outcome.verdict is Verdict.PROVED and control.verdict is Verdict.REFUTED
         bad += not good
         if verbose or not good:

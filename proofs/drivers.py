@@ -72,8 +72,8 @@ def storm_step(
     ar: Arithmetic[N], o: storm.Options[N], before: Tensor, g: Sequence[N], h: Sequence[N]
 ) -> Tensor:
     s = storm.schedule(ar, o, before.grad_sq_sum, g)
-    cells = zip(before.cells, g, h, strict=True)
-    return Tensor([storm.step(ar, s, c.param, *pair, c.state) for c, *pair in cells], s.grad_sq_sum)
+    cells = [storm.step(ar, s, c.param, g[i], h[i], c.state) for i, c in enumerate(before.cells)]
+    return Tensor(cells, s.grad_sq_sum)
 
 
 def caffe2_step(

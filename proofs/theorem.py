@@ -14,7 +14,7 @@ Claims: TypeAlias = Iterator[Outcome]
 class Theorem:
     name: str
     statement: str
-    prover: str  # "SymPy", "Z3", ...
+    prover: str
     rules: tuple[str, ...]
     claims: Callable[..., Claims]
     control: str  # what is wrong in the negative control
@@ -53,5 +53,5 @@ def theorem(
 by_sympy = partial(theorem, "SymPy")
 by_z3 = partial(theorem, "Z3")
 by_both = partial(theorem, "SymPy, Z3")
-by_trees = partial(theorem, "comparison of expression trees")
+by_trees = partial(theorem, "tree equality")
 by_enumeration = partial(theorem, "enumeration")

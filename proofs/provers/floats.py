@@ -18,6 +18,8 @@ from steplaw.numbers.profiles import Profile
 from steplaw.numbers.rounded import Float, Role, RoundedArithmetic
 
 FORMATS = (FLOAT32, FLOAT64)
+# Tried first for a counterexample, which is then quick to find and easy to read.
+_SIMPLE = (0.0, -0.0, 1.0, -1.0, 2.0, math.inf)
 
 _OPERATIONS: Mapping[Callable[..., float], Callable[..., Term]] = {
     softfloat.add: z3.fpAdd,
@@ -135,11 +137,11 @@ def for_all(fmt: Format, state: Callable[[Inputs], Claim], circuits: bool = Fals
     for equation in claim.rewrites:
         if is_valid(FLOATS, equation):
             formula = z3.substitute(formula, tuple(equation.children()))
-    if claim.focus is not None and is_valid(FLOATS, by_laws_alone(formula, claim.focus)):
-        return PROVED
     if not circuits:
-        outcome = decide(FLOATS, [], by_laws_alone(formula), replay)
-        if outcome.verdict is not Verdict.UNDECIDED:
+        if is_valid(FLOATS, by_laws_alone(formula, claim.focus)):
+            return PROVED
+        simple = [z3.Or(*(x == value for value in _SIMPLE)) for x in inputs.unknowns.values()]
+        if (outcome := decide(FLOATS, simple, formula, replay)).verdict is Verdict.REFUTED:
             return outcome
     return decide(FLOATS, [], formula, replay)
 

@@ -47,7 +47,7 @@ class Expansion(Opaque):
 
     @property
     def value(self) -> Cells:
-        return self.range().value
+        return self.factors.prod(axis=1).sum(axis=0)
 
     def range(self) -> Range:
         """An error of 0 if every partial product and every partial sum can be stored, else inf.
@@ -101,7 +101,7 @@ class ExpansionArithmetic(Arithmetic[Expansion]):
         return reduce(Expansion.__add__, totals, self.zero)
 
     def sqrt(self, x: Expansion) -> Expansion:
-        return self.cells(np.where(x.value == 0, 0.0, np.nan))
+        return self.cells(np.where(x.range().value == 0, 0.0, np.nan))
 
     def inverse_cbrt(self, x: Expansion) -> Expansion:
         return self.scalar(np.nan)
@@ -110,4 +110,4 @@ class ExpansionArithmetic(Arithmetic[Expansion]):
         return self.sqrt(base)  # exact at zero alone, too
 
     def maximum(self, x: Expansion, y: Expansion) -> Expansion:
-        return self.cells(np.maximum(x.value, y.value))
+        return self.cells(np.maximum(x.range().value, y.range().value))

@@ -11,8 +11,8 @@ from proofs.outcome import PROVED, Outcome, undecided
 Term: TypeAlias = Any  # Z3 ships no types
 Valuation: TypeAlias = Callable[[Term], Term]
 
-# In Z3's own units of work. The hardest claim here takes under a tenth of it.
-RESOURCE_LIMIT = 30_000_000
+# In Z3's own units of work. The hardest claim here takes about a fifth of it.
+RESOURCE_LIMIT = 50_000_000
 
 FLOATS = ("simplify", "fpa2bv", "simplify", "ackermannize_bv", "bit-blast", "aig", "sat")
 REALS = ("simplify", "qfnra-nlsat")

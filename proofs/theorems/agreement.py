@@ -155,11 +155,11 @@ def caffe2_equals_spec(step: Step = drivers.caffe2_step) -> Claims:
     values = {name: Symbol(name) for name in ("lr", "momentum", "beta", "grad_sq_init")}
     start, gradients = symbols("p:2"), _vectors("g")
     dense = [list(enumerate(g)) for g in gradients]
-    rows = [(1, 0), (1, 1), (0,)]
+    rows = [(1, 1), (1, 0), (0,)]
     sparse = [list(zip(*each, strict=False)) for each in zip(rows, gradients, strict=True)]
     for listings, points in (
-        (dense, spec.storm_caffe2.trajectory(start, gradients, **values)),
         (sparse, spec.storm_caffe2.sparse_trajectory(start, sparse, **values)),
+        (dense, spec.storm_caffe2.trajectory(start, gradients, **values)),
     ):
         tensor = Tensor([Stepped(p, {}) for p in start], values["grad_sq_init"])
         for listed, point in zip(listings, points, strict=True):

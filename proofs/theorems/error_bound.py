@@ -162,7 +162,7 @@ def bound_holds_for_products(multiply: Operation = operator.mul) -> Claims:
 def _counted(name: str, path: Path) -> Enclosure:
     depth, more = symbols(f"depth_{name} more_terms_{name}", nonnegative=True)
     counts = {"depth": depth, "terms": 1 + more, "grain": Symbol(f"grain_{name}", nonnegative=True)}
-    return unknown(name, **{field: Symbolic(each, path) for field, each in counts.items()})
+    return unknown(name, None, **{field: Symbolic(each, path) for field, each in counts.items()})
 
 
 def _on_every_path(goal: Callable[[Path], Basic]) -> Claims:
@@ -187,7 +187,9 @@ def _summed(x: Enclosure, y: Enclosure, z: Enclosure) -> tuple[Enclosure, Enclos
     """`sum` over a tensor of the cells x and y and a tensor of z alone, and the same by `+`."""
 
     def tensor(*cells: Enclosure) -> Enclosure:
-        arrays = {name: np.array([getattr(cell, name) for cell in cells]) for name in _PER_CELL}
+        arrays: Any = {
+            name: np.array([getattr(cell, name) for cell in cells]) for name in _PER_CELL
+        }
         return replace(cells[0], **arrays)
 
     y = replace(y, depth=x.depth, terms=x.terms)

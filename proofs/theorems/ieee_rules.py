@@ -25,7 +25,7 @@ Relation = Callable[[Term, Term], Term]
 
 @dataclass(frozen=True)
 class _Run:
-    """One later step on one cell, with every input unknown. "p" is the parameter."""
+    """One step on one cell, with every input unknown. "p" is the parameter."""
 
     options: Any
     g: Term
@@ -41,6 +41,7 @@ def _run(name: str, values: Values, x: Inputs) -> _Run:
     ar = x.arithmetic(CAFFE2 if name == "storm.caffe2" else PLAIN)
     options = partial(lift, values=values, scalar=lambda option: ar.scalar(x.option(option)))
     p, g, h, state, total = (ar.cell(x.cell(each)) for each in ("p", "g", "h", "state", "S"))
+    first = values["first"]
     if name == "regression":
         o = options(regression.Options)
         share = drivers.regression_step(ar, o, regression.Share([p], [state]), [g], h)
@@ -48,10 +49,10 @@ def _run(name: str, values: Values, x: Inputs) -> _Run:
     elif name in CELLWISE:
         o = options(CELLWISE[name].options_type)
         known = {each: ar.cell(x.cell(each)) for each in CELLWISE[name].state}
-        stepped = CELLWISE[name].step(ar, o, p, g, known, 2)
+        stepped = CELLWISE[name].step(ar, o, p, g, *(({}, 1) if first else (known, 2)))
         before, after = {"p": p, **known}, {"p": stepped.param, **stepped.state}
     else:
-        tensor = Tensor([Stepped(p, {"estimate": state, "moment": state})], total)
+        tensor = Tensor([Stepped(p, {} if first else {"estimate": state, "moment": state})], total)
         if name == "storm":
             tensor = drivers.storm_step(ar, o := options(storm.Options), tensor, [g], [h])
         else:
@@ -70,8 +71,10 @@ def _combinations(name: str) -> list[Values]:
 
 def _for_each(names: tuple[str, ...], claim: Callable[..., Claim]) -> Claims:
     for fmt, name in product(FORMATS, names):
-        for values in _combinations(name):
-            yield for_all(fmt, partial(claim, name, values))
+        # Elsewhere a first step is a later one from a state of zeros.
+        firsts = (False, True) if name in ("sgd", "sgd.executorch", "storm") else (False,)
+        for values, first in product(_combinations(name), firsts):
+            yield for_all(fmt, partial(claim, name, {**values, "first": first}))
 
 
 def _holds_a_velocity(name: str, values: Values) -> bool:
