@@ -155,7 +155,7 @@ def caffe2_equals_spec(step: Step = drivers.caffe2_step) -> Claims:
     values = {name: Symbol(name) for name in ("lr", "momentum", "beta", "grad_sq_init")}
     start, gradients = symbols("p:2"), _vectors("g")
     dense = [list(enumerate(g)) for g in gradients]
-    rows = [(1, 1), (1, 0), (0,)]
+    rows = [(1, 0), (1, 1), (0,)]
     sparse = [list(zip(*each, strict=False)) for each in zip(rows, gradients, strict=True)]
     for listings, points in (
         (sparse, spec.storm_caffe2.sparse_trajectory(start, sparse, **values)),

@@ -5,7 +5,7 @@ from sympy import And, Basic, Expr, S, Symbol, cancel, subsets
 from proofs.outcome import PROVED, refuted, undecided
 from proofs.provers.arrays import Symbolic, expression
 from proofs.provers.inequalities import holds
-from proofs.theorem import Claims, by_both, by_z3
+from proofs.theorem import Claims, by_sympy, by_z3
 from proofs.theorems.error_bound import AnyGrowth, unknown
 from spec.principles import exact
 from steplaw.numbers.formats import FORMATS
@@ -17,7 +17,7 @@ def _multiple(name: str, grain: Expr) -> Enclosure:
     return unknown(name, value=Symbolic(whole * grain), grain=Symbolic(grain.expand()))
 
 
-@by_both("oracle", control="a sum is said to have twice its grain", coarser=2)
+@by_sympy("oracle", control="a sum is said to have twice its grain", coarser=2)
 def grain_divides_every_result(coarser: int = 1) -> Claims:
     """If two operands are whole multiples of their grains, which are powers of two, then their sum,
     difference and product are whole multiples of theirs."""

@@ -14,7 +14,7 @@ from steplaw.rules import sgd
 MODULES = [f"steplaw.rules.{found.name}" for found in pkgutil.iter_modules(rules.__path__)]
 
 
-@pytest.mark.parametrize("module", map(importlib.import_module, MODULES), ids=MODULES)
+@pytest.mark.parametrize("module", [*map(importlib.import_module, MODULES)], ids=MODULES)
 def test_no_operator_is_passed_over(module):
     changed = {each.change.split("  ->  ")[0] for each in mutate.mutants(module)}
     for node in ast.walk(ast.parse(inspect.getsource(module))):

@@ -84,7 +84,8 @@ def started(ar, start, grad_sq_sum):
 
 @given(pairs, st.lists(st.tuples(pairs, pairs), min_size=1, max_size=3))
 def test_the_storm_driver_is_the_reference(start, gradients):
-    ar, options, param = RoundedArithmetic(FLOAT64, PLAIN), dict(k=0.1, w=0.3, c=7), np.array(start)
+    ar, param = RoundedArithmetic(FLOAT64, PLAIN), np.array(start)
+    options = {"k": 0.1, "w": 0.3, "c": 7}
     reference, tensor = optim.Storm([param], **options), started(ar, start, 0)
     for g, h in gradients:
         reference.step([g], [h])
