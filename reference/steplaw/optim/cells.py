@@ -1,6 +1,8 @@
 """Runs a rule over a tensor, one soft-float cell at a time."""
 
+import struct
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +11,7 @@ from steplaw.interface.optimizer import Optimizer, Options, Slot
 from steplaw.interface.tensors import FORMAT_OF, Array
 from steplaw.numbers.profiles import Profile
 from steplaw.numbers.rounded import Float, RoundedArithmetic
-from steplaw.rules.common import State, Stepped, lift
+from steplaw.rules.common import Stepped, lift
 
 
 def arithmetic_for(array: Array, profile: Profile) -> RoundedArithmetic:
@@ -17,9 +19,11 @@ def arithmetic_for(array: Array, profile: Profile) -> RoundedArithmetic:
 
 
 def read(ar: RoundedArithmetic, array: Array) -> list[Float]:
-    """The cells in row-major order."""
+    """The cells in row-major order. Cells with the same bits are one object."""
     with np.errstate(invalid="ignore"):  # widening a signalling NaN is no fault
-        return [ar.cell(value) for value in array.astype(np.float64).reshape(-1).tolist()]
+        words = array.astype(np.float64).reshape(-1).view(np.uint64).tolist()
+    cell = cache(lambda word: ar.cell(*struct.unpack("d", struct.pack("Q", word))))
+    return list(map(cell, words))
 
 
 def packed(cells: list[Float], like: Array) -> Array:
@@ -28,17 +32,22 @@ def packed(cells: list[Float], like: Array) -> Array:
 
 def step_cells(
     ar: RoundedArithmetic,
+    step: Callable[..., Stepped[Float]],
     param: Array,
+    grads: list[Array],
     state: dict[str, Array],
     names: tuple[str, ...],
-    step: Callable[[int, Float, State[Float]], Stepped[Float]],
 ) -> list[Stepped[Float]]:
-    """Stores `step(cell number, p, its state)` into `param` and into the named state."""
-    before = {name: read(ar, state[name]) for name in names if name in state}
-    stepped = [
-        step(cell, p, {name: values[cell] for name, values in before.items()})
-        for cell, p in enumerate(read(ar, param))
-    ]
+    """Stores `step(p, *its gradients, its state)` into `param` and into the named state."""
+    present = [name for name in names if name in state]
+    columns = [read(ar, array) for array in (param, *grads, *(state[name] for name in present))]
+    known: dict[tuple[int, ...], Stepped[Float]] = {}  # a rule is pure, and the soft-float slow
+    stepped = []
+    for cell in zip(*columns, strict=True):
+        key, split = tuple(map(id, cell)), 1 + len(grads)
+        if key not in known:
+            known[key] = step(*cell[:split], dict(zip(present, cell[split:], strict=True)))
+        stepped.append(known[key])
     param[...] = packed([each.param for each in stepped], param)
     for name in stepped[0].state if stepped else ():
         state[name] = packed([each.state[name] for each in stepped], param)
@@ -60,11 +69,5 @@ class Cellwise(Optimizer):
     def _step_slot(self, slot: Slot, grad: Array, options: Options) -> list[Stepped[Float]]:
         ar = arithmetic_for(slot.array, self._profile)
         o = lift(self._options_type, self._rule_options(options), ar.scalar)
-        g, step = read(ar, grad), type(self)._rule_step
-        return step_cells(
-            ar,
-            slot.array,
-            slot.state,
-            self.cell_state,
-            lambda cell, p, state: step(ar, o, p, g[cell], state, slot.steps),
-        )
+        step = partial(type(self)._rule_step, ar, o, t=slot.steps)
+        return step_cells(ar, step, slot.array, [grad], slot.state, self.cell_state)

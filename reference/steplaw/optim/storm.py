@@ -1,5 +1,7 @@
 """The two reference STORMs, whose step size depends on the whole gradient."""
 
+from functools import partial
+
 import numpy as np
 
 from steplaw.interface import storm as interface
@@ -47,14 +49,8 @@ class Caffe2Storm(interface.Caffe2Storm):
         state: dict[str, Array],
         grad: Array,
     ) -> None:
-        g = read(ar, grad)
-        step_cells(
-            ar,
-            param,
-            state,
-            self.cell_state,
-            lambda cell, p, before: storm_caffe2.step(ar, schedule, p, g[cell], before),
-        )
+        step = partial(storm_caffe2.step, ar, schedule)
+        step_cells(ar, step, param, [grad], state, self.cell_state)
 
 
 class Storm(interface.Storm):
@@ -66,23 +62,8 @@ class Storm(interface.Storm):
         before = ar.cell(float(first.state.get("grad_sq_sum", 0.0)))
         cells = [g for _, grad, _ in admitted for g in read(ar, grad)]
         schedule = storm.schedule(ar, lift(storm.Options, options, ar.scalar), before, cells)
+        step = partial(storm.step, ar, schedule)
         for slot, grad, previous in admitted:
-            self._move(ar, schedule, slot, read(ar, grad), read(ar, previous))
+            step_cells(ar, step, slot.array, [grad, previous], slot.state, self.cell_state)
         for slot in self._slots():
             slot.state["grad_sq_sum"] = np.array(schedule.grad_sq_sum.value, slot.array.dtype)
-
-    def _move(
-        self,
-        ar: RoundedArithmetic,
-        schedule: storm.Schedule[Float],
-        slot: Slot,
-        g: list[Float],
-        h: list[Float],
-    ) -> None:
-        step_cells(
-            ar,
-            slot.array,
-            slot.state,
-            self.cell_state,
-            lambda cell, p, state: storm.step(ar, schedule, p, g[cell], h[cell], state),
-        )
