@@ -1,0 +1,38 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+.PHONY: demo test deep lint live bench
+
+demo: .venv/made
+	$(BIN)/steplaw check sgd docs/examples/my_sgd.py:MySGD
+	@echo
+	$(BIN)/steplaw check sgd docs/examples/my_sgd.py:ZeroBufferSGD; test $$? -eq 1
+
+test: .venv/made-test
+	$(PYTEST)
+
+deep: .venv/made-test
+	STEPLAW_HYPOTHESIS=deep $(PYTEST) -m "not live"
+
+live: .venv/made-test .venv/made-peers
+	$(PYTEST) -m "live or slow"
+
+lint: .venv/made-test .venv/made-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	PYTHONPATH=. $(BIN)/lint-imports
+
+bench: .venv/made-test .venv/made-peers
+	$(BIN)/python -m tests.benchmarks
+
+.venv/made: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+.venv/made-%: .venv/made
+	$(BIN)/pip install -q -e ".[$*]"
+	@touch $@
