@@ -79,11 +79,14 @@ def sparse_storm(width=32, listed=1 << 14):
         "Zipf duplicates": step(large, random.zipf(1.2, listed) % large),
         "16 rows, over and over": step(large, rows % 16),
         "one row, over and over": step(large, rows * 0),
+        "small table": step(small, rows * 0),
     }
     seconds = interleaved(works)
-    base = seconds.pop("base")
+    base, repeated = seconds.pop("base"), seconds.pop("small table")
     for label, each in seconds.items():
         report_ratio(f"sparse Caffe2Storm, {label} / 2^14 distinct rows", each, base)
+    label = "sparse Caffe2Storm, one row over and over, large table / small"
+    report_ratio(label, seconds["one row, over and over"], repeated)
 
 
 def scaling():

@@ -35,7 +35,7 @@ def interleaved(works, rounds=9, warm_up=1, clock=time.perf_counter):
 def report(label, value, target=None, detail=""):
     """Prints a figure, and whether it is at most its target."""
     verdict = "" if target is None else f"{'met' if value <= target else 'MISSED'}: {target:g}"
-    print(f"{label:<66} {value:7.2f}  {verdict:<12} {detail}".rstrip(), flush=True)
+    print(f"{label:<70} {value:7.2f}  {verdict:<12} {detail}".rstrip(), flush=True)
 
 
 def report_ratio(label, seconds, baseline, target=None):

@@ -1,7 +1,7 @@
 """Runs a step over listed rows of a table, with the result of taking them one after another."""
 
 from collections.abc import Callable, Mapping
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -33,11 +33,11 @@ def run_rows(
         p, g = param[distinct], grad[start : start + batch][order]
         gathered = {name: table[distinct] for name, table in state.items()}
         with np.errstate(all="ignore"):
-            for begin, end in pairwise(bounds):
-                block = p[: end - begin]
+            for size, rounds in groupby(pairwise(bounds), key=lambda ends: ends[1] - ends[0]):
+                block, block_state = p[:size], {n: each[:size] for n, each in gathered.items()}
                 kernels.fit(block.shape)
-                block_state = {name: each[: end - begin] for name, each in gathered.items()}
-                step(kernels, block, g[begin:end], **block_state)
+                for begin, end in rounds:
+                    step(kernels, block, g[begin:end], **block_state)
         param[distinct] = p
         for name, table in state.items():
             table[distinct] = gathered[name]

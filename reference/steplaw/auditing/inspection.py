@@ -1,0 +1,75 @@
+"""Judges one whole step of an optimizer, and locates the first thing that is wrong in it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steplaw.auditing.admission import Member
+from steplaw.auditing.history import Extreme
+from steplaw.auditing.snapshot import Batch, state_of, steps_of
+from steplaw.auditing.verdict import PARAM, Transition, judge
+from steplaw.interface.tensors import Array
+
+GRAD = "grad"
+COUNTER = "step"
+
+
+@dataclass(frozen=True, eq=False)
+class Discrepancy:
+    """The first wrong cell of one quantity of one parameter."""
+
+    member: Member
+    transition: Transition  # of that parameter alone
+    quantity: str
+    cell: tuple[int, ...]
+    expected: float
+    bound: float
+    got: float | None  # None: the optimizer has no such state
+    wrong_cells: int
+
+
+def inspect_step(optimizer: Any, batches: list[Batch], extreme: Extreme) -> Discrepancy | None:
+    """The earliest parameter that is wrong: its cells if they are, or else its state."""
+    found = (each for batch in batches for each in _inspect(optimizer, batch, extreme))
+    return min(found, key=lambda d: (d.member.index, d.quantity != PARAM), default=None)
+
+
+def strides_of(optimizer: Any, member: Member) -> dict[str, tuple[int, ...]]:
+    tensors = {PARAM: member.tensor, GRAD: member.tensor.grad, **state_of(optimizer, member)}
+    return {name: tensor.stride() for name, tensor in tensors.items() if tensor is not None}
+
+
+def _inspect(optimizer: Any, batch: Batch, extreme: Extreme) -> Iterator[Discrepancy]:
+    transition = batch.transition
+    wrong: dict[str, Array] = {}
+    firsts: dict[tuple[Member, str], tuple[int, float, float, float]] = {}
+    for comparison in judge(transition):
+        extreme.include(comparison)
+        quantity, cells, expected, got, error, bound = comparison
+        if (outside := np.flatnonzero(error > bound)).size:
+            wrong.setdefault(quantity, np.zeros(transition.size, bool))[cells[outside]] = True
+            for member, span in batch.spans():
+                for at in outside[np.searchsorted(cells[outside], span.start) :][:1]:
+                    if cells[at] < span.stop:
+                        first = cells[at] - span.start, expected[at], bound[at], got[at]
+                        firsts.setdefault((member, quantity), first)
+    spans = dict(batch.spans())
+    for (member, quantity), (offset, value, allowed, seen) in firsts.items():
+        present = quantity == PARAM or quantity in state_of(optimizer, member)
+        yield Discrepancy(
+            member,
+            transition.take(spans[member]),
+            quantity,
+            tuple(map(int, np.unravel_index(offset, member.tensor.shape))),
+            float(value),
+            float(allowed),
+            float(seen) if present else None,
+            int(wrong[quantity][spans[member]].sum()),
+        )
+    if transition.setting.rule.reference.shows_step:
+        due = transition.steps + (transition.grad is not None)
+        for member, span in spans.items():
+            if (counted := steps_of(optimizer, member)) != due:
+                yield Discrepancy(member, transition.take(span), COUNTER, (), due, 0, counted, 1)

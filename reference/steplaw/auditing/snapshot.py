@@ -1,0 +1,103 @@
+"""Copies an optimizer's tensors before a step, to be set beside what they are after it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from steplaw.auditing.admission import Member, check_like, members_of
+from steplaw.auditing.verdict import PARAM, Transition
+from steplaw.interface.tensors import DTYPES, Array
+from steplaw.numbers.formats import BFLOAT16
+
+_JOINED_CELLS = 1 << 18  # smaller parameters share an array, and so the fixed cost of a verdict
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Parameters that the same step applies to, with their cells end to end in row-major order."""
+
+    members: list[Member]
+    transition: Transition
+
+    def spans(self) -> Iterator[tuple[Member, slice]]:
+        start = 0
+        for member in self.members:
+            yield member, slice(start, start := start + member.tensor.numel())
+
+
+def before_step(optimizer: Any) -> list[Batch]:
+    # A gradient scaler leaves these on a fused optimizer, whose kernel unscales or skips.
+    scale, skipped = getattr(optimizer, "grad_scale", None), getattr(optimizer, "found_inf", None)
+    scale, skipped = 1.0 if scale is None else float(scale), bool(skipped)
+    alike: dict[tuple[Any, ...], list[Member]] = {}
+    for member in members_of(optimizer):
+        tensor, state = member.tensor, state_of(optimizer, member)
+        key = member.setting, tensor.dtype, tensor.grad is None, steps_of(optimizer, member), *state
+        alike.setdefault(key, []).append(member)
+    batches = []
+    for (setting, _, idle, steps, *names), similar in alike.items():
+        for members in _runs(similar):
+            grad = None if idle or skipped else _flat([each.tensor.grad for each in members])
+            before = _cells(optimizer, members, names)
+            batches.append(Batch(members, Transition(setting, steps, grad, scale, before, {})))
+    return batches
+
+
+def after_step(optimizer: Any, batches: list[Batch]) -> list[Batch]:
+    return [_completed(optimizer, batch) for batch in batches]
+
+
+def _completed(optimizer: Any, batch: Batch) -> Batch:
+    names: dict[str, None] = {}
+    for member in batch.members:
+        for name, tensor in state_of(optimizer, member).items():
+            check_like(member.tensor, tensor, f"{name} of {member.label}")
+            names[name] = None
+    after = _cells(optimizer, batch.members, list(names))
+    return Batch(batch.members, replace(batch.transition, after=after))
+
+
+def state_of(optimizer: Any, member: Member) -> dict[str, Any]:
+    state = optimizer.state.get(member.tensor, {})  # indexing would create an entry
+    names = member.setting.rule.reference.cell_state
+    return {name: state[name] for name in names if state.get(name) is not None}
+
+
+def steps_of(optimizer: Any, member: Member) -> int:
+    if not member.setting.rule.reference.shows_step:
+        return 0
+    return int(optimizer.state.get(member.tensor, {}).get("step", 0))
+
+
+def _runs(members: list[Member]) -> Iterator[list[Member]]:
+    run: list[Member] = []
+    cells = 0
+    for member in members:
+        cells += member.tensor.numel()
+        if run and cells > _JOINED_CELLS:
+            yield run
+            run, cells = [], member.tensor.numel()
+        run.append(member)
+    yield run
+
+
+def _cells(optimizer: Any, members: list[Member], names: Sequence[str]) -> dict[str, Array]:
+    """State that only some of the members have reads as NaN in the others."""
+    cells = {PARAM: _flat([member.tensor for member in members])}
+    states = [(member.tensor, state_of(optimizer, member)) for member in members]
+    for name in names:
+        cells[name] = _flat([s[name] if name in s else p.detach() * np.nan for p, s in states])
+    return cells
+
+
+def _flat(tensors: list[Any]) -> Array:
+    """A copy on the host. `numpy()` on a user's own tensor would forbid resizing it for good."""
+    import torch
+
+    parts = [tensor.detach().to("cpu").reshape(-1) for tensor in tensors]
+    cells = torch.cat(parts, out=parts[0].new_empty(0))  # with `out`, autocast has no say
+    if cells.dtype == torch.bfloat16:  # which PyTorch will not hand to NumPy
+        return np.asarray(cells.view(torch.int16).numpy().view(DTYPES[BFLOAT16]))
+    return np.asarray(cells.numpy())
