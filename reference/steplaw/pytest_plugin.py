@@ -1,0 +1,135 @@
+"""The pytest plugin: one test for each check of a rule.
+
+pytest loads this module in every run, so it imports the oracle only inside functions.
+"""
+
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
+from functools import cache
+from inspect import signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from steplaw.oracle.report import Finding, Report
+
+__all__ = ["conformance_tests"]
+
+_SUMMARY = pytest.StashKey[str]()
+
+
+def conformance_tests(
+    rule: str, subject: Any, *, dtype: Any = "float32", **arguments: Any
+) -> Callable[..., None]:
+    """A test for each check of the rule. Assign it to a name that starts with `test`.
+
+    The arguments are those of `steplaw.check`, except that `dtype` may be a list, and that
+    `project` defaults to pytest's rootdir. A process runs the whole check once for each dtype.
+    """
+    __tracebackhide__ = True
+    from steplaw.api import check, format_named
+    from steplaw.oracle.errors import CheckError
+
+    @cache
+    def outcome(dtype: str, root: Path) -> "Report | str":
+        try:
+            return check(rule, subject, dtype=dtype, **{"project": root, **arguments})
+        except (CheckError, OSError) as error:
+            return f"steplaw: {error}"
+
+    is_list = isinstance(dtype, list | tuple)
+    names = dict.fromkeys(format_named(each).name for each in (dtype if is_list else [dtype]))
+    if not names:
+        raise CheckError("dtype lists no format")
+    tests = [
+        pytest.param(name, id, id=f"{name}-{id}" if is_list else id)
+        for name in names
+        for id in _checks(signature(check).bind(rule, subject, dtype=name, **arguments))
+    ]
+
+    @pytest.mark.parametrize(("dtype", "check"), tests)
+    def test(request: pytest.FixtureRequest, dtype: str, check: str) -> None:
+        __tracebackhide__ = True
+        report = outcome(dtype, request.config.rootpath)
+        if isinstance(report, str):
+            pytest.fail(report, pytrace=False)
+        title = f"{request.node.parent.nodeid}::{request.node.originalname}"
+        request.node.stash[_SUMMARY] = "\n  ".join(_summary(title, report))
+        _show(request, report, check)
+
+    return test
+
+
+def _checks(call: Any) -> list[str]:
+    """Those that have a case, whatever the subject."""
+    from steplaw.api import format_named
+    from steplaw.catalog import rule_named
+    from steplaw.oracle.errors import CheckError
+    from steplaw.oracle.plan import Plan
+
+    call.apply_defaults()
+    given = call.arguments
+    plan = Plan(
+        rule_named(given["rule"]),
+        format_named(given["dtype"]),
+        only=given["case"],
+        **{name: given[name] for name in ("seed", "search", "quick", "profile")},
+    )
+    checks = [check.id for check in plan.checks if any(plan.cases([check]))]
+    if not checks:
+        raise CheckError(f"no case of {plan.rule.name} matches {plan.only!r}")
+    return checks
+
+
+def _show(request: pytest.FixtureRequest, report: "Report", check: str) -> None:
+    __tracebackhide__ = True
+    failures, known = (
+        [each for each in report.findings if each.severity == severity and check in each.checks]
+        for severity in ("failure", "known")
+    )
+    if known and not failures:
+        reason = "; ".join(f"{each.reason} [{each.id}]" for each in known)
+        request.applymarker(pytest.mark.xfail(reason=reason))
+    if shown := failures or known:
+        pytest.fail("\n\n".join(_described(each, report, check) for each in shown), pytrace=False)
+    if not report.tested[check]:
+        pytest.skip(f"no case of {check} could run; not tested: {'; '.join(report.not_tested)}")
+
+
+def _described(finding: "Finding", report: "Report", check: str) -> str:
+    """Its first line is what pytest's short summary shows. The example may be of another check."""
+    cases = [case for case in finding.cases if case.startswith(f"{check}/")]
+    return (
+        f"{finding.text} [{finding.id}]\n"
+        f"in {len(cases)} of this check's {report.tested[check]} cases, first in {cases[0]}\n\n"
+        f"{replace(finding, severity='failure')}"
+    )
+
+
+def _summary(title: str, report: "Report") -> Iterator[str]:
+    verdict = "conforms" if report.conforms else "DOES NOT CONFORM"
+    yield f"{title}: {report.subject} against {report.rule} in {report.dtype} {verdict}"
+    if report.profiles:
+        yield f"bits  matches {' and '.join(report.profiles)}"
+    yield from (str(each) for each in report.findings if each.severity != "failure")
+    yield from (f"stale {each}" for each in report.stale_deviations)
+    yield from (f"not tested: {each}" for each in report.not_tested)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
+    """A test report's attributes are all that reaches the terminal from an xdist worker."""
+    report = yield
+    if _SUMMARY in item.stash:
+        report.steplaw_summary = item.stash[_SUMMARY]
+    return report
+
+
+def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None:
+    reports = (report for group in terminalreporter.stats.values() for report in group)
+    summaries = sorted({getattr(report, "steplaw_summary", "") for report in reports} - {""})
+    if summaries:
+        terminalreporter.section("steplaw")
+        terminalreporter.line("\n".join(summaries))

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from steplaw.cli import checking, reading
+from steplaw.cli import checking, offline, reading, vectors
 from steplaw.oracle.describe import as_text
 from steplaw.oracle.errors import CheckError
 
@@ -13,7 +13,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (checking.check, checking.identify, reading.rules, reading.explain):
+for command in (
+    checking.check,
+    checking.identify,
+    offline.init,
+    offline.cases,
+    offline.verify,
+    vectors.vectors,
+    reading.rules,
+    reading.explain,
+):
     app.command()(command)
 
 

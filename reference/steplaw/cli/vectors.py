@@ -1,0 +1,34 @@
+"""`steplaw vectors`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from steplaw.api import format_named
+from steplaw.catalog import rule_named
+from steplaw.cli import common
+from steplaw.oracle.errors import CheckError
+from steplaw.vectors import schema_text, vectors_text
+
+
+def vectors(
+    rule: Annotated[str | None, typer.Argument(metavar="RULE", help="See `steplaw rules`.")] = None,
+    dtype: common.Dtype = "float32",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: print it.")
+    ] = None,
+    schema: Annotated[bool, typer.Option("--schema", help="Give the JSON schema instead.")] = False,
+) -> None:
+    """Write JSON test vectors, for a project without Python."""
+    if schema == (rule is not None):
+        raise CheckError("give either a rule or --schema")
+    common.require_writable(output)
+    if rule is None:
+        text = schema_text()
+    else:
+        with common.progress() as progress:
+            progress("trying each known fault on each vector")
+            text = vectors_text(rule_named(rule), format_named(dtype))
+    (output.write_bytes if output else sys.stdout.buffer.write)(text.encode())

@@ -1,0 +1,135 @@
+"""Hypothesis strategies for your own property tests, and the oracle's verdict on one case."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hypothesis import currently_in_test_context, reject
+from hypothesis import strategies as st
+from hypothesis.control import current_build_context
+
+from steplaw.api import format_named
+from steplaw.catalog import rule_named
+from steplaw.interface.tensors import Array
+from steplaw.numbers.formats import FLOAT64
+from steplaw.oracle import case as engine
+from steplaw.oracle.cases import strategies as drawn
+from steplaw.oracle.diagnose import Diagnosis, Sighting
+from steplaw.oracle.examine import examine
+from steplaw.oracle.findings import finding_of
+from steplaw.oracle.judge import fits, judge
+from steplaw.oracle.plan import Plan
+from steplaw.oracle.report import Finding
+from steplaw.oracle.rule import Rule, spell
+from steplaw.oracle.subject import Subject, fit, trace_of
+from steplaw.oracle.symptoms import VALUE_KINDS
+from steplaw.subjects import open_subject
+
+__all__ = ["Case", "assert_conforms", "cases", "options", "tensors"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Case:
+    """A drawn run of a rule, for `assert_conforms`. Its properties are there to filter by."""
+
+    _rule: Rule
+    _run: engine.Case
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The constructor's keywords."""
+        return spell(self._rule.upstream_spellings, self._run.options)
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [param.values.shape for param in self._run.params]
+
+    @property
+    def steps(self) -> int:
+        return len(self._run.steps)
+
+    def __repr__(self) -> str:
+        what = f"{self._rule.name} in {self._run.fmt.name}"
+        return f"<{what}: steps={self.steps}, shapes={self.shapes}, options={self.options}>"
+
+
+def options(rule: str) -> st.SearchStrategy[dict[str, Any]]:
+    """Ordinary options in a combination that the rule accepts, as keywords for a constructor.
+
+    >>> from hypothesis import find
+    >>> find(options("adam"), lambda keywords: keywords["amsgrad"])
+    {'lr': 1.0, 'betas': (0.5, 0.75), 'eps': 0.5, 'weight_decay': 0.0, 'amsgrad': True, ...}
+    """
+    known = rule_named(rule)
+    return drawn.options(known, FLOAT64).map(lambda each: spell(known.upstream_spellings, each))
+
+
+def tensors(
+    shape: int | tuple[int, ...], dtype: Any = "float32", *, special: bool = False
+) -> st.SearchStrategy[Array]:
+    """Finite cells of one drawn size. If `special`, a few may be inf, NaN, subnormal or huge.
+
+    >>> import numpy as np
+    >>> from hypothesis import find
+    >>> cells = find(tensors((2, 3), "bfloat16", special=True), lambda x: np.isinf(x).any())
+    >>> cells.shape, cells.dtype.name
+    ((2, 3), 'bfloat16')
+    """
+    return drawn.tensors(
+        format_named(dtype), (shape,) if isinstance(shape, int) else shape, special
+    )
+
+
+def cases(rule: str, dtype: Any = "float32") -> st.SearchStrategy[Case]:
+    """Whole runs: special values, layouts, missing gradients, changed options, save and load."""
+    known = rule_named(rule)
+    return drawn.cases(known, format_named(dtype)).map(lambda run: Case(known, run))
+
+
+def assert_conforms(subject: Any, case: Case, keywords: Mapping[str, Any] | None = None) -> None:
+    """Raises `AssertionError` with the oracle's explanation. Call it in a Hypothesis test.
+
+    `subject` and `keywords` are as for `steplaw.check`. Options and operations that the subject
+    does not offer are left out, and a case that it does not support is rejected, as by `assume`.
+
+    >>> from hypothesis import given, settings
+    >>> @settings(max_examples=5, deadline=None, database=None)
+    ... @given(cases("sgd"))
+    ... def test_conforms(case):
+    ...     assert_conforms("steplaw.fast:SGD", case)
+    >>> test_conforms()
+    """
+    __tracebackhide__ = True
+    with open_subject(case._rule, subject, keywords or {}) as opened:
+        failures = _failures(case._rule, opened, case._run)
+    if failures:
+        raise AssertionError("\n\n".join("\n".join(_lines(each)) for each in failures))
+
+
+def _failures(rule: Rule, subject: Subject, whole: engine.Case) -> list[Finding]:
+    offer = subject.offer
+    offered = (op for op in whole.operations if fit(rule, replace(whole, operations=(op,)), offer))
+    case = fit(rule, replace(whole, operations=tuple(offered)), offer)
+    if case is None or not case.steps:
+        reject()
+    trace = trace_of(subject, case)
+    judgement = judge(rule, case, trace)
+    if judgement.unsupported is not None and not judgement.failures:
+        reject()
+    is_variation = any(fits(rule, case, trace, fault) for fault in rule.faults if fault.legal)
+    seen = [
+        Sighting(case, trace, symptom)
+        for symptom in judgement.failures
+        if not (is_variation and symptom.kind in VALUE_KINDS)
+    ]
+    undiagnosed = [finding_of(rule, Diagnosis(each, [each])) for each in seen]
+    # Hypothesis fails hundreds of times as it shrinks, and shows only the last.
+    if not seen or (currently_in_test_context() and not current_build_context().is_final):
+        return undiagnosed
+    # Told that it runs one case, the oracle runs the rule level too, to rule out causes.
+    return examine(Plan(rule, case.fmt, only=case.id), subject, [case]).failures or undiagnosed
+
+
+def _lines(finding: Finding) -> Iterator[str]:
+    yield f"{finding.text} ({finding.clause}) [{finding.id}]"
+    yield from filter(None, [finding.place, *finding.inputs, finding.outcome, finding.pattern])

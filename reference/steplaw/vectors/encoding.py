@@ -1,0 +1,106 @@
+"""A vector as JSON data. schema.json describes every field."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from steplaw.interface.tensors import DTYPES
+from steplaw.numbers.formats import FLOAT64, Format
+from steplaw.oracle.case import Case, Configure, Resume, Step, Stop, Trace, Values
+from steplaw.oracle.drive import Driver
+from steplaw.oracle.judge import judge
+from steplaw.oracle.rule import Rule
+from steplaw.vectors.allowed import Allowed
+from steplaw.vectors.selection import Vector
+
+
+def encoded(vector: Vector, flags: list[str]) -> dict[str, Any]:
+    rule, case = vector.rule, vector.case
+    refusal = judge(rule, case, Trace([], Stop("refused", "")))
+    return {
+        "id": case.id,
+        "needs": list(_needs(rule, case)),
+        "may_refuse": not refusal.failures,
+        "options": _options(case.options),
+        "shapes": [list(param.values.shape) for param in case.params],
+        "params": [_bits(param.values, case.fmt) for param in case.params],
+        **_setting(case.setting, case.fmt),
+        "operations": list(_operations(vector)),
+        **({"profiles": _profiles(rule, case)} if case.level == "bits" else {}),
+        "flags": flags,
+    }
+
+
+def _bits(values: Any, fmt: Format) -> list[str]:
+    """Flat. Processors differ in the NaN that they make, so every NaN is written as one."""
+    cells = np.array(values, DTYPES[fmt]).reshape(-1)
+    cells[np.isnan(cells)] = np.nan
+    return [f"{each:0{2 * cells.itemsize}x}" for each in cells.view(f"u{cells.itemsize}").tolist()]
+
+
+def _options(values: Values) -> dict[str, str | bool]:
+    return {n: v if isinstance(v, bool) else _bits(v, FLOAT64)[0] for n, v in values.items()}
+
+
+def _setting(setting: Mapping[str, Any], fmt: Format) -> dict[str, Any]:
+    return {n: _bits(v, fmt) if isinstance(v, np.ndarray) else v for n, v in setting.items()}
+
+
+def _needs(rule: Rule, case: Case) -> Iterator[str]:
+    for option in rule.options:
+        if any(values[option.name] != option.default for values in case.all_options()):
+            yield option.name
+    abilities = {
+        "configure": any(isinstance(each, Configure) for each in case.operations),
+        "resume": any(isinstance(each, Resume) for each in case.operations),
+        "missing": not case.setting and not all(all(step.grads) for step in case.steps),
+        "sparse": any(step.sparse for step in case.steps),
+    }
+    yield from (name for name, is_needed in abilities.items() if is_needed)
+
+
+def _operations(vector: Vector) -> Iterator[dict[str, Any]]:
+    case, allowed = vector.case, iter(vector.allowed)
+    for operation in case.operations:
+        match operation:
+            case Step():
+                given = {} if case.setting else _gradients(vector.rule, operation, case.fmt)
+                expect = [list(_expectations(each, case.fmt)) for each in next(allowed)]
+                yield {"op": "step", **given, "expect": expect}
+            case Configure(changes):
+                yield {"op": "configure", "options": _options(changes)}
+            case Resume(setting):
+                yield {"op": "resume", **_setting(setting, case.fmt)}
+
+
+def _gradients(rule: Rule, step: Step, fmt: Format) -> dict[str, Any]:
+    given: dict[str, Any] = {"grads": [g and _bits(g.values, fmt) for g in step.grads]}
+    if rule.takes_two_gradients:
+        given["previous"] = [g and _bits(g.previous, fmt) for g in step.grads]
+    if step.sparse:
+        given["rows"] = [g and np.ravel(np.asarray(g.rows)).tolist() for g in step.grads]
+    return given
+
+
+def _expectations(allowed: Allowed, fmt: Format) -> Iterator[str]:
+    lows, highs = _bits(allowed.low, fmt), _bits(allowed.high, fmt)
+    for cell, (low, high) in enumerate(zip(lows, highs, strict=True)):
+        choices = {
+            low: allowed.low[cell] == allowed.high[cell],
+            f"{low}..{high}": allowed.low[cell] < allowed.high[cell],
+            "inf": allowed.plus_inf[cell],
+            "-inf": allowed.minus_inf[cell],
+            "nan": allowed.nan[cell],
+        }
+        yield "|".join(choice for choice, is_allowed in choices.items() if is_allowed)
+
+
+def _profiles(rule: Rule, case: Case) -> dict[str, list[list[str]]]:
+    def final_bits(profile: str) -> list[list[str]]:
+        build = partial(rule.reference, profile=profile)
+        trace = Driver(rule, build, rule.upstream_spellings, shows_state=False).run(case)
+        return [_bits(param, case.fmt) for param in trace.frames[len(case.operations)].params]
+
+    return {profile: final_bits(profile) for profile in rule.profiles}

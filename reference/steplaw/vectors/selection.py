@@ -1,0 +1,132 @@
+"""Picks the oracle's cases that make good vectors, and cuts them down to a size worth storing."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steplaw.interface.tensors import Array
+from steplaw.numbers.formats import FLOAT64, Format
+from steplaw.oracle.case import Case, Configure, Gradient, Operation, Resume, Step, Tensor
+from steplaw.oracle.cases import cases_of, storage
+from steplaw.oracle.faults import known_faults
+from steplaw.oracle.model import NO_FAULT, model_of
+from steplaw.oracle.rule import Fault, Rule
+from steplaw.oracle.subject import is_refused
+from steplaw.vectors.allowed import Allowed, allowed_after_steps
+
+SEED = 0
+FEW_CELLS = 6  # of each parameter of a case that is cut down
+MOST_RESULTS = 450  # cells times steps, in one vector
+SAMPLE = 4  # cases of each check beyond the rule level
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    rule: Rule
+    case: Case
+    allowed: list[list[Allowed]]  # for each step, for each parameter
+
+    @classmethod
+    def of(cls, rule: Rule, case: Case) -> "Vector":
+        return cls(rule, case, list(allowed_after_steps(rule, case)))
+
+    def catches(self, variants: list[Fault]) -> bool:
+        """Whether every evaluation of every variant of a fault fails here."""
+        return all(map(self._catches, variants))
+
+    def _catches(self, fault: Fault) -> bool:
+        misreads = fault.options is not NO_FAULT.options
+        if misreads and all(fault.options(each) == each for each in self.case.all_options()):
+            return False  # known without following the case, which is where the time goes
+        steps = zip(self.allowed, allowed_after_steps(self.rule, self.case, fault), strict=True)
+        return any(any(map(Allowed.excludes, right, wrong)) for right, wrong in steps)
+
+
+def catchable_faults(rule: Rule, fmt: Format) -> dict[str, list[Fault]]:
+    """The variants of each, by its id. A vague fault allows the right result too."""
+    faults: dict[str, list[Fault]] = {}
+    for fault in known_faults(rule, fmt):
+        if not (fault.legal or fault.is_vague):
+            faults.setdefault(fault.id, []).append(fault)
+    return faults
+
+
+def flagged(rule: Rule, fmt: Format) -> list[tuple[Vector, list[str]]]:
+    """A sample of the candidates, and for each fault that it misses the first that catches it."""
+    faults = catchable_faults(rule, fmt)
+    vectors, sample = candidates(rule, fmt)
+    flags: dict[Vector, list[str]] = {}
+    missed = set(faults)
+    for vector in sorted(vectors, key=lambda each: each not in sample):
+        if vector in sample or any(vector.catches(faults[id]) for id in missed):
+            flags[vector] = [id for id, variants in faults.items() if vector.catches(variants)]
+            missed -= set(flags[vector])
+    return [(vector, flags[vector]) for vector in vectors if vector in flags]
+
+
+def candidates(rule: Rule, fmt: Format) -> tuple[list[Vector], set[Vector]]:
+    """All in the oracle's order, and the sample of them that is taken whatever it catches."""
+    vectors: list[Vector] = []
+    sample: set[Vector] = set()
+    for check in rule.checks:
+        # A file cannot lay out memory, and a note is no reason to fail.
+        if check.heavy or check.advice or check in storage.CHECKS:
+            continue
+        cases = [case for case in cases_of(rule, check, fmt, SEED) if _is_fair(rule, case)]
+        # Whole cases reach a kernel's vector blocks and their tails, and tell profiles apart.
+        whole = cases if check.id.startswith("bits/") else cases[-1:]
+        sized = (case if case in whole and _is_small(case) else _cut_down(case) for case in cases)
+        small = [Vector.of(rule, case) for case in sized if _is_small(case)]
+        # By a hash, since every n-th case would keep missing the same option or value.
+        shuffled = sorted(small, key=lambda vector: zlib.crc32(vector.case.id.encode()))
+        sample.update(shuffled if check.id.startswith("rule/") else shuffled[:SAMPLE])
+        sample.update(vector for vector in small if vector.case in whole)
+        vectors += small
+    return vectors, sample
+
+
+def _is_fair(rule: Rule, case: Case) -> bool:
+    """Every right implementation has an answer, and no legal variation has another."""
+    if is_refused(rule, case) or {*map(type, case.operations)} - {Step, Configure, Resume}:
+        return False
+    return not any(_differs(rule, case, fault) for fault in rule.faults if fault.legal)
+
+
+def _differs(rule: Rule, case: Case, variation: Fault) -> bool:
+    """In float64, so that a narrow format's wide bound does not hide the difference."""
+    models = [model_of(rule, case, replace(f, accuracy=FLOAT64)) for f in (NO_FAULT, variation)]
+    for operation in case.operations:
+        for model in models:
+            model.follow(operation)
+        pairs = zip(*(model.params for model in models), strict=True)
+        if any((abs(a.value - b.value) > a.error + b.error).any() for a, b in pairs):
+            return True
+    return False
+
+
+def _is_small(case: Case) -> bool:
+    return len(case.steps) * sum(param.values.size for param in case.params) <= MOST_RESULTS
+
+
+def _cut_down(case: Case) -> Case:
+    if case.setting or any(step.sparse for step in case.steps):  # these refer to cells by index
+        return case
+    params = tuple(Tensor(_few(param.values)) for param in case.params)
+    return replace(case, params=params, operations=tuple(_with_few_cells(case)))
+
+
+def _with_few_cells(case: Case) -> Iterator[Operation]:
+    def cut(grad: Gradient) -> Gradient:
+        previous = None if grad.previous is None else _few(grad.previous)
+        return Gradient(_few(grad.values), previous=previous)
+
+    for each in case.operations:
+        yield Step(tuple(g and cut(g) for g in each.grads)) if isinstance(each, Step) else each
+
+
+def _few(values: Array) -> Array:
+    if values.size <= FEW_CELLS:
+        return values
+    return values.reshape(-1)[np.arange(FEW_CELLS) * (values.size - 1) // (FEW_CELLS - 1)]
