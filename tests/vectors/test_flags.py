@@ -1,0 +1,66 @@
+from functools import partial
+
+import pytest
+
+from steplaw.catalog import RULES
+from steplaw.numbers.formats import FLOAT32
+from steplaw.vectors.selection import catchable_faults
+from tests.vectors import planted
+from tests.vectors.consumer import failing
+from tests.vectors.files import VERSION_1, written
+
+
+def _assert_flags_are_true(file, build, fault):
+    flagged = [each for each in file["vectors"] if fault in each["flags"]]
+    assert flagged
+    assert failing(file, partial(build, fault=fault), flagged) == [each["id"] for each in flagged]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", planted.SGD_FAULTS)
+def test_a_faulty_sgd_fails_every_vector_that_flags_its_fault(fault):
+    _assert_flags_are_true(written("sgd"), planted.SGD, fault)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", planted.ADAM_FAULTS)
+def test_a_faulty_adam_fails_every_vector_that_flags_its_fault(fault):
+    _assert_flags_are_true(written("adam"), planted.Adam, fault)
+
+
+@pytest.mark.parametrize("fault", planted.SGD_FAULTS)
+def test_the_flags_of_a_version_1_file_are_true(fault):
+    _assert_flags_are_true(VERSION_1, planted.SGD, fault)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rule", "build", "variation"),
+    [
+        ("sgd", planted.SGD, ""),
+        ("adam", planted.Adam, ""),
+        ("adam", planted.Adam, "running-powers"),
+    ],
+)
+def test_without_a_fault_they_pass(rule, build, variation):
+    assert failing(written(rule), partial(build, fault=variation)) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", ["sgd", "adam"])
+def test_every_fault_that_can_show_in_float32_is_caught(rule):
+    missed = catchable_faults(RULES[rule], FLOAT32).keys() - written(rule)["faults"].keys()
+    assert missed <= {"state-loaded-as-float32", "eps-underflows"}
+
+
+def test_a_flag_is_given_only_where_the_fault_shows():
+    def no_update(params, lr):
+        return RULES["sgd.tape"].reference(params, 0.0)
+
+    file = written("sgd.tape")
+    exact = [each for each in file["vectors"] if each["id"].startswith("rule/")]
+    still = [each for each in file["vectors"] if each["options"]["lr"] == "0" * 16]
+    unchanged = [each for each in still if "configure" not in each["needs"]]
+    assert len(failing(file, no_update, exact)) == len(exact) > 0
+    assert all("no-update" in each["flags"] for each in exact)
+    assert unchanged and not any("lr-doubled" in each["flags"] for each in unchanged)
