@@ -1,0 +1,104 @@
+"""`steplaw init`, and `steplaw cases` and `steplaw verify` for a program that runs elsewhere."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from steplaw import templates
+from steplaw.api import format_named
+from steplaw.catalog import rule_named
+from steplaw.cli import common
+from steplaw.oracle.deviations import declared
+from steplaw.oracle.errors import CheckError
+from steplaw.oracle.examine import examine
+from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
+from steplaw.protocol.files import open_lines
+from steplaw.subjects.recorded import RecordedSubject, cases_text, greeting_in
+
+_NEXT = {
+    "c": "cc -O2 kernel.c -o kernel -lm\n  {check} -- ./kernel",
+    "python": "{check} subject.py:Subject",
+}
+
+
+def init(
+    language: Annotated[str, typer.Argument(metavar="LANGUAGE", help="c or python.")],
+    directory: Annotated[Path, typer.Argument(metavar="[DIRECTORY]")] = Path(),
+    rule: Annotated[str, typer.Option(help="See `steplaw rules`.")] = "sgd",
+    dtype: common.Dtype = "float32",
+) -> None:
+    """Write a starting point in which only the step is missing."""
+    if language not in templates.LANGUAGES:
+        known = " and ".join(templates.LANGUAGES)
+        raise CheckError(f"there is no starting point for {language!r}, only for {known}")
+    chosen = rule_named(rule), format_named(dtype)
+    texts = {directory / n: text for n, text in templates.LANGUAGES[language](*chosen).items()}
+    for path in texts:
+        if path.exists() or path.is_symlink():
+            raise CheckError(f"{path} exists, so nothing was written; name another directory")
+    directory.mkdir(parents=True, exist_ok=True)
+    for path, text in texts.items():
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    print(f"wrote {' and '.join(map(str, texts))}\nFill in the step in {next(iter(texts))}, then:")
+    if directory != Path():
+        print(f"  cd {directory}")
+    print("  " + _NEXT[language].format(check=templates.check_command(*chosen)))
+
+
+def cases(
+    context: typer.Context,
+    rule: common.RuleName,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Instead of standard output."),
+    ] = None,
+    offer: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Any output of the program: fit cases to its greeting."),
+    ] = None,
+    dtype: common.Dtype = "float32",
+    keywords: common.With = None,
+    seed: common.Seed = 0,
+    search: common.Search = DEFAULT_SEARCH,
+    quick: common.Quick = False,
+    case: common.Only = None,
+) -> None:
+    """Write the cases as a program's standard input, to be run anywhere."""
+    if context.obj:
+        raise CheckError("`cases` runs no program: give what it prints as --offer FILE")
+    common.require_writable(output)
+    if output is None and sys.stdout.isatty():
+        raise CheckError("the cases are too many for a terminal: give --output FILE")
+    plan = Plan(rule_named(rule), format_named(dtype), seed, search, quick, case)
+    greeting = greeting_in(offer) if offer else None
+    pieces = cases_text(plan, greeting, common.keywords_of(keywords))
+    if output is None:
+        sys.stdout.writelines(pieces)
+    else:  # made in full first, so that an interruption spares an earlier file
+        output.write_text("".join(pieces), "ascii", newline="\n")
+
+
+def verify(
+    cases: Annotated[Path, typer.Argument(metavar="CASES", help="What `steplaw cases` wrote.")],
+    results: Annotated[Path, typer.Argument(metavar="RESULTS", help="What the program printed.")],
+    json: common.Json = None,
+    strict: common.Strict = False,
+    profile: common.Profile = None,
+    name: Annotated[
+        str | None, typer.Option(help="The subject's name, in the report and for deviations.")
+    ] = None,
+) -> int:
+    """Judge the results that a program has given for a file of cases."""
+    common.require_writable(json)
+    if json and json.exists() and (json.samefile(cases) or json.samefile(results)):
+        raise CheckError(f"the report would overwrite {json}")
+    deviations = tuple(declared(Path.cwd()))
+    with open_lines(cases) as given, open_lines(results) as got, common.progress() as progress:
+        subject = RecordedSubject(given, got, name or str(results))
+        plan = replace(subject.plan, strict=strict, profile=profile, deviations=deviations)
+        report = examine(plan, subject, subject.cases(), progress)
+    return common.deliver(report, json)

@@ -1,0 +1,98 @@
+"""Takes a program, or the record of one, through a case, and reads its answers as a trace."""
+
+from collections.abc import Collection
+from typing import Any, Protocol
+
+import numpy as np
+
+from steplaw.interface.tensors import DTYPES, Array
+from steplaw.numbers.formats import FORMATS
+from steplaw.oracle.case import Stop, Trace
+from steplaw.oracle.describe import MOST_CHARACTERS
+from steplaw.protocol.requests import Script
+from steplaw.protocol.words import CASES_HEAD, Line, ProtocolError, Source, next_line
+
+MOST_COUNTERS = 1024  # a counter may be shown once for each owner
+_STOPS = ("refused", "unsupported", "crashed")
+
+
+class Peer(Source, Protocol):
+    def send(self, text: str, cells: int) -> None:
+        """`cells` is how many the answer may have to show."""
+
+
+class OtherCaseError(ProtocolError):
+    """The answers are well formed, but not to this case."""
+
+
+class Conversation:
+    """If `run` raises `ProtocolError`, `trace` holds the operations that were answered in full."""
+
+    def __init__(self, script: Script, peer: Peer, state_names: Collection[str]) -> None:
+        self._script, self._peer, self._state_names = script, peer, state_names
+        self.trace = Trace([])
+
+    def run(self, tag: str) -> Trace:
+        script, trace = self._script, self.trace
+        for number, request in enumerate(script.requests()):
+            opening = "" if number else script.opening(tag)
+            self._peer.send(opening + request.text, sum(each.size for each in script.buffers))
+            if opening:
+                self._read_beginning(tag)
+            state = self._read_answer()
+            if trace.stop:
+                break
+            if request.ends_operation:
+                trace.frames.append(script.memory.frame(state if request.is_step else []))
+        try:
+            self._peer.send("end\n", 0)
+            if (line := next_line(self._peer)).verb != "ended":
+                raise line.error('"ended"')
+        except ProtocolError:
+            if not trace.stop:  # as when freeing memory finds that the last step has spoiled it
+                trace.frames.pop()
+            raise
+        return trace
+
+    def _read_beginning(self, tag: str) -> None:
+        line = next_line(self._peer)
+        if line.verb in (CASES_HEAD, "case"):
+            raise ProtocolError("echoes its input instead of answering it")
+        if line.verb != "begin":
+            raise line.error('"begin" and the tag of the case')
+        if line.rest().lower() != tag:
+            raise OtherCaseError(f"answers another case: {line} does not have the tag {tag}")
+
+    def _read_answer(self) -> list[dict[str, Array]]:
+        params = self._script.case.params
+        pieces: list[dict[str, bytearray]] = [{} for _ in params]
+        while (line := next_line(self._peer)).verb != "ok":
+            if line.verb == "cells":
+                read_cells(line, self._script.buffers)
+            elif line.verb == "state":
+                self._read_state(line, pieces)
+            elif line.verb in _STOPS:
+                kind: Any = line.verb
+                self.trace.stop = Stop(kind, line.rest()[: 8 * MOST_CHARACTERS] or kind)
+                break
+            else:
+                raise line.error(f"cells, state, ok, {' or '.join(_STOPS)}")
+        shown = [{name: np.frombuffer(raw) for name, raw in each.items()} for each in pieces]
+        return shown if any(shown) else []
+
+    def _read_state(self, line: Line, pieces: list[dict[str, bytearray]]) -> None:
+        index = line.integer("a parameter", most=len(pieces) - 1)
+        name, fmt = line.word("a name"), FORMATS[line.word("a format", FORMATS)]
+        size = self._script.case.params[index].values.size
+        room = max(size, MOST_COUNTERS) - len(pieces[index].get(name, b"")) // 8
+        cells = line.cells(DTYPES[fmt], line.integer("a count", most=room))
+        if name in self._state_names:
+            with np.errstate(invalid="ignore"):  # a signalling NaN
+                pieces[index].setdefault(name, bytearray()).extend(cells.astype(float).tobytes())
+
+
+def read_cells(line: Line, buffers: list[Array]) -> None:
+    buffer = buffers[line.integer("a buffer", most=len(buffers) - 1)]
+    first = line.integer("a first cell", most=buffer.size)
+    count = line.integer("a count", most=buffer.size - first)
+    buffer[first : first + count] = line.cells(buffer.dtype, count)

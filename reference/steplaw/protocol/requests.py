@@ -1,0 +1,138 @@
+"""A case as the lines that a program is sent."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steplaw.interface.tensors import Array
+from steplaw.oracle.case import Case, Configure, Idle, Resume, Save, Step, Tensor, Values
+from steplaw.oracle.memory import GRADIENT_GUARD, Placed, place
+from steplaw.oracle.workspace import Workspace
+from steplaw.protocol.words import CASES_HEAD, VERSION, hex_words
+
+FIRST_LINE = f"{CASES_HEAD} {VERSION}\n"
+CELLS_PER_LINE = 128
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What all the cases for one program have in common."""
+
+    rule: str
+    names: Mapping[str, str]  # of the options that it takes: from the rule's name to its own
+    keywords: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Lines that get one answer."""
+
+    text: str
+    ends_operation: bool = True
+    is_step: bool = False
+
+
+class Script:
+    """`buffers` mirrors the program's memory, and grows as the requests are taken."""
+
+    def __init__(self, terms: Terms, case: Case) -> None:
+        self.terms, self.case, self.memory = terms, case, Workspace(case)
+        self.buffers: list[Array] = []
+        self._numbers: dict[Placed, int] = {}
+
+    def opening(self, tag: str) -> str:
+        return f"case {tag} {self.terms.rule} {self.case.fmt.name}\n"
+
+    def requests(self) -> Iterator[Request]:
+        """What stands between `opening` and "end"."""
+        case = self.case
+        yield _request(
+            (f"with {name} {word}" for name, word in self.terms.keywords.items()),
+            self._options(case.options),
+            *map(self._filled, dict.fromkeys(self.memory.params)),
+            self._start(case.setting),
+        )
+        for operation in case.operations:
+            match operation:
+                case Step():
+                    yield _request(self._step(operation), is_step=True)
+                case Configure(changes):
+                    yield _request(self._options(changes), ["configure"])
+                case Save():
+                    yield Request("save\n")
+                case Resume(setting):
+                    yield Request("save\n", ends_operation=False)
+                    yield _request(self._moved(), self._start(setting), ends_operation=False)
+                    yield Request("load\n")
+
+    def _options(self, values: Values) -> Iterator[str]:
+        for name, value in values.items():
+            if name in self.terms.names:
+                yield f"option {self.terms.names[name]} {hex_words(np.array([value], np.float64))}"
+
+    def _start(self, setting: Mapping[str, Any]) -> Iterator[str]:
+        for index, (param, placed) in enumerate(
+            zip(self.case.params, self.memory.params, strict=True)
+        ):
+            yield f"param {index} {self._view(placed, param.layout)}"
+        for name, value in setting.items():
+            if isinstance(value, np.ndarray):
+                placed = place(table := Tensor(value), GRADIENT_GUARD)
+                yield from self._filled(placed)
+                yield f"table {name} {self._view(placed, table.layout)}"
+            else:
+                yield _joined("lists", name, len(value), *(_counted(each) for each in value))
+        yield "start"
+
+    def _moved(self) -> Iterator[str]:
+        old = self.memory.params
+        self.memory.move()
+        for source, target in zip(old, self.memory.params, strict=True):
+            yield f"copy {self._number(target)} {self._number(source)}"
+
+    def _step(self, step: Step) -> Iterator[str]:
+        lent = zip(step.grads, *self.memory.lend(step), strict=True)
+        for index, (grad, present, previous) in enumerate(lent):
+            if grad is None:
+                continue
+            for verb, placed in {"grad": present, "previous": previous}.items():
+                if placed is not None:
+                    yield from self._filled(placed)
+                    yield f"{verb} {index} {self._view(placed, grad.layout)}"
+            if (rows := grad.rows) is not None:
+                yield _joined("rows", index, rows.dtype, _counted(rows.shape), *rows.flat)
+        yield f"step {step.count if isinstance(step, Idle) else 1}"
+
+    def _number(self, placed: Placed) -> int:
+        if placed not in self._numbers:
+            self._numbers[placed] = len(self.buffers)
+            self.buffers.append(placed.buffer)
+        return self._numbers[placed]
+
+    def _filled(self, placed: Placed) -> Iterator[str]:
+        """Most of a small buffer is guard cells, and those are said once."""
+        number, bits = self._number(placed), placed.buffer.view(f"u{placed.buffer.itemsize}")
+        yield f"buffer {number} {bits.size} {hex_words(bits[:1])}"
+        others = (bits != bits[0]).nonzero()[0]
+        start, end = (others[0], others[-1] + 1) if others.size else (0, 0)
+        for first in range(start, end, CELLS_PER_LINE):
+            cells = bits[first : min(first + CELLS_PER_LINE, end)]
+            yield f"cells {number} {first} {cells.size} {hex_words(cells)}"
+
+    def _view(self, placed: Placed, layout: str) -> str:
+        shape = _counted(placed.shape)
+        return _joined(layout, self._number(placed), placed.offset, shape, *placed.strides)
+
+
+def _request(*parts: Iterable[str], **kind: bool) -> Request:
+    return Request("".join(f"{line}\n" for part in parts for line in part), **kind)
+
+
+def _joined(*words: object) -> str:
+    return " ".join(map(str, words))
+
+
+def _counted(items: Any) -> str:
+    return _joined(len(items), *items)

@@ -1,0 +1,222 @@
+"""A file of cases: a program's whole input, with comments that hold what only the judge needs."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from itertools import takewhile
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from steplaw.catalog import rule_named
+from steplaw.interface.tensors import DTYPES, Array
+from steplaw.numbers.formats import FORMATS
+from steplaw.oracle.case import (
+    Case,
+    Configure,
+    Gradient,
+    Idle,
+    Operation,
+    Resume,
+    Save,
+    Step,
+    Tensor,
+)
+from steplaw.oracle.errors import CheckError
+from steplaw.oracle.plan import Plan
+from steplaw.protocol.answers import read_cells
+from steplaw.protocol.files import LineFile
+from steplaw.protocol.greeting import HEAD, Greeting
+from steplaw.protocol.requests import FIRST_LINE, Script, Terms
+from steplaw.protocol.words import CASES_HEAD, VERSION, Line, ProtocolError
+
+_OF_THE_PLAN = ("seed", "search", "quick", "only")
+_OF_A_CASE = ("id", "about", "dyadic", "reuses_gradients", "listed_twice")
+
+
+@dataclass(frozen=True)
+class Head:
+    """What the cases were made from, and for."""
+
+    plan: Plan
+    greeting: Greeting
+    keywords: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    tag: str  # a digest of its lines, which the program repeats
+    case: Case
+
+
+def write_cases(head: Head, terms: Terms, cases: Iterable[Case]) -> Iterator[str]:
+    plan, count = head.plan, 0
+    made = {"rule": plan.rule.name, "dtype": plan.fmt.name}
+    made |= {name: getattr(plan, name) for name in _OF_THE_PLAN}
+    yield FIRST_LINE
+    yield _comment(**made, greeting=asdict(head.greeting), keywords=dict(head.keywords))
+    for case in cases:
+        for run in (case, *case.controls()):
+            script = Script(terms, run)
+            body = _body(script, is_control=run is not case)
+            yield f"{script.opening(_digest(body))}{body}end\n"
+            count += 1
+    yield _comment(runs=count)
+
+
+def read_head(file: LineFile) -> Head:
+    with _reading(file):
+        lines = iter(file)
+        first = next(lines, "")
+        if HEAD.search(first):
+            raise CheckError(f"{file.path} holds results, not cases: name the cases first")
+        if (line := Line(first)).verb != CASES_HEAD:
+            raise CheckError(f"{file.path} is not a file that `steplaw cases` wrote")
+        if (version := line.integer("a version")) != VERSION:
+            raise CheckError(f"{file.path} has version {version}; this steplaw reads {VERSION}")
+        made = _commented(next(lines, ""))
+        rule, fmt = rule_named(made["rule"]), FORMATS[made["dtype"]]
+        plan = Plan(rule, fmt, **{name: made[name] for name in _OF_THE_PLAN})
+        greeting = Greeting(**{kind: tuple(names) for kind, names in made["greeting"].items()})
+        return Head(plan, greeting, dict(made["keywords"]))
+
+
+def read_cases(file: LineFile, head: Head, terms: Terms) -> Iterator[list[Run]]:
+    """After the head. Each case comes with its control runs after it."""
+    group: list[Run] = []
+    with _reading(file):
+        lines, count = iter(file), 0
+        while (opening := Line(next(lines, ""))).verb == "case":
+            tag, body = opening.word("a tag"), list(takewhile(lambda line: line != "end", lines))
+            if _digest("\n".join([*body, ""])) != tag:
+                raise ValueError("the case that ends here has been changed")
+            note = _commented(body[0])
+            case = _Parser(head.plan, terms).case(note, map(Line, body[1:]))
+            if _digest(_body(Script(terms, case), note["control"])) != tag:
+                raise CheckError(f"{file.place}: this steplaw would lay {case.id} out otherwise")
+            if group and not note["control"]:
+                yield group
+                group = []
+            group.append(Run(tag, case))
+            count += 1
+        if (written := _commented(opening.text)["runs"]) != count:
+            raise ValueError(f"it holds {count} runs of the {written} that were written")
+        if next(lines, None):
+            raise ValueError("something follows its last line")
+    yield from filter(None, [group])
+
+
+@contextmanager
+def _reading(file: LineFile) -> Iterator[None]:
+    try:
+        yield
+    except CheckError:
+        raise
+    except (ProtocolError, ValueError, LookupError, TypeError, AttributeError) as error:
+        why = "truncated" if file.is_at_end else f"damaged: {error}"
+        raise CheckError(f"{file.place}: the file of cases is {why}") from error
+
+
+def _comment(**fields: Any) -> str:
+    return f"# {json.dumps(fields)}\n"
+
+
+def _commented(line: str) -> Any:
+    return json.loads(line.removeprefix("#"))
+
+
+def _digest(body: str) -> str:
+    return hashlib.sha256(body.encode()).hexdigest()[:16]
+
+
+def _body(script: Script, is_control: bool) -> str:
+    case = script.case
+    note = {name: getattr(case, name) for name in _OF_A_CASE}
+    comment = _comment(**note, control=is_control, options=dict(case.options))
+    return comment + "".join(request.text for request in script.requests())
+
+
+class _Parser:
+    """The inverse of `Script`, for one case."""
+
+    def __init__(self, plan: Plan, terms: Terms) -> None:
+        self._dtype = DTYPES[plan.fmt]
+        self._options = {own: plan.rule.option(name) for name, own in terms.names.items()}
+        self._buffers: list[Array] = []
+        self._given: dict[str, dict[Any, Any]] = {}  # by verb, since the last operation
+
+    def case(self, note: Any, lines: Iterator[Line]) -> Case:
+        for line in takewhile(lambda line: line.verb != "start", lines):
+            self._give(line)
+        params, setting = tuple(self._given["param"].values()), self._given.get("setting", {})
+        self._given = {}
+        operations: list[Operation] = []
+        for line in lines:
+            match line.verb:
+                case "step":
+                    grads = tuple(map(self._gradient, range(len(params))))
+                    count = line.integer("a count", least=1)
+                    operations.append(Idle(grads, count) if count > 1 else Step(grads))
+                case "configure":
+                    operations.append(Configure(self._given["option"]))
+                case "save":
+                    operations.append(Save())
+                case "load":
+                    operations[-1] = Resume(self._given.get("setting", {}))
+                case _:
+                    self._give(line)
+                    continue
+            self._given = {}
+        fields = {name: note[name] for name in _OF_A_CASE}
+        fields["about"] = tuple(note["about"])
+        return Case(note["options"], params, tuple(operations), setting=setting, **fields)
+
+    def _give(self, line: Line) -> None:
+        verb = "setting" if line.verb in ("table", "lists") else line.verb
+        given = self._given.setdefault(verb, {})
+        match line.verb:
+            case "buffer":
+                number, size = line.integers("a buffer and its size", 2)
+                self._buffers[number : number + 1] = [line.cells(self._dtype, 1).repeat(size)]
+            case "copy":
+                self._buffers.append(self._buffers[line.integers("two buffers", 2)[1]])
+            case "cells":
+                read_cells(line, self._buffers)
+            case "option":
+                option = self._options[line.word("an option")]
+                value = float(line.cells(np.dtype(float), 1)[0])
+                given[option.name] = bool(value) if option.is_flag else value
+            case "param" | "grad" | "previous":
+                index = line.integer("a parameter")
+                given[index] = self._tensor(line)
+            case "table":
+                name = line.word("a name")
+                given[name] = self._tensor(line).values
+            case "lists":
+                name = line.word("a name")
+                given[name] = [_counted(line) for _ in range(line.integer("a count"))]
+            case "rows":
+                index, dtype = line.integer("a parameter"), line.word("a type", ("int32", "int64"))
+                shape = _counted(line)
+                given[index] = np.array(line.integers("a row", prod(shape)), dtype).reshape(shape)
+
+    def _tensor(self, line: Line) -> Tensor:
+        layout, buffer = line.word("a layout"), self._buffers[line.integer("a buffer")]
+        size, offset, shape = buffer.itemsize, line.integer("an offset"), _counted(line)
+        strides = [size * each for each in line.integers("a stride", len(shape), -buffer.size)]
+        # Unlike as_strided, this refuses a view that leaves its buffer.
+        bits = np.ndarray(shape, f"u{size}", buffer.view(np.uint8), size * offset, strides)
+        return Tensor(bits.copy().view(self._dtype), layout)
+
+    def _gradient(self, index: int) -> Gradient | None:
+        grad, rows, previous = (
+            self._given.get(verb, {}).get(index) for verb in ("grad", "rows", "previous")
+        )
+        return grad and Gradient(grad.values, grad.layout, rows, previous and previous.values)
+
+
+def _counted(line: Line) -> list[int]:
+    return line.integers("a number", line.integer("a count"))

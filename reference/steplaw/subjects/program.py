@@ -1,0 +1,151 @@
+"""A subject in another process, in any language."""
+
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+from weakref import WeakSet
+
+from steplaw.oracle.case import Case, Stop, Trace
+from steplaw.oracle.errors import CheckError, WrongRuleError
+from steplaw.oracle.rule import Rule
+from steplaw.oracle.subject import Offer, Subject
+from steplaw.protocol.answers import Conversation
+from steplaw.protocol.child import Child, FloodError, SilenceError
+from steplaw.protocol.greeting import Greeting, read_greeting
+from steplaw.protocol.requests import FIRST_LINE, Script, Terms
+from steplaw.protocol.words import ProtocolError
+from steplaw.subjects.adapter import AdaptedSubject, Adapter
+from steplaw.subjects.keywords import Keywords
+from steplaw.subjects.loading import name_of
+
+MOST_STALLS = 3  # time-outs, floods and failures to start again, before the rest is not run
+
+_OPEN: "WeakSet[ProgramSubject]" = WeakSet()
+
+
+def agree(
+    rule: Rule, name: str, greeting: Greeting, keywords: Mapping[str, Any]
+) -> tuple[Offer, Terms]:
+    """What a greeting amounts to under a rule."""
+    if greeting.rules and rule.name not in greeting.rules:
+        raise WrongRuleError(f"{name} offers {', '.join(greeting.rules)}, not {rule.name}")
+    if not greeting.rules and (rule.takes_two_gradients or rule.setting_keywords):
+        needs = f'{rule.name} has inputs of its own, so it needs "rules {rule.name}"'
+        raise WrongRuleError(f"{needs} in the greeting of {name}")
+    # An option is one number on the wire, so `betas` and the like are not options here.
+    options = frozenset(greeting.options) - {each.keyword for each in rule.spellings}
+    names = {each.options[0]: each.keyword for each in rule.spelled_for(options)}
+    others = {key: value for key, value in keywords.items() if key not in names.values()}
+    for key in others.keys() - set(greeting.keywords):
+        kind = WrongRuleError if key in options else CheckError
+        raise kind(f"{name} takes no keyword {key!r} under {rule.name}")
+    abilities = Adapter(
+        object,
+        Keywords(options | set(rule.setting_keywords)),
+        Keywords(frozenset(greeting.changeable)),
+        saves="save" in greeting.features,
+        shows_state="state" in greeting.features,
+        takes_sparse="sparse" in greeting.features,
+    )
+    fixed = {key: value for key, value in keywords.items() if key not in others}
+    offer = AdaptedSubject(rule, name, abilities, fixed).offer  # as for a class that has them
+    if not offer.remarks and (unknown := sorted(set(greeting.options) - set(names.values()))):
+        offer = replace(offer, remarks=(f"{', '.join(unknown)}: not options of {rule.name}",))
+    return offer, Terms(rule.name, names, {key: _word(key, others[key]) for key in others})
+
+
+def _word(key: str, value: Any) -> str:
+    word = str(value).lower() if isinstance(value, bool) else str(value)
+    if not isinstance(value, str | int | float) or not re.fullmatch("[!-~]{1,255}", word):
+        raise CheckError(f"{key} cannot be {value!r}: a program takes a number or one ASCII word")
+    return word
+
+
+class ProgramSubject(Subject):
+    """One process takes case after case. It is started anew after a crash."""
+
+    def __init__(
+        self, rule: Rule, command: Sequence[str], keywords: Mapping[str, Any], timeout: float
+    ) -> None:
+        if os.name != "posix":
+            raise CheckError("on this system, check a program with `steplaw cases` and `verify`")
+        if not command:
+            raise CheckError("the command is empty")
+        if not 0 < timeout < math.inf:
+            raise CheckError(f"the timeout must be a number of seconds above zero, not {timeout}")
+        self.name = name_of(list(command))
+        self._rule, self._command, self._timeout = rule, list(command), timeout
+        self._child: Child | None = None
+        self._runs = 0
+        self._stalls: list[str] = []
+        try:
+            # `identify` opens one subject for each rule, and only the first need start the program.
+            known = (each.greeting for each in _OPEN if each._command == self._command)
+            self.greeting: Greeting = next(known, None) or self._start()
+            self.offer, self._terms = agree(rule, self.name, self.greeting, keywords)
+        except ProtocolError as error:
+            raise CheckError(f"{self.name} {self._abandon(error)}") from error
+        except BaseException:
+            self.close()
+            raise
+        _OPEN.add(self)
+
+    def run(self, case: Case) -> Trace:
+        if case.fmt.name not in self.greeting.formats:
+            formats = ", ".join(self.greeting.formats)
+            return Trace([], Stop("unsupported", f"it offers {formats}, not {case.fmt.name}"))
+        if len(self._stalls) >= MOST_STALLS:
+            # Not "unsupported", with which a check could pass on the few cases that did run.
+            why = f"not run, as the program had stalled {MOST_STALLS} times"
+            return Trace([], Stop("timed-out", f"{why}, first in {self._stalls[0]}"))
+        try:
+            if self._child is None and self._start() != self.greeting:
+                raise ProtocolError("greets otherwise than before")
+        except ProtocolError as error:
+            self._stalls.append(case.id)
+            return Trace([], Stop("crashed", f"started again, the program {self._abandon(error)}"))
+        return self._converse(case)
+
+    def close(self) -> None:
+        _OPEN.discard(self)
+        child, self._child = self._child, None
+        if child:
+            child.close()
+
+    def _converse(self, case: Case) -> Trace:
+        assert self._child is not None
+        self._child.take_stderr()
+        self._runs += 1
+        state_names = self._rule.state_names if self.offer.shows_state else ()
+        conversation = Conversation(Script(self._terms, case), self._child, state_names)
+        try:
+            return conversation.run(str(self._runs))
+        except ProtocolError as error:
+            if isinstance(error, SilenceError | FloodError):
+                self._stalls.append(case.id)
+            message = f"the program {self._abandon(error)}"
+            stop = Stop("timed-out" if isinstance(error, SilenceError) else "crashed", message)
+            return replace(conversation.trace, stop=stop)
+
+    def _start(self) -> Greeting:
+        try:
+            self._child = Child(self._command, self._timeout)
+        except OSError as error:
+            program = self._command[0]
+            is_here = isinstance(error, FileNotFoundError) and os.sep not in program
+            hint = f" (write ./{program})" if is_here and os.path.isfile(program) else ""
+            raise ProtocolError(f"cannot be started: {error.strerror}{hint}") from error
+        self._child.send(FIRST_LINE, 0)
+        return read_greeting(self._child)
+
+    def _abandon(self, error: ProtocolError) -> str:
+        """Ends the program, and says what became of it."""
+        child, self._child = self._child, None
+        if child is None:
+            return str(error)
+        child.kill()
+        stderr = child.take_stderr()
+        return f"{error};\nits standard error ends: {stderr}" if stderr else str(error)
