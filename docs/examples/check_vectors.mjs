@@ -1,5 +1,6 @@
 // Runs steplaw's vectors, in float32 or float64, on the class that a module exports:
 //   node check_vectors.mjs sgd.json ./sgd.mjs
+// The class refuses input by throwing a RangeError.
 import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 
@@ -52,8 +53,16 @@ function firstFailure(vector) {
   }
 }
 
+function verdict(vector) {
+  try {
+    return firstFailure(vector);
+  } catch (error) {
+    return vector.may_refuse && error instanceof RangeError ? undefined : String(error);
+  }
+}
+
 const vectors = file.vectors.filter((v) => v.needs.every((n) => Optimizer.supports.includes(n)));
-const failures = new Map(vectors.map((v) => [v, firstFailure(v)]).filter(([, failure]) => failure));
+const failures = new Map(vectors.map((v) => [v, verdict(v)]).filter(([, failure]) => failure));
 for (const [vector, failure] of [...failures].slice(0, 3)) console.log(`FAIL ${vector.id}: ${failure}`);
 
 // A fault is ruled out by any vector that passes and would have caught it.

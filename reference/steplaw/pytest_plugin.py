@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 __all__ = ["conformance_tests"]
 
 _SUMMARY = pytest.StashKey[str]()
+# A report lists all that was not tested. These words find the line that concerns a check.
+_METHOD_NEEDED = {
+    "behaviour/changed-options": "configure",
+    "behaviour/resume": "save",
+    "behaviour/new-owners": "save",
+    "behaviour/sparse-rows": "step_sparse",
+}
 
 
 def conformance_tests(
@@ -51,7 +58,6 @@ def conformance_tests(
 
     @pytest.mark.parametrize(("dtype", "check"), tests)
     def test(request: pytest.FixtureRequest, dtype: str, check: str) -> None:
-        __tracebackhide__ = True
         report = outcome(dtype, request.config.rootpath)
         if isinstance(report, str):
             pytest.fail(report, pytrace=False)
@@ -84,7 +90,6 @@ def _checks(call: Any) -> list[str]:
 
 
 def _show(request: pytest.FixtureRequest, report: "Report", check: str) -> None:
-    __tracebackhide__ = True
     failures, known = (
         [each for each in report.findings if each.severity == severity and check in each.checks]
         for severity in ("failure", "known")
@@ -95,7 +100,9 @@ def _show(request: pytest.FixtureRequest, report: "Report", check: str) -> None:
     if shown := failures or known:
         pytest.fail("\n\n".join(_described(each, report, check) for each in shown), pytrace=False)
     if not report.tested[check]:
-        pytest.skip(f"no case of {check} could run; not tested: {'; '.join(report.not_tested)}")
+        word = _METHOD_NEEDED.get(check, check)
+        reasons = [each for each in report.not_tested if word in each] or report.not_tested
+        pytest.skip(f"not tested: {'; '.join(reasons)}")
 
 
 def _described(finding: "Finding", report: "Report", check: str) -> str:

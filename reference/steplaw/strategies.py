@@ -1,7 +1,7 @@
 """Hypothesis strategies for your own property tests, and the oracle's verdict on one case."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from hypothesis import currently_in_test_context, reject
@@ -28,12 +28,11 @@ from steplaw.subjects import open_subject
 __all__ = ["Case", "assert_conforms", "cases", "options", "tensors"]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Case:
     """A drawn run of a rule, for `assert_conforms`. Its properties are there to filter by."""
 
-    _rule: Rule
-    _run: engine.Case
+    def __init__(self, rule: Rule, run: engine.Case) -> None:
+        self._rule, self._run = rule, run
 
     @property
     def options(self) -> dict[str, Any]:
@@ -83,7 +82,13 @@ def tensors(
 def cases(rule: str, dtype: Any = "float32") -> st.SearchStrategy[Case]:
     """Whole runs: special values, layouts, missing gradients, changed options, save and load."""
     known = rule_named(rule)
-    return drawn.cases(known, format_named(dtype)).map(lambda run: Case(known, run))
+    return _wrapped(known, drawn.cases(known, format_named(dtype)))
+
+
+@st.composite
+def _wrapped(draw: st.DrawFn, rule: Rule, runs: st.SearchStrategy[engine.Case]) -> Case:
+    """After `map`, Hypothesis would print the call with every array, and not the case."""
+    return Case(rule, draw(runs))
 
 
 def assert_conforms(subject: Any, case: Case, keywords: Mapping[str, Any] | None = None) -> None:

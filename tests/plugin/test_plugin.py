@@ -1,0 +1,195 @@
+import re
+import shutil
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import steplaw
+import steplaw.api  # here, since pytester unloads whatever a run imports and NumPy loads only once
+
+pytest_plugins = "pytester"
+
+EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "pytest_project"
+SUBJECTS = """
+import numpy as np
+
+
+class Right:
+    def __init__(self, params, lr):
+        self.params, self.lr = params, lr
+
+    def step(self, grads):
+        for p, g in zip(self.params, grads):
+            if g is not None:
+                p -= self.lr * self.cleaned(g)
+
+    def cleaned(self, g):
+        return g
+
+
+class ZeroesNaN(Right):
+    def cleaned(self, g):
+        return np.where(np.isnan(g), 0, g)
+"""
+DEVIATION = """
+[[tool.steplaw.deviations]]
+rule = "sgd.tape"
+finding = "nan-zeroed"
+reason = "on purpose"
+"""
+NAN_ZEROED = "NaN gradients are zeroed [[]nan-zeroed[]]"
+
+
+@pytest.fixture
+def project(pytester):
+    def make(arguments, deviations=""):
+        pytester.makepyprojecttoml(f"[tool.pytest.ini_options]\n{deviations}")
+        test = f"import steplaw\ntest_it = steplaw.conformance_tests({arguments})"
+        return pytester.makepyfile(test_mine=f"{SUBJECTS}\n{test}")
+
+    return make
+
+
+def _run(pytester, *arguments):
+    return pytester.runpytest("-p", "no:hypothesispytest", "-p", "no:xdist", *arguments)
+
+
+def _junit(path):
+    """For each check, the element that says how it did not pass."""
+    cases = ElementTree.parse(path).iter("testcase")
+    return {re.search(r"\[(.*)\]", each.get("name"))[1]: each.find("*") for each in cases}
+
+
+def test_each_check_gets_the_verdict_and_the_findings_of_a_whole_run(pytester, project):
+    path = project("'sgd.tape', ZeroesNaN, quick=True")
+    result = _run(pytester, "--junitxml=junit.xml")
+    report = steplaw.check("sgd.tape", f"{path}:ZeroesNaN", quick=True)
+    shown = _junit(pytester.path / "junit.xml")
+    assert list(shown) == list(report.tested) and report.failures
+    for check, element in shown.items():
+        touching = [each for each in report.failures if check in each.checks]
+        expected = "failure" if touching else None if report.tested[check] else "skipped"
+        assert getattr(element, "tag", None) == expected, check
+        assert all(str(each) in element.text for each in touching)
+    assert shown["behaviour/resume"].get("message") == "not tested: resuming (save and load)"
+    assert shown["behaviour/changed-options"].get("message").endswith("(configure): lr")
+    result.stdout.fnmatch_lines(
+        [
+            "*= steplaw =*",
+            "test_mine.py::test_it: test_mine:ZeroesNaN against sgd.tape * DOES NOT CONFORM",
+            *(f"  not tested: {each}" for each in report.not_tested),
+        ]
+    )
+
+
+def test_k_selects_among_checks_and_dtypes_and_each_dtype_is_checked_once(pytester, project):
+    project(
+        "'sgd.tape', Right, dtype=['float16', np.float64, 'float32'], case='rule', progress=print"
+    )
+    result = _run(pytester, "-v", "-s", "-k", "float64 or float16-rule/first")
+    result.assert_outcomes(passed=3, deselected=3)
+    result.stdout.fnmatch_lines(["*float16-rule/first-step*", "*float64-rule/later-steps*"])
+    assert result.stdout.lines.count("diagnosis") == 2
+
+
+def test_notes_pass_unless_the_run_is_strict(pytester, project):
+    note = "options that upstream refuses are accepted*"
+    project("'sgd.tape', Right, case='edges/refusals'")
+    result = _run(pytester)
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines([f"  note  {note}"])
+    project("'sgd.tape', Right, case='edges/refusals', strict=True")
+    _run(pytester).assert_outcomes(failed=1)
+
+
+def test_a_deviation_in_the_rootdir_is_an_expected_failure(pytester, project, monkeypatch):
+    path = project("'sgd.tape', ZeroesNaN, case='edges/non-finite-data'", DEVIATION)
+    monkeypatch.chdir(pytester.path.parent)
+    result = _run(pytester, path, "-rx")
+    result.assert_outcomes(xfailed=1)
+    result.stdout.fnmatch_lines(["XFAIL *non-finite-data* - on purpose [[]nan-zeroed[]]"])
+    result = _run(pytester, path, "--runxfail")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines([NAN_ZEROED, "*expected nan, got 0"])
+
+
+def test_a_deviation_excuses_no_other_finding(pytester, project):
+    deviation = DEVIATION.replace("nan-zeroed", "lr-sign")
+    project("'sgd.tape', ZeroesNaN, case='edges/non-finite-data'", deviation)
+    _run(pytester).assert_outcomes(failed=1)
+
+
+def test_a_check_that_the_rule_has_no_case_for_is_no_test(pytester, project):
+    project("'sgd.autodiff', Right, case='edges'")  # this dialect refuses nothing
+    collected = _run(pytester, "--collect-only", "-q").stdout.str()
+    assert "edges/zeros" in collected and "edges/refusals" not in collected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"rule": "sdg"}, "did you mean sgd?"),
+        ({"dtype": "int8"}, "there is no dtype 'int8'"),
+        ({"dtype": []}, "dtype lists no format"),
+        ({"case": "nothing"}, "no case of sgd matches 'nothing'"),
+        ({"profile": "fast"}, "sgd has no profile 'fast'"),
+        ({"qiuck": True}, "unexpected keyword argument 'qiuck'"),
+    ],
+)
+def test_a_bad_argument_is_named_at_once(arguments, message):
+    with pytest.raises((steplaw.CheckError, TypeError), match=re.escape(message)):
+        steplaw.conformance_tests(**{"rule": "sgd", "subject": "steplaw.fast:SGD", **arguments})
+
+
+@pytest.mark.parametrize(
+    ("subject", "deviations", "message"),
+    [
+        ("'absent.py:SGD'", "", "steplaw: there is no file absent.py"),
+        ("Right", DEVIATION.replace("reason", "why"), "steplaw: *deviation 1 has the key 'why'*"),
+    ],
+)
+def test_no_test_passes_if_no_check_can_be_made(pytester, project, subject, deviations, message):
+    project(f"'sgd.tape', {subject}, case='rule'", deviations)
+    result = _run(pytester)
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines([message])
+
+
+def test_an_unrelated_run_imports_nothing_but_the_plugin(pytester):
+    pytester.makepyfile(
+        """
+        import sys
+
+        def test_modules():
+            heavy = {"steplaw", "numpy", "ml_dtypes", "hypothesis", "typer", "rich"}
+            loaded = {name for name in sys.modules if name.partition(".")[0] in heavy}
+            assert loaded == {"steplaw", "steplaw.pytest_plugin"}
+        """
+    )
+    result = pytester.runpytest_subprocess("-p", "no:hypothesispytest")
+    result.assert_outcomes(passed=1)
+    result.stdout.no_fnmatch_line("*= steplaw =*")
+
+
+@pytest.mark.slow
+def test_under_xdist_the_summary_comes_once_with_a_stale_deviation(pytester, project):
+    project("'sgd.tape', Right, search=5", DEVIATION)
+    result = pytester.runpytest_subprocess("-n", "2", "--junitxml=junit.xml")
+    assert result.ret == 0 and result.parseoutcomes()["skipped"] == 2
+    assert result.stdout.lines.count("  stale deviation no longer occurs: finding nan-zeroed") == 1
+    result.stdout.fnmatch_lines(["  note  *accepts-refused*", "  not tested: resuming*"])
+    assert _junit(pytester.path / "junit.xml")["behaviour/search"] is None
+
+
+@pytest.mark.slow
+def test_the_example_project_conforms_but_for_its_deviation(pytester):
+    shutil.copytree(EXAMPLE, pytester.path, dirs_exist_ok=True)
+    result = pytester.runpytest_subprocess()
+    assert result.ret == 0
+    assert {"passed", "skipped", "xfailed"} == result.parseoutcomes().keys()
+    command = pytester.run(sys.executable, "-m", "steplaw", "check", "sgd", "mine.py:MySGD")
+    assert command.ret == 0
+    verdict = [line for line in command.outlines if line.startswith(("known", "note", "not "))]
+    assert verdict and all(f"  {line}" in result.outlines for line in verdict)
