@@ -43,7 +43,8 @@ class Expansion(Opaque):
         return self + -other
 
     def __truediv__(self, other: "Expansion") -> "Expansion":
-        return self * self.ar.scalar(np.nan)
+        vanishes = (self.factors == 0).any(axis=1).all(axis=0)
+        return self.ar.cells(np.where(vanishes, 0.0, np.nan))
 
     @property
     def value(self) -> Cells:

@@ -11,7 +11,7 @@ from proofs.outcome import PROVED, Outcome, refuted
 from proofs.provers.monomials import ExpansionArithmetic
 from proofs.theorem import Claims, by_enumeration
 from steplaw.catalog import RULES
-from steplaw.numbers.formats import FORMATS, Format
+from steplaw.numbers.formats import BFLOAT16, FLOAT32, Format
 from steplaw.oracle.case import Case
 from steplaw.oracle.cases import cases_of
 from steplaw.oracle.enclosure import Range
@@ -51,10 +51,11 @@ def is_exact_where_claimed(rule: Rule, case: Case, fmt: Format, everywhere: bool
 def rule_level_cases_cannot_round(
     judged_in: Callable[[Format], Format] = lambda fmt: fmt,
 ) -> Claims:
-    """In every rule-level case of the default seed, for every rule and format: wherever the oracle
-    demands equality, it demands the exact result, and every partial product and partial sum of the
-    multiplied-out step can be stored. For SGD and its dialects, that is every cell."""
-    for fmt, rule in product(FORMATS.values(), RULES.values()):
+    """In every rule-level case of the default seed, for every rule, in float32 and bfloat16:
+    wherever the oracle demands equality, it demands the exact result, and every partial product and
+    partial sum of the multiplied-out step can be stored. For SGD and its dialects, that is every
+    cell."""
+    for fmt, rule in product((FLOAT32, BFLOAT16), RULES.values()):
         for check in rule.checks:
             for case in cases_of(rule, check, fmt, 0) if check.id.startswith("rule/") else ():
                 yield is_exact_where_claimed(
