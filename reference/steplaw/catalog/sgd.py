@@ -102,7 +102,6 @@ def _one_flag(is_late: Callable[[Model, Step, int], bool]) -> Apply:
 
 
 _ONE_FLAG = "one first-step flag serves all parameters, so a late first gradient is dampened"
-_OLD_BUFFER = "nesterov reads the old buffer, not the new one"
 _SCALES = "momentum multiplies the gradient, not the buffer"
 FAULTS = (
     Fault(
@@ -204,14 +203,14 @@ FAULTS = (
         lambda ar, o, c: UPDATE(ar, replace(o, momentum=ar.zero) if o.momentum is None else o, c),
     ),
     Fault(
-        "nesterov-old-buffer",
-        _OLD_BUFFER,
+        "nesterov-ignored",
+        "nesterov has no effect: it is ignored, or reads the old buffer, which comes to the same",
         "sgd#nesterov",
-        _looking_ahead(lambda o, g, new, old: g if old is None else g + o.momentum * old),
+        options=lambda values: {**values, "nesterov": False},
     ),
     Fault(
         "nesterov-old-buffer",
-        _OLD_BUFFER,
+        "nesterov reads the old buffer, not the new one",
         "sgd#nesterov",
         _looking_ahead(lambda o, g, new, old: g + o.momentum * (new if old is None else old)),
     ),

@@ -26,8 +26,8 @@ def as_text(text: str, limit: int = MOST_CHARACTERS) -> str:
 
 def number(value: float, fmt: Format = FLOAT64) -> str:
     """The fewest digits that give the value back in that format."""
-    if not math.isfinite(value) or (value == int(value) and abs(value) < 1e6):
-        return f"{value:g}"
+    if not math.isfinite(value) or (value == int(value) and abs(value) < 1e9):
+        return f"{value:.0f}"
     for digits in range(1, 17):
         text = f"{value:.{digits}g}"
         with np.errstate(all="ignore"):
@@ -55,7 +55,8 @@ def outcome(case: Case, symptom: Symptom) -> str:
     if math.isfinite(symptom.expected) and symptom.error:
         miss = abs(symptom.seen - symptom.expected)
         digits = 2 + math.log10(abs(symptom.expected) / miss + 1) if 0 < miss < math.inf else 0
-        expected = f"{symptom.expected:.{min(max(math.ceil(digits), 6), 17)}g}"
+        rounded = f"{symptom.expected:.{min(max(math.ceil(digits), 6), 17)}g}"
+        expected = min(expected, rounded, key=len)
         expected += f" (within {symptom.error:.2g})"
     prefix = f"{symptom.subject}: " if symptom.subject else ""
     return f"{prefix}expected {expected}, got {number(symptom.seen, case.fmt)}"
@@ -144,8 +145,11 @@ def _operation(case: Case, operation: Operation, symptom: Symptom) -> str:
 
 def _particulars(case: Case, index: int) -> Iterator[str]:
     param = case.params[index]
-    if param.values.shape != (1,) and not case.setting:
-        yield f"shape {param.values.shape}"
+    shapes = [each.values.shape for each in case.params]
+    if len(shapes) < 5 and set(shapes) != {(1,)} and not case.setting:
+        yield f"shape {' and '.join(map(str, shapes))}"
+    elif shapes[index] != (1,) and not case.setting:
+        yield f"shape {shapes[index]}"
     if param.layout != "contiguous":
         yield f"p is {param.layout}"
     for layout in sorted({grad.layout for grad in case.gradients()} - {"contiguous"}):

@@ -45,7 +45,7 @@ class Doctor:
     ) -> None:
         self._rule, self._subject, self._witnesses = rule, subject, witnesses
         self._shrinks = shrinks and subject.takes_new_cases
-        self._ruled_out: dict[Fault, bool] = {}
+        self._ruled_out: dict[tuple[Fault, bool], bool] = {}
 
     def diagnose(self, sightings: Sequence[Sighting]) -> list[Diagnosis]:
         values = [each for each in sightings if each.symptom.kind in kinds.VALUE_KINDS]
@@ -59,7 +59,14 @@ class Doctor:
             Diagnosis(self._shrunk(group[0]) if rank < MOST_CAUSES else group[0], group)
             for rank, group in enumerate(groups.values())
         ]
-        return [*self._wrong_values(values), *others]
+        found = self._wrong_values(values)
+        named = {each.cause.id: each for each in found if each.cause}
+        for each in others:
+            if twin := named.get(each.shown.symptom.kind.id):
+                twin.sightings += each.sightings
+            else:
+                found.append(each)
+        return found
 
     def _wrong_values(self, pending: list[Sighting]) -> list[Diagnosis]:
         found: list[Diagnosis] = []
@@ -76,7 +83,9 @@ class Doctor:
         return [*found, Diagnosis(pending[0], pending)] if pending else found
 
     def _same_cause(self, old: Diagnosis, new: Diagnosis) -> bool:
-        if new.shown.symptom.kind is kinds.WRONG_STATE and new.cause is None:
+        if old.cause and old.is_reproduced and self._explains(old.cause, new.shown, firmly=True):
+            return True
+        if new.shown.symptom.kind is kinds.WRONG_STATE and not new.is_reproduced:
             return self._shares_traits(old.shown, new.shown, ignoring_steps=True)
         return old.cause is not None and new.cause is not None and old.cause.id == new.cause.id
 
@@ -116,8 +125,9 @@ class Doctor:
             if self._explains(fault, sighting, firmly=True)
         }
         ranked = sorted(scores, key=lambda fault: (fault.is_vague, -scores[fault]))
-        credible = (f for f in ranked if not f.is_vague or scores[f] == len(sample))
-        return next((fault for fault in credible if not self._is_ruled_out(fault)), None)
+        credible = (f for f in ranked if not f.is_vague or scores[f] >= 0.75 * len(sample))
+        changes = len(sighting.case.all_options()) > 1
+        return next((fault for fault in credible if not self._is_ruled_out(fault, changes)), None)
 
     def _explains(self, fault: Fault, sighting: Sighting, firmly: bool = False) -> bool:
         is_of_state = sighting.symptom.kind is kinds.WRONG_STATE
@@ -125,13 +135,15 @@ class Doctor:
         run = self._rule, sighting.case, trace, fault
         return fits(*run) and (not firmly or predicts(*run, sighting.symptom))
 
-    def _is_ruled_out(self, fault: Fault) -> bool:
-        if fault not in self._ruled_out:
-            self._ruled_out[fault] = not fault.is_vague and not all(
+    def _is_ruled_out(self, fault: Fault, changes_options: bool) -> bool:
+        """Forms of one fault differ on changing options, so those count only where they matter."""
+        if (fault, changes_options) not in self._ruled_out:
+            self._ruled_out[fault, changes_options] = not fault.is_vague and not all(
                 fits(self._rule, case, trace.without_state(), fault)
                 for case, trace in self._witnesses
+                if changes_options or len(case.all_options()) == 1
             )
-        return self._ruled_out[fault]
+        return self._ruled_out[fault, changes_options]
 
     def _shrunk(self, sighting: Sighting, fault: Fault | None = None) -> Sighting:
         kind = sighting.symptom.kind

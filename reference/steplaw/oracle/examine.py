@@ -17,7 +17,7 @@ from steplaw.oracle.judge import Judgement, judge
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.profiles import compare
 from steplaw.oracle.report import Finding, Report
-from steplaw.oracle.subject import Subject, fit, not_offered, trace_of
+from steplaw.oracle.subject import Subject, fit, not_offered, require_acceptable, trace_of
 
 Progress = Callable[[str], None]  # told the check that is running
 
@@ -44,6 +44,7 @@ def examine(
 class Examination:
     def __init__(self, plan: Plan, subject: Subject) -> None:
         self._plan, self._rule, self._subject = plan, plan.rule, subject
+        require_acceptable(plan.rule, subject.offer.fixed)
         self._offer, self._is_probed = subject.offer, not subject.takes_new_cases
         self._tested = Counter({check.id: 0 for check in plan.checks})
         self._has_stepped = False
@@ -113,9 +114,10 @@ class Examination:
             self._witnesses.append((case, trace))
 
     def _can_witness(self, case: Case, judgement: Judgement) -> bool:
-        """Faults are modelled for ordinary numbers, and real ones differ on the others."""
+        """Not where things round or overflow: a fault's model and a real one differ there."""
         is_right = all(each.kind not in kinds.VALUE_KINDS for each in judgement.symptoms)
-        return is_right and case.dyadic and is_cheap(case)
+        is_plain = case.dyadic or case.check == "edges/non-finite-data"
+        return is_right and is_plain and is_cheap(case)
 
     def _first_level(self) -> Iterator[Case]:
         plan = self._plan
@@ -163,7 +165,7 @@ class Examination:
     def _not_tested(self) -> Iterator[str]:
         yield from not_offered(self._rule, self._offer)
         plan = self._plan
-        if self._offer.shows_state and not self._state_judged and plan.is_whole:
+        if self._offer.shows_state and not self._state_judged and not plan.only:
             names = ", ".join(self._rule.state_names)
             yield from [f"state values: state() showed none of {names}"] * bool(names)
         if plan.quick:

@@ -27,6 +27,7 @@ def known_faults(rule: Rule, fmt: Format) -> tuple[Fault, ...]:
     narrower = [each for each in (FLOAT32, FLOAT16, BFLOAT16) if each.precision < fmt.precision]
     return (
         _NO_UPDATE,
+        *_AT_THE_EDGES,
         *rule.faults,
         *(fault for option in rule.options for fault in _of_option(option, narrower)),
         *_of_state(rule),
@@ -40,6 +41,36 @@ _NO_UPDATE = Fault(
     "no update at all: the arrays given must be changed in place",
     "the-update",
     apply=lambda model, operation: None,
+)
+
+
+def _idle_at_rate_zero(model: Model, operation: Operation) -> None:
+    if model.options[model.rule.rate.name] != 0 or not isinstance(operation, Step):
+        model.apply(operation)
+
+
+def _saturating(model: Model, operation: Operation) -> None:
+    model.apply(operation)
+    largest = model.case.fmt.largest
+    for index in model.poisoned:
+        known = model.params[index]
+        clipped = Range(np.clip(known.value, -largest, largest), 0.0, False)
+        model.params[index] = select(abs(known.value) > largest, clipped, known)
+
+
+_AT_THE_EDGES = (
+    Fault(
+        "rate-zero-skipped",
+        "a step at a rate of 0 is skipped, though it must still advance the state",
+        "ieee-edge-cases",
+        apply=_idle_at_rate_zero,
+    ),
+    Fault(
+        "saturates",
+        "an overflow saturates at the largest number",
+        "ieee-edge-cases",
+        apply=_saturating,
+    ),
 )
 
 
@@ -239,5 +270,5 @@ def _of_precision(rule: Rule, fmt: Format) -> Iterator[Fault]:
         apply = _revaluing(lambda g: _narrowed(g, fmt))
         yield Fault(f"gradient-in-{name}", text, _BOUND, apply=apply)
     yield Fault(f"state-in-{name}", f"the state is stored in {name}", "state", narrow_state)
-    text = f"the errors are as large as if something were computed in {name}"
+    text = f"precision is lost: the errors are larger than rounding, though within those of {name}"
     yield Fault(f"precision-of-{name}", text, _BOUND, accuracy=fmt)

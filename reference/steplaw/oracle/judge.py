@@ -179,6 +179,8 @@ def _state(model: Model, frame: Frame, operation: int, judged: set[str]) -> Symp
 def _memory(model: Model, frame: Frame, operation: int) -> Iterator[Symptom]:
     yield from (Symptom(kinds.TRESPASS, operation, index) for index in frame.trespass)
     yield from (Symptom(kinds.KEPT, operation, index) for index in frame.kept)
+    if model.case.reuses_gradients:
+        return  # there, state that aliases a gradient would pass for an overwritten gradient
     for index in sorted({*frame.overwritten, *model.grads_left}):
         step = model.case.operations[operation]
         assert isinstance(step, Step)

@@ -38,9 +38,8 @@ class Model:
 
     def __init__(self, rule: Rule, case: Case, fault: Fault, flushes: bool) -> None:
         self.rule, self.case, self.fault = rule, case, fault
-        self.ar = EnclosureArithmetic(
-            fault.accuracy or case.fmt, flushes=flushes, tracks_grain=case.dyadic
-        )
+        fmt = replace(case.fmt, precision=fault.accuracy.precision) if fault.accuracy else case.fmt
+        self.ar = EnclosureArithmetic(fmt, flushes=flushes, tracks_grain=case.dyadic)
         self.params = [exactly(param.values) for param in case.params]
         self.state: list[dict[str, Range]] = [{} for _ in case.params]
         self.counts = [0] * len(case.params)

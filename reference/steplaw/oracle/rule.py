@@ -99,12 +99,12 @@ class Fault:
     options: Callable[[Values], Values] = lambda values: values
     apply: "Callable[[Model, Operation], None] | None" = None  # in place of Model.apply
     pooled: Callable[[Gradient], Gradient] = lambda grad: grad  # what the schedule is fed
-    accuracy: Format | None = None  # judge by this format's bound
+    accuracy: Format | None = None  # judge by this format's precision
     legal: bool = False  # a variation, reported as a note
 
     @property
     def is_vague(self) -> bool:
-        """It allows so much that it is named last, and only if it explains every failure."""
+        """It allows so much that it is named last, and only if it explains most failures."""
         return self.accuracy is not None
 
 

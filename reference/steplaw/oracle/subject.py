@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from steplaw.numbers.formats import FLOAT32
 from steplaw.oracle.case import Case, Configure, Operation, Resume, Save, Step, Trace, Values
+from steplaw.oracle.cases.builder import Builder
+from steplaw.oracle.errors import WrongRuleError
 from steplaw.oracle.rule import Rule
 
 
@@ -66,6 +69,14 @@ def fit(rule: Rule, case: Case, offer: Offer) -> Case | None:
 
 def is_refused(rule: Rule, case: Case) -> bool:
     return any(rule.refusal(options) is not None for options in case.all_options())
+
+
+def require_acceptable(rule: Rule, fixed: Values) -> None:
+    """Fixed options must leave some combination that the rule accepts."""
+    b = Builder(rule, FLOAT32, 0, "")
+    refusals = [rule.refusal({**b.dyadic_options(on), **fixed}) for on in b.combinations]
+    if all(refusals):
+        raise WrongRuleError(f"{rule.name} refuses the fixed options: {refusals[0]}")
 
 
 def not_offered(rule: Rule, offer: Offer) -> Iterator[str]:

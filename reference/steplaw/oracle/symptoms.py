@@ -26,7 +26,7 @@ OVERWRITTEN = Kind(
 )
 KEPT = Kind(
     "gradient-aliased",
-    "the state aliases an earlier gradient, and a later step writes to it",
+    "the state aliases the gradient, so a later step writes to an earlier gradient",
     "conformance#memory",
 )
 TRESPASS = Kind(

@@ -14,8 +14,8 @@ CAUSES = {
         "strides-ignored", "an array's strides or alignment are ignored", "conformance#layouts"
     ),
     "reuse": Fault(
-        "gradient-kept",
-        "the state aliases the gradient, which the caller goes on to reuse",
+        "gradient-aliased",
+        "a gradient's storage is relied on after its step, as when the state aliases the gradient",
         "conformance#memory",
     ),
     "resume": Fault(

@@ -1,15 +1,17 @@
 """A subject in this process."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from steplaw.oracle.case import Case, Trace
+from steplaw.oracle.cases import cases_of
 from steplaw.oracle.drive import Driver
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.rule import Rule
-from steplaw.oracle.subject import Offer, Subject
+from steplaw.oracle.subject import Offer, Subject, fit
 from steplaw.subjects.keywords import Keywords, fixed_options, foreign_options, options_of
 
 
@@ -62,6 +64,24 @@ class AdaptedSubject(Subject):
         self._driver = Driver(
             rule, partial(adapter.build, **others), spellings, adapter.shows_state
         )
+        if others:
+            _require_buildable(rule, name, self._driver, others, self.offer)
 
     def run(self, case: Case) -> Trace:
         return self._driver.run(case)
+
+
+def _require_buildable(
+    rule: Rule, name: str, driver: Driver, keywords: Mapping[str, Any], offer: Offer
+) -> None:
+    """A keyword that lets nothing be built, in any format, is bad usage and not a finding."""
+    stops = []
+    for fmt in (FLOAT32, FLOAT64, FLOAT16, BFLOAT16):
+        cases = (fit(rule, case, offer) for case in cases_of(rule, rule.checks[0], fmt, seed=0))
+        for case in filter(None, cases):
+            stop = driver.run(replace(case, operations=())).stop
+            if stop is None:
+                return
+            stops.append(stop.message)
+    if stops:
+        raise CheckError(f"{name} cannot be built with {', '.join(keywords)}: {stops[0]}")

@@ -31,6 +31,8 @@ def gradient_untouched(b: Builder) -> Iterator[Case]:
 def reused_storage(b: Builder) -> Iterator[Case]:
     for on in b.paths:
         yield b.dyadic_case("", on, SHAPES, b.steps(SHAPES, 3), reuses_gradients=True)
+    for on in b.extremes:
+        yield b.dyadic_case("alone", on, SHAPES[:1], b.steps(SHAPES[:1], 3), reuses_gradients=True)
 
 
 def layouts(b: Builder) -> Iterator[Case]:

@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+import steplaw
+from steplaw import fast
+from steplaw.catalog import RULES
+from tests.engine.test_command_line import WRONG
+from tests.engine.test_offers import Plain
+
+
+@pytest.mark.parametrize("rule", [name for name in RULES if name != "sgd.tape"])
+def test_each_rule_is_recognized(rule):
+    found = steplaw.identify(getattr(fast, RULES[rule].reference.__name__))
+    assert found
+    assert (found.rule, found.profiles) == (rule, (RULES[rule].profiles[0],))
+
+
+def test_rules_that_cannot_be_told_apart_are_all_named():
+    found = steplaw.identify(Plain)
+    assert found.rule == "sgd"
+    assert set(found.also_matches) == {"sgd.tape", "sgd.executorch", "sgd.keras", "sgd.onnx"}
+
+
+def test_a_dialect_is_found_under_another_rules_keywords():
+    class Ported(fast.KerasSGD):
+        def __init__(self, params, lr, momentum, weight_decay):
+            super().__init__(params, lr, momentum, weight_decay=weight_decay)
+
+        configure = None
+
+    assert steplaw.identify(Ported).rule == "sgd.keras"
+
+
+def test_a_wrong_subject_gets_the_nearest_rule_and_the_first_difference():
+    found = steplaw.identify(WRONG)
+    assert not found
+    assert (found.rule, found.difference.id) == ("sgd", "first-step-dampened")
+    assert json.loads(found.to_json())["matches"] is False
+
+
+def test_other_rounding_gets_the_nearest_profile_and_the_first_difference():
+    class Wide(Plain):
+        def update(self, p, g):
+            p[...] = p - self.lr * g.astype(float)
+
+    found = steplaw.identify(Wide)
+    assert found
+    assert not found.profiles
+    assert "which first differs in\n  bits/profiles/" in str(found)
