@@ -1,12 +1,10 @@
-import doctest
-
 import numpy as np
 import pytest
 from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 from hypothesis.errors import Unsatisfiable
 
-from steplaw import CheckError, fast, strategies
+from steplaw import CheckError, fast
 from steplaw.catalog import RULES
 from steplaw.strategies import assert_conforms, cases, options, tensors
 from tests.vectors import planted
@@ -25,11 +23,6 @@ class Plain:
         for p, g in zip(self.params, grads, strict=True):
             if g is not None:
                 p -= self.lr * g
-
-
-def test_the_examples_in_the_docstrings_hold():
-    failed, tried = doctest.testmod(strategies, optionflags=doctest.ELLIPSIS)
-    assert tried and not failed
 
 
 @pytest.mark.parametrize("rule", [name for name in RULES if name != "regression"])

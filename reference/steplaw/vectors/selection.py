@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steplaw.interface.tensors import Array
-from steplaw.numbers.formats import FLOAT64, Format
+from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Configure, Gradient, Operation, Resume, Step, Tensor
 from steplaw.oracle.cases import cases_of, storage
 from steplaw.oracle.faults import known_faults
@@ -96,7 +96,8 @@ def _is_fair(rule: Rule, case: Case) -> bool:
 
 def _differs(rule: Rule, case: Case, variation: Fault) -> bool:
     """In float64, so that a narrow format's wide bound does not hide the difference."""
-    models = [model_of(rule, case, replace(f, accuracy=FLOAT64)) for f in (NO_FAULT, variation)]
+    wide = replace(case, params=tuple(Tensor(p.values.astype(np.float64)) for p in case.params))
+    models = [model_of(rule, wide, fault) for fault in (NO_FAULT, variation)]
     for operation in case.operations:
         for model in models:
             model.follow(operation)
