@@ -8,10 +8,11 @@ import pytest
 
 import steplaw
 import steplaw.api  # here, since pytester unloads whatever a run imports and NumPy loads only once
+from tests.protocol import kernels
 
 pytest_plugins = "pytester"
 
-EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "pytest_project"
+ROOT = Path(__file__).parents[2]
 SUBJECTS = """
 import numpy as np
 
@@ -183,13 +184,44 @@ def test_under_xdist_the_summary_comes_once_with_a_stale_deviation(pytester, pro
     assert _junit(pytester.path / "junit.xml")["behaviour/search"] is None
 
 
-@pytest.mark.slow
-def test_the_example_project_conforms_but_for_its_deviation(pytester):
-    shutil.copytree(EXAMPLE, pytester.path, dirs_exist_ok=True)
-    result = pytester.runpytest_subprocess()
-    assert result.ret == 0
-    assert {"passed", "skipped", "xfailed"} == result.parseoutcomes().keys()
-    command = pytester.run(sys.executable, "-m", "steplaw", "check", "sgd", "mine.py:MySGD")
-    assert command.ret == 0
-    verdict = [line for line in command.outlines if line.startswith(("known", "note", "not "))]
-    assert verdict and all(f"  {line}" in result.outlines for line in verdict)
+@pytest.mark.live
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_a_command_is_started_only_after_the_fixture_that_builds_it(pytester):
+    [built] = kernels.build(pytester.mkdir("build"))
+    pytester.makepyfile(
+        f"""
+        import pathlib, shutil, pytest, steplaw
+
+        KERNEL = pathlib.Path(__file__).with_name("kernel")
+
+        @pytest.fixture(scope="module")
+        def built():
+            shutil.copy({built!r}, KERNEL)
+
+        needs_it = pytest.mark.usefixtures("built")
+        test_right = needs_it(steplaw.conformance_tests("sgd", [KERNEL], case="rule"))
+        test_wrong = needs_it(steplaw.conformance_tests("sgd", ["false"], case="rule"))
+        """
+    )
+    result = pytester.runpytest_subprocess("-v")
+    result.assert_outcomes(passed=2, failed=2)
+    result.stdout.fnmatch_lines(["*test_right*first-step* PASSED*", "steplaw: *false*"])
+
+
+@pytest.mark.live
+def test_from_an_installed_wheel_the_example_project_conforms_but_for_its_deviation(pytester):
+    def output(*command):
+        result = pytester.run(*command)
+        assert result.ret == 0
+        return result.outlines
+
+    output(sys.executable, "-m", "venv", ".env")
+    output(".env/bin/pip", "wheel", "--no-deps", ROOT)
+    output(".env/bin/pip", "install", "pytest", *pytester.path.glob("steplaw-*.whl"))
+    shutil.copytree(ROOT / "docs/examples/pytest_project", pytester.path, dirs_exist_ok=True)
+    tested = output(".env/bin/pytest")
+    assert re.search(r"= \d+ passed, 2 skipped, \d+ xfailed in", tested[-1])
+    checked = output(".env/bin/steplaw", "check", "sgd", "mine.py:MySGD")
+    verdict = [line for line in checked if line.startswith(("known", "note", "not tested"))]
+    assert verdict and all(f"  {line}" in tested for line in verdict)
+    assert "steplaw test vectors" in "".join(output(".env/bin/steplaw", "vectors", "--schema"))
