@@ -3,12 +3,13 @@
 import copy
 import pickle
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from steplaw import fast, optim
-from steplaw.fast.blocks import BLOCK_CELLS, BLOCKS_PER_THREAD
+from steplaw.fast.blocks import BLOCK_CELLS, BLOCKS_PER_THREAD, Sweeper
 from steplaw.interface.tensors import DTYPES
 from steplaw.numbers.formats import FORMATS
 from tests.fast.runs import GUARD, LAYOUTS, bits, laid_out
@@ -99,6 +100,14 @@ def test_a_sparse_step_copies_nothing_of_the_size_of_the_table():
     optimizer.step_sparse(sparse)
     assert peak_bytes(lambda: optimizer.step_sparse(sparse)) < table.nbytes / 100
     assert np.flatnonzero(table.any(axis=1)).tolist() == [5, 9]
+
+
+@pytest.mark.parametrize("name", ["SGD", "AdamW"])
+def test_small_tensors_share_one_sweep(name):
+    optimizer = getattr(fast, name)([cells(10) for _ in range(50)])
+    with mock.patch.object(Sweeper, "run", autospec=True, side_effect=Sweeper.run) as run:
+        optimizer.step([cells(10) for _ in range(50)])
+    assert run.call_count == 1
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

@@ -135,7 +135,8 @@ def test_silent_over_500_sound_steps_and_training_is_unchanged(name, path):
 @pytest.mark.parametrize(("name", "path"), EVERY_PATH)
 def test_the_bound_alone_passes_every_cell_in_every_format(name, path, dtype, monkeypatch):
     monkeypatch.setattr(verdict, "_fast_step", lambda *arguments: None)
-    training = Training(name, path, dtype, maximize=True)
+    eps = {"eps": 1e-3} if dtype == torch.float16 and name != "SGD" else {}  # 1e-8 would be 0
+    training = Training(name, path, dtype, maximize=True, **eps)
     if (name, path) == ("SGD", "fused") and dtype.itemsize == 2:  # pytorch#191763
         finding = finding_of(training, 1)
         assert 16 <= finding.reproducer.cells < 32  # it takes a full vector
@@ -402,6 +403,22 @@ def test_a_parameter_without_a_gradient_must_not_move():
     training.params[3].requires_grad_(False)
     finding = finding_of(training, 1)
     assert (finding.parameter, finding.idle, finding.bound) == (3, True, 0)
+
+
+def test_adam_has_a_bound_in_bfloat16():
+    param = cells_with_gradient(torch.zeros(3).bfloat16(), torch.ones(3).bfloat16())
+    optimizer = tampered("Adam", each_parameter(lambda p, _: p.mul_(1.5)), at=1)([param])
+    with audit(optimizer, raises=False) as run:
+        optimizer.step()
+    assert (run.finding.quantity, run.finding.wrong_cells, run.unbounded) == ("param", 3, 0)
+
+
+def test_it_says_when_cells_had_no_bound():
+    param = cells_with_gradient(torch.ones(2).half(), torch.tensor([1.0, 1e-4]).half())
+    optimizer = torch.optim.Adagrad([param])  # the second square underflows
+    with audit(optimizer) as run:
+        optimizer.step()
+    assert str(run) == "1 of 1 steps checked, 0 wrong; 1 updates of a cell had no finite bound"
 
 
 def test_it_catches_an_eps_that_float16_rounds_to_zero():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steplaw.auditing.verdict import Comparison, Transition, compare
+from steplaw.auditing.verdict import PARAM, Comparison, Transition, compare
 
 SAMPLED_CELLS = 128
 MOST_STEPS_KEPT = 1024
@@ -23,15 +23,18 @@ class Measurement(NamedTuple):
 
 @dataclass
 class Extreme:
-    """The worst cell seen so far."""
+    """The worst cell seen so far, and how many of a parameter's had no bound to be judged by."""
 
     error: float = 0.0
     bound: float = 0.0
     share: float = 0.0
+    unbounded: int = 0
 
     @np.errstate(all="ignore")
     def include(self, comparison: Comparison) -> None:
         error, bound = comparison.error, comparison.bound
+        if comparison.quantity == PARAM:
+            self.unbounded += int(np.sum(np.isinf(bound) & np.isfinite(comparison.expected)))
         shares = np.where(error > 0, error / bound, 0.0)
         if shares[at := shares.argmax()] > self.share:
             self.error, self.bound, self.share = (

@@ -34,6 +34,7 @@ class Audit:
         self.steps = 0  # calls of `optimizer.step`
         self.checked = 0  # those judged, in which some parameter was to be updated
         self.wrong = 0
+        self.unbounded = 0  # updates of a cell whose error has no finite bound
         self.finding: Finding | None = None  # the first; it gets its reproducer at the exit
         self._optimizer, self._every, self._raises = optimizer, every, raises
         self._history = history.History()
@@ -72,6 +73,8 @@ class Audit:
 
     def __str__(self) -> str:
         summary = f"{self.checked} of {self.steps} steps checked, {self.wrong} wrong"
+        if self.unbounded:
+            summary += f"; {self.unbounded} updates of a cell had no finite bound"
         return f"{summary}\n{self.finding}" if self.finding else summary
 
     def measurements(self) -> list[history.Measurement]:
@@ -127,6 +130,7 @@ class Audit:
         self._history.add(self.steps, extreme, stepped)
         self.checked += bool(stepped or found)
         self.wrong += found is not None
+        self.unbounded += extreme.unbounded
         if found and not self.finding:
             self.finding = self._finding(found)
             self._unshrunk = Reproducer.of(optimizer, found)

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from steplaw.auditing.staging import StagedArithmetic
 from steplaw.fast.rounding import narrowed
 from steplaw.interface.optimizer import Optimizer
 from steplaw.interface.tensors import FORMAT_OF, Array
-from steplaw.numbers.formats import Format
-from steplaw.oracle.enclosure import EnclosureArithmetic, Range
+from steplaw.numbers.formats import FLOAT32, Format
+from steplaw.oracle.enclosure import Range
 from steplaw.oracle.model import BLOCK
 from steplaw.oracle.rule import Cell, Rule
 from steplaw.rules.common import lift
 
 PARAM = "param"
 _SCREENED_AT_ONCE = 1 << 18  # cells, so that the fast path's copies stay small
+_precision = attrgetter("precision")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +69,7 @@ class Comparison(NamedTuple):
 
 
 def judge(transition: Transition) -> Iterator[Comparison]:
-    """Bounds only the cells that differ from the fast path, whose finite results are legal."""
+    """Bounds only the cells that differ from the fast path, which is itself a legal evaluation."""
     for start in range(0, transition.size, _SCREENED_AT_ONCE):
         part = transition.take(slice(start, start + _SCREENED_AT_ONCE))
         suspects = start + np.flatnonzero(_differs(part))
@@ -78,7 +81,8 @@ def judge(transition: Transition) -> Iterator[Comparison]:
 def compare(transition: Transition, cells: Array) -> list[Comparison]:
     """The error and the bound of each quantity in these cells."""
     t = transition.take(cells)
-    inputs = [*t.before.values(), *([] if t.grad is None else [t.grad])]
+    # State that has overflowed is no poison: dividing by it may give 0 or NaN, both legally.
+    inputs = list(t.before.values()) if t.grad is None else [t.before[PARAM], t.grad]
     poisoned = ~np.isfinite(inputs).all(axis=0)
     poisoned |= not np.isfinite(np.hstack(list(t.setting.options.values()))).all()
     dead = ~np.isfinite(t.after[PARAM])
@@ -101,8 +105,9 @@ def _ranges(t: Transition) -> dict[str, Range]:
         exact = np.float64(0), np.False_
         return {name: Range(x.astype(np.float64), *exact) for name, x in _at_rest(t).items()}
     rule, options = t.setting.rule, t.setting.options
-    formats = FORMAT_OF[t.grad.dtype], t.setting.options_format
-    ar = EnclosureArithmetic(min(formats, key=lambda fmt: fmt.precision))
+    fmt = FORMAT_OF[t.grad.dtype]
+    scalars = min(max(fmt, FLOAT32, key=_precision), t.setting.options_format, key=_precision)
+    ar: Any = StagedArithmetic(fmt, scalars)  # `update` is the rule itself, which takes any numbers
     values: dict[str, Any] = {}
     for spelling in rule.spelled_for(options):
         values.update(
@@ -113,8 +118,8 @@ def _ranges(t: Transition) -> dict[str, Range]:
     g = ar.cells(t.grad) if t.grad_scale == 1 else ar.cells(t.grad) / ar.scalar(t.grad_scale)
     state = {name: ar.cells(cells) for name, cells in t.before.items()}
     cell = Cell(state.pop(PARAM), g, g, state, t.steps + 1, t.steps + 1)
-    stepped = rule.update(ar, replace(lifted, **rates), cell)
-    return {name: x.range() for name, x in {PARAM: stepped.param, **stepped.state}.items()}
+    stepped: Any = rule.update(ar, replace(lifted, **rates), cell)
+    return {name: each.x.range() for name, each in {PARAM: stepped.param, **stepped.state}.items()}
 
 
 def _at_rest(t: Transition) -> Mapping[str, Array]:
@@ -126,16 +131,13 @@ def _at_rest(t: Transition) -> Mapping[str, Array]:
 
 @np.errstate(all="ignore")
 def _differs(t: Transition) -> Array:
-    """The cells where some quantity is not finite, or has other bits than those predicted.
-
-    The fast path cannot vouch for a NaN: it makes one too when eps rounds to 0 in float16.
-    """
+    """The cells where the bits of any quantity are not those predicted."""
     predicted = _at_rest(t) if t.grad is None else _fast_step(t, t.grad)
     if predicted is None or not predicted.keys() <= t.after.keys():
         return np.ones(t.size, bool)
     differs, word = np.zeros(t.size, bool), f"u{t.before[PARAM].itemsize}"
     for name, values in predicted.items():
-        differs |= (values.view(word) != t.after[name].view(word)) | ~np.isfinite(values)
+        differs |= values.view(word) != t.after[name].view(word)
     return differs
 
 

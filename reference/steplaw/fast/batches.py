@@ -26,7 +26,8 @@ class Batched(Blockwise):
         for entry in admitted:
             slot, _, options = entry
             if any_order and 0 < slot.array.size <= SMALL_CELLS:
-                alike[id(options), slot.array.dtype, slot.steps, *slot.state].append(entry)
+                same_options = tuple(map(id, options.values()))  # equality would take -0.0 for 0.0
+                alike[same_options, slot.array.dtype, slot.steps, *slot.state].append(entry)
             else:
                 self._step_alone(*entry)
         for entries in alike.values():
