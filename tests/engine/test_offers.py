@@ -92,4 +92,4 @@ def test_state_under_unknown_names_is_not_a_silent_pass():
 
     report = steplaw.check("sgd", Renamed, quick=True)
     assert report.conforms
-    assert any("showed none of momentum_buffer" in line for line in report.not_tested)
+    assert any("does not show: momentum_buffer" in line for line in report.not_tested)

@@ -6,6 +6,7 @@ which divides by it is still exact.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from steplaw.oracle.enclosure import Enclosure, EnclosureArithmetic
@@ -72,49 +73,54 @@ def gradient(ar: Ar, o: Any, c: Cell) -> Enclosure:
     return loss_gradient(ar, c.p, c.g, o.weight_decay, o.maximize)
 
 
+def _wrapping(
+    update: Update, id: str, text: str, clause: str, step: Callable[..., Result]
+) -> Fault:
+    """`step(update, ar, options, cell)` works around any update, so it combines with others."""
+    return Fault(id, text, clause, partial(step, update), wraps=lambda other: partial(step, other))
+
+
 def decay_faults(update: Update, clause: str, like: str = "") -> list[Fault]:
     """`like` names the rule that a subject with decoupled decay follows."""
 
-    def apart(where: Callable[[Enclosure, Enclosure, Any], Enclosure]) -> Update:
-        def step(ar: Ar, o: Any, c: Cell) -> Result:
-            stepped = update(ar, replace(o, weight_decay=None), c)
+    def apart(decay: Callable[[Enclosure, Enclosure, Any], Enclosure]) -> Callable[..., Result]:
+        def step(inner: Update, ar: Ar, o: Any, c: Cell) -> Result:
+            stepped = inner(ar, replace(o, weight_decay=None), c)
             if o.weight_decay is None:
                 return stepped
-            return replace(stepped, param=stepped.param - where(c.p, stepped.param, o))
+            return replace(stepped, param=stepped.param - decay(c.p, stepped.param, o))
 
         return step
 
-    def flipped(ar: Ar, o: Any, c: Cell) -> Result:
+    def flipped(inner: Update, ar: Ar, o: Any, c: Cell) -> Result:
         is_flipped = o.maximize and o.weight_decay is not None
-        return update(ar, replace(o, weight_decay=-o.weight_decay) if is_flipped else o, c)
+        return inner(ar, replace(o, weight_decay=-o.weight_decay) if is_flipped else o, c)
 
-    return [
-        Fault(
+    table: list[tuple[str, str, Callable[..., Result]]] = [
+        (
             "decay-decoupled",
             "weight decay is decoupled: it shrinks the parameter, and stays out of the gradient"
             + (f", as in {like}" if like else ""),
-            clause,
             apart(lambda before, after, o: o.lr * o.weight_decay * before),
         ),
-        Fault(
+        (
             "decay-after-update",
             "weight decay is applied after the update",
-            clause,
             apart(lambda before, after, o: o.lr * o.weight_decay * after),
         ),
-        Fault(
+        (
             "decay-without-lr",
             "weight decay shrinks the parameter without being scaled by lr, a dialect of AdamW",
-            clause,
             apart(lambda before, after, o: o.weight_decay * before),
         ),
-        Fault("decay-maximized", "weight decay is flipped by maximize", clause, flipped),
+        ("decay-maximized", "weight decay is flipped by maximize", flipped),
     ]
+    return [_wrapping(update, id, text, clause, step) for id, text, step in table]
 
 
 def counter_faults(update: Update, clause: str) -> list[Fault]:
-    def counting(count: Callable[[Cell], int]) -> Update:
-        return lambda ar, o, c: update(ar, o, replace(c, t=count(c)))
+    def counting(count: Callable[[Cell], int]) -> Callable[..., Result]:
+        return lambda inner, ar, o, c: inner(ar, o, replace(c, t=count(c)))
 
     table: list[tuple[str, str, Callable[[Cell], int]]] = [
         ("counts-from-zero", "steps are counted from 0, not from 1", lambda c: c.t - 1),
@@ -122,7 +128,7 @@ def counter_faults(update: Update, clause: str) -> list[Fault]:
         ("count-stuck", "the step count never advances", lambda c: 1),
         ("count-shared", "all parameters share one step count", lambda c: c.clock),
     ]
-    return [Fault(id, text, clause, counting(count)) for id, text, count in table]
+    return [_wrapping(update, id, text, clause, counting(count)) for id, text, count in table]
 
 
 def eps_underflow(update: Update) -> Fault:

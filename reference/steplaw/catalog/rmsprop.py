@@ -61,7 +61,8 @@ RULES = (
             ),
             common.eps(1e-8),
             common.WEIGHT_DECAY,
-            common.MOMENTUM,
+            # PyTorch makes the buffer on the first step or never.
+            replace(common.MOMENTUM, may_start_late=False),
             flag("centered", "centered"),
             common.MAXIMIZE,
         ),

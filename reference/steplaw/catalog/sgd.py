@@ -192,13 +192,13 @@ FAULTS = (
     ),
     Fault(
         "buffer-without-momentum",
-        "the buffer is written while momentum is 0, where upstream leaves it alone",
+        "the buffer is written while momentum is 0, as in sgd.onnx and Optax",
         "sgd#momentum",
         _always_buffered,
     ),
     Fault(
         "dampening-without-momentum",
-        "dampening is applied although momentum is 0",
+        "dampening is applied although momentum is 0, as in sgd.onnx",
         "sgd#dampening",
         lambda ar, o, c: UPDATE(ar, replace(o, momentum=ar.zero) if o.momentum is None else o, c),
     ),
@@ -245,5 +245,6 @@ RULES = (
         UPDATE,
         CELLWISE_CHECKS,
         (*FAULTS, ADDS),
+        likenesses={"gradient-overwritten": "sgd.executorch"},
     ),
 )

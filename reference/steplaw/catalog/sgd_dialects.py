@@ -63,6 +63,7 @@ RULES = (
         cellwise(rules.executorch_step),
         CELLWISE_CHECKS,
         (*sgd.FAULTS, sgd.ADDS),
+        likenesses={"gradient-spared": "sgd"},
         writes_gradients=True,
     ),
     Rule(

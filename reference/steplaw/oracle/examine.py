@@ -8,9 +8,10 @@ from itertools import groupby
 from steplaw.oracle import symptoms as kinds
 from steplaw.oracle.case import Case, Trace
 from steplaw.oracle.cases import cases_of
+from steplaw.oracle.causes import Sighting, Suspects, is_cheap
 from steplaw.oracle.describe import as_text
 from steplaw.oracle.deviations import excused
-from steplaw.oracle.diagnose import Diagnosis, Doctor, Sighting, is_cheap
+from steplaw.oracle.diagnose import Diagnosis, Doctor
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.findings import advice_of, finding_of
 from steplaw.oracle.judge import Judgement, judge
@@ -22,6 +23,7 @@ from steplaw.oracle.subject import Subject, fit, not_offered, require_acceptable
 Progress = Callable[[str], None]  # told the check that is running
 
 MOST_WITNESSES, MOST_SIGHTINGS = 400, 2000
+_ALSO_WITNESSES = ("accuracy/realistic", "edges/non-finite-data")
 # Where values are wrong, these notes may be nothing but a faint trace of that.
 _ECHOES = (kinds.ZERO_SIGN, kinds.FLUSHED, kinds.OTHER_NON_FINITE, kinds.RESUME_DIFFERS)
 
@@ -52,7 +54,7 @@ class Examination:
         self._sightings: list[Sighting] = []
         self._witnesses: list[tuple[Case, Trace]] = []
         self._bits: list[tuple[Case, Trace]] = []
-        self._state_judged: set[str] = set()
+        self._state_shown: dict[str, bool] = {}
 
     def fitted(self, cases: Iterable[Case]) -> Iterator[Case]:
         return filter(None, (fit(self._rule, case, self._offer) for case in cases))
@@ -102,7 +104,8 @@ class Examination:
         return excused(report, plan.deviations, plan.is_whole)
 
     def _record(self, case: Case, trace: Trace, judgement: Judgement) -> None:
-        self._state_judged |= judgement.state_judged
+        for name, is_shown in judgement.state_shown.items():
+            self._state_shown[name] = is_shown or self._state_shown.get(name, False)
         if judgement.unsupported is not None:
             self._unsupported.setdefault(as_text(judgement.unsupported, 70), []).append(case)
         if judgement.unsupported is None or judgement.failures:
@@ -114,9 +117,9 @@ class Examination:
             self._witnesses.append((case, trace))
 
     def _can_witness(self, case: Case, judgement: Judgement) -> bool:
-        """Not where things round or overflow: a fault's model and a real one differ there."""
+        """Not where things underflow or overflow: a fault's model and a real one differ there."""
         is_right = all(each.kind not in kinds.VALUE_KINDS for each in judgement.symptoms)
-        is_plain = case.dyadic or case.check == "edges/non-finite-data"
+        is_plain = case.dyadic or case.check in _ALSO_WITNESSES
         return is_right and is_plain and is_cheap(case)
 
     def _first_level(self) -> Iterator[Case]:
@@ -146,8 +149,13 @@ class Examination:
 
     def _findings(self) -> list[Finding]:
         rule, plan = self._rule, self._plan
-        advisory = [each for each in self._sightings if rule.check(each.case.check).advice]
+        failures = [each for each in self._sightings if not each.symptom.kind.is_note]
+        advisory = [each for each in failures if rule.check(each.case.check).advice]
         others = [each for each in self._sightings if each not in advisory]
+        if any(each.symptom.kind is kinds.OVERWRITTEN for each in others):
+            # Writing to a broadcast gradient goes wrong in many ways, and all have that one cause.
+            others = [each for each in others if not _broadcasts(each.case)] or others
+            advisory = [each for each in advisory if each.symptom.kind is not kinds.OVERWRITTEN]
         wrong = {each.case.check for each in others if each.symptom.kind in kinds.VALUE_KINDS}
         if wrong - {"behaviour/layouts"}:
             advisory = []
@@ -155,7 +163,7 @@ class Examination:
         if wrong and plan.only and plan.shrinks and self._subject.takes_new_cases:
             runs = ((case, self._subject.run(case)) for case in self._first_level())
             self._witnesses += [r for r in runs if self._can_witness(r[0], judge(rule, *r))]
-        doctor = Doctor(rule, self._subject, self._witnesses, plan.shrinks)
+        doctor = Doctor(rule, self._subject, Suspects(rule, self._witnesses), plan.shrinks)
         advised = groupby(advisory, lambda each: each.case.check)
         return [
             *(finding_of(rule, each) for each in doctor.diagnose(others)),
@@ -165,9 +173,8 @@ class Examination:
     def _not_tested(self) -> Iterator[str]:
         yield from not_offered(self._rule, self._offer)
         plan = self._plan
-        if self._offer.shows_state and not self._state_judged and not plan.only:
-            names = ", ".join(self._rule.state_names)
-            yield from [f"state values: state() showed none of {names}"] * bool(names)
+        if hidden := [name for name, is_shown in self._state_shown.items() if not is_shown]:
+            yield f"state that state() does not show: {', '.join(hidden)}"
         if plan.quick:
             left_out = (check.id for check in self._rule.checks if check.heavy)
             yield f"left out of a quick run: {', '.join(left_out)}"
@@ -184,3 +191,7 @@ class Examination:
 def _is_echo(sighting: Sighting, wrong_checks: set[str]) -> bool:
     kind = sighting.symptom.kind
     return kind in _ECHOES and (kind.is_note or sighting.case.check in wrong_checks)
+
+
+def _broadcasts(case: Case) -> bool:
+    return any(grad.layout == "broadcast" for grad in case.gradients())

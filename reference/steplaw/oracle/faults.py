@@ -126,6 +126,13 @@ def _of_state(rule: Rule) -> Iterator[Fault]:
         if not isinstance(operation, Configure):
             model.apply(operation)
 
+    def sharing(model: Model, operation: Operation) -> None:
+        by_shape: dict[tuple[int, ...], dict[str, Range]] = {}
+        pairs = zip(model.case.params, model.state, strict=True)
+        model.state = [by_shape.setdefault(param.values.shape, state) for param, state in pairs]
+        model.apply(operation)
+
+    yield Fault("state-shared", "parameters of one shape share one state", "state", apply=sharing)
     yield Fault("changes-ignored", "a changed option has no effect", _CHANGES, apply=stale)
     names = [name for name in rule.state_names if name not in rule.counters]
     parts: dict[str, tuple[tuple[str, ...], bool]] = {name: ((name,), False) for name in names}

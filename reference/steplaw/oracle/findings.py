@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from steplaw.oracle import describe
 from steplaw.oracle import symptoms as kinds
-from steplaw.oracle.diagnose import Diagnosis, Sighting
+from steplaw.oracle.causes import Sighting
+from steplaw.oracle.diagnose import Diagnosis
 from steplaw.oracle.report import Finding
 from steplaw.oracle.rule import Rule
 from steplaw.oracle.traits import traits_of
@@ -21,6 +22,8 @@ def finding_of(rule: Rule, diagnosis: Diagnosis) -> Finding:
     text = cause.text if cause else kind.text
     if kind in kinds.VALUE_KINDS and not cause:
         text += ", and no known fault reproduces it"
+    if kind.id in rule.likenesses:
+        text += f", as in {rule.likenesses[kind.id]}"
     if kind in _SAYS_WHICH:
         text += f" ({_labels(diagnosis.sightings)})"
     return Finding(
@@ -45,7 +48,9 @@ def advice_of(rule: Rule, sightings: list[Sighting]) -> Finding:
 
 
 def _labels(sightings: list[Sighting]) -> str:
-    labels = [each.case.id.partition("/")[2].removeprefix("refusals/") for each in sightings]
+    cases = [each.case for each in sightings]
+    named = (c.id.rpartition("/")[2] if c.check == "edges/refusals" else c.check for c in cases)
+    labels = list(dict.fromkeys(named))
     return ", ".join(labels[:2]) + (f" and {len(labels) - 2} more" if len(labels) > 2 else "")
 
 

@@ -19,7 +19,7 @@ from steplaw.oracle.symptoms import Kind, Symptom
 class Judgement:
     symptoms: list[Symptom] = field(default_factory=list)  # at most one of each kind
     unsupported: str | None = None
-    state_judged: set[str] = field(default_factory=set)
+    state_shown: dict[str, bool] = field(default_factory=dict)  # for the state that the rule has
 
     @property
     def failures(self) -> list[Symptom]:
@@ -107,7 +107,7 @@ def _follow(model: Model, trace: Trace, judgement: Judgement) -> Symptom | None:
             if not symptom.kind.is_note:
                 return symptom
             judgement.add(symptom)
-        wrong_state = wrong_state or _state(model, frame, operation, judgement.state_judged)
+        wrong_state = wrong_state or _state(model, frame, operation, judgement.state_shown)
         model.restart(replace(frame, state=[]) if wrong_state else frame)
         before = frame.params
     return wrong_state
@@ -160,14 +160,15 @@ def _non_finite(
     }
 
 
-def _state(model: Model, frame: Frame, operation: int, judged: set[str]) -> Symptom | None:
+def _state(model: Model, frame: Frame, operation: int, shown: dict[str, bool]) -> Symptom | None:
     for index in model.poisoned if frame.state else ():
         alive = np.isfinite(flat(frame.params[index]))  # beside a dead cell, any state will do
         for name, expected in model.expected_state(index).items():
             seen = flat(frame.state[index].get(name, ()))
-            if not seen.size or expected.value.size not in (1, seen.size):
+            is_shown = seen.size > 0 and expected.value.size in (1, seen.size)
+            shown[name] = is_shown or shown.get(name, False)
+            if not is_shown:
                 continue
-            judged.add(name)
             wrong = _outside(expected, seen) | _invented(expected, seen)
             wrong &= alive if alive.size == seen.size else alive.all()
             if wrong.any():

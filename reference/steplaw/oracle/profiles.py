@@ -6,7 +6,7 @@ from functools import partial
 
 from steplaw.oracle import describe
 from steplaw.oracle.case import Case, Trace
-from steplaw.oracle.diagnose import Sighting
+from steplaw.oracle.causes import Sighting
 from steplaw.oracle.drive import Driver
 from steplaw.oracle.judge import first_difference, same_bits
 from steplaw.oracle.rule import Rule

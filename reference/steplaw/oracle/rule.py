@@ -27,6 +27,7 @@ class Option:
     refused: tuple[float, ...] = ()
     off: float | bool | None = None  # if it has such a value, cases try it on and off
     changeable: bool = True
+    may_start_late: bool = True  # whether it may be off at first, and on later
     decay_rate: bool = False  # see EnclosureArithmetic.decay_rate
     aliases: tuple[str, ...] = ()
     clause: str = "the-update"
@@ -95,6 +96,7 @@ class Fault:
     text: str
     clause: str  # an anchor on the rule's page, or page#anchor
     update: Update | None = None
+    wraps: Callable[[Update], Update] | None = None  # makes `update`, from the rule's or a fault's
     schedule: Schedule | None = None
     options: Callable[[Values], Values] = lambda values: values
     apply: "Callable[[Model, Operation], None] | None" = None  # in place of Model.apply
@@ -127,6 +129,7 @@ class Rule:
     update: Update
     checks: tuple[Check, ...]
     faults: tuple[Fault, ...] = ()
+    likenesses: Mapping[str, str] = field(default_factory=dict)  # finding id: who does the same
     spellings: tuple[Spelling, ...] = ()
     pool: Pool | None = None
     counters: tuple[str, ...] = ()  # state that counts; by default, this parameter's steps

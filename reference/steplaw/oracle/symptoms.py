@@ -52,7 +52,7 @@ RUDE_REFUSAL = Kind(
 )
 STRICTER = Kind("refuses-unusual", "non-finite or out-of-range input is refused", _LEGAL, True)
 GRADIENT_SPARED = Kind(
-    "gradient-spared", "the gradient is left alone, where upstream overwrites it", _LEGAL, True
+    "gradient-spared", "upstream overwrites the gradient, but here it is left alone", _LEGAL, True
 )
 
 

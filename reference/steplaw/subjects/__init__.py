@@ -21,7 +21,7 @@ def open_subject(
     rule: Rule, target: Any, keywords: Mapping[str, Any], timeout: float = DEFAULT_TIMEOUT
 ) -> Subject:
     """`target` is a class, "file.py:Class", "package.module:Class", or a command as a list."""
-    if isinstance(target, Sequence) and not isinstance(target, str):
+    if type(target) in (list, tuple):
         from steplaw.subjects.program import ProgramSubject
 
         return ProgramSubject(rule, [os.fspath(word) for word in target], keywords, timeout)

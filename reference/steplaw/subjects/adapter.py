@@ -84,4 +84,4 @@ def _require_buildable(
                 return
             stops.append(stop.message)
     if stops:
-        raise CheckError(f"{name} cannot be built with {', '.join(keywords)}: {stops[0]}")
+        raise WrongRuleError(f"{name} cannot be built with {', '.join(keywords)}: {stops[0]}")

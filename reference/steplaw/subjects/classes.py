@@ -12,7 +12,7 @@ def plain_adapter(name: str, target: Any) -> Adapter:
         return callable(getattr(target, method, None))
 
     if not issubclass(type(target), type):
-        raise CheckError(f"{name} is a {type(target).__name__}, not a class")
+        raise CheckError(f"{name} is an instance of {type(target).__name__}, not a class")
     if not has("step"):
         raise CheckError(f"{name} has no step method")
     return Adapter(

@@ -16,7 +16,7 @@ from steplaw.oracle.errors import CheckError
 def name_of(target: Any) -> str:
     if isinstance(target, str):
         return target
-    if isinstance(target, list | tuple):
+    if type(target) in (list, tuple):
         return " ".join(map(os.fspath, target))
     named = target if hasattr(target, "__qualname__") else type(target)
     return f"{named.__module__}:{named.__name__}"

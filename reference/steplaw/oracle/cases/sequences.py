@@ -45,7 +45,8 @@ def changed_options(b: Builder) -> Iterator[Case]:
         name, (first, second) = option.name, option.dyadic
         plans = {"": [first, second, first]}
         if option.off is not None:
-            plans |= {"off-and-on": [first, option.off, first], "on-later": [option.off, first]}
+            plans["off-and-on"] = [first, option.off, first]
+            plans |= {"on-later": [option.off, first]} if option.may_start_late else {}
         elif option is b.rule.rate:
             plans |= {"to-zero": [first, 0.0, second], "from-zero": [0.0, first]}
         for plan, values in plans.items():
@@ -71,6 +72,8 @@ def resume(b: Builder) -> Iterator[Case]:
         steps = _patterned(b, "gg- ggg ggg")
         for at in range(3):
             yield b.dyadic_case(f"at-{at}", on, SHAPES, [*steps[:at], Resume(), *steps[at:]])
+        unstarted = _patterned(b, "-gg ggg ggg")
+        yield b.dyadic_case("unstarted", on, SHAPES, [unstarted[0], Resume(), *unstarted[1:]])
         if b.rule.rate.changeable:
             change = Configure({b.rule.rate.name: b.rule.rate.dyadic[1]})
             operations: list[Operation] = [steps[0], change, Resume(), *steps[1:]]
@@ -84,6 +87,9 @@ def resume(b: Builder) -> Iterator[Case]:
             ]
             label = labelled(on, f"{type(pause).__name__.lower()}-every-step")
             yield b.case(label, b.realistic_options(on), map(b.zeros, shapes), paused[:-1])
+    dozen: list[Shape] = [(2,)] * 12  # as text, 10 sorts before 2
+    before, after = b.steps(dozen, 2)
+    yield b.dyadic_case("dozen", b.richest[0], dozen, [before, Resume(), after])
     for on in b.richest:
         small = b.steps(shapes, 3, b.scaled(b.fmt.min_exponent // 3))
         operations = [small[0], Resume(), small[1], Resume(), small[2]]
