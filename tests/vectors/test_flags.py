@@ -47,10 +47,33 @@ def test_without_a_fault_they_pass(rule, build, variation):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rule", ["sgd", "adam"])
-def test_every_fault_that_can_show_in_float32_is_caught(rule):
+@pytest.mark.parametrize(
+    ("rule", "too_faint"),
+    # The bias correction all but cancels the first; the second's range holds the right result.
+    [("sgd", set()), ("adam", {"beta2-in-float16", "state-in-bfloat16"})],
+)
+def test_the_faults_that_can_show_in_float32_are_flagged(rule, too_faint):
     missed = catchable_faults(RULES[rule], FLOAT32).keys() - written(rule)["faults"].keys()
-    assert missed <= {"state-loaded-as-float32", "eps-underflows"}
+    assert missed - {"state-loaded-as-float32", "eps-underflows"} == too_faint
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rule", "dtype", "option"),
+    [("storm", "bfloat16", "k"), ("regression", "float16", "lr"), ("sgd.onnx", "float64", "beta")],
+)
+def test_a_doubled_option_fails_its_vectors_in_other_rules_and_formats(rule, dtype, option):
+    def doubled(options):
+        return {name: 2 * value if name == option else value for name, value in options.items()}
+
+    class Doubling(RULES[rule].reference):
+        def __init__(self, params, fault, **options):
+            super().__init__(params, **doubled(options))
+
+        def configure(self, **options):
+            super().configure(**doubled(options))
+
+    _assert_flags_are_true(written(rule, dtype), Doubling, f"{option}-doubled")
 
 
 def test_a_flag_is_given_only_where_the_fault_shows():
