@@ -14,7 +14,8 @@ from steplaw.interface.tensors import Array
 from steplaw.numbers.formats import FLOAT64
 from steplaw.oracle import case as engine
 from steplaw.oracle.cases import strategies as drawn
-from steplaw.oracle.diagnose import Diagnosis, Sighting
+from steplaw.oracle.causes import Sighting
+from steplaw.oracle.diagnose import Diagnosis
 from steplaw.oracle.examine import examine
 from steplaw.oracle.findings import finding_of
 from steplaw.oracle.judge import fits, judge
