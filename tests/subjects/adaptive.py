@@ -5,7 +5,7 @@ import numpy as np
 from tests.subjects.base import Optimizer
 
 
-class Adaptive(Optimizer):
+class _Adaptive(Optimizer):
     def working_format(self):
         # The usual eps is zero in float16.
         return np.float32 if self.format == np.float16 else self.format
@@ -42,7 +42,7 @@ class Adaptive(Optimizer):
         return self.root(x) + self.n(self.eps)
 
 
-class Adam(Adaptive):
+class Adam(_Adaptive):
     rule = "adam"
 
     def __init__(
@@ -110,7 +110,7 @@ class AdamW(Adam):
         return (self.shrunk(p) if self.weight_decay else p) - move
 
 
-class Adagrad(Adaptive):
+class Adagrad(_Adaptive):
     rule = "adagrad"
 
     def __init__(
@@ -143,7 +143,7 @@ class Adagrad(Adaptive):
         return self.n(rate) * d / self.divisor(total)
 
 
-class RMSprop(Adaptive):
+class RMSprop(_Adaptive):
     rule = "rmsprop"
 
     def __init__(

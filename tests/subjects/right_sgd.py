@@ -152,3 +152,13 @@ class ShowsZerosBeforeFirstStep(SGD):
 class ShowsFlatState(SGD):
     def state(self):
         return [{name: x.ravel() for name, x in state.items()} for state in self.states]
+
+
+class SavesWithoutCopying(SGD):
+    """As PyTorch's `state_dict` does."""
+
+    def save(self):
+        return self.states
+
+    def load(self, saved):
+        self.states = saved

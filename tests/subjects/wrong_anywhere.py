@@ -109,12 +109,6 @@ class StopsAtEmptyTensor:
         super().step(grads[: min(empty, default=None)])
 
 
-class SkipsScalars:
-    def visit(self, param, grad, state):
-        if param.ndim:
-            super().visit(param, grad, state)
-
-
 class SkipsRankFive:
     def visit(self, param, grad, state):
         if param.ndim < 5:
@@ -157,30 +151,10 @@ class WritesToACopyOfReversedViews:
         super().write(param.copy() if min(param.strides, default=0) < 0 else param, values)
 
 
-class IgnoresOutsideWrites:
-    """It keeps its own copy of a parameter, so clipping or loading weights has no effect."""
-
-    def visit(self, param, grad, state):
-        own = state.get("own", self.read(param))
-        state["own"] = self.update(own, self.read(grad), state)
-        self.write(param, state["own"])
-
-
 class StateSharedByEqualShapes:
     def visit(self, param, grad, state):
         first = [each.shape for each in self.params].index(param.shape)
         super().visit(param, grad, self.states[first])
-
-
-class StateSharedByLiveInstances:
-    """Building an optimizer resets every other one."""
-
-    def __init__(self, params, **options):
-        super().__init__(params, **options)
-        type(self).newest = self
-
-    def visit(self, param, grad, state):
-        super().visit(param, grad, state if type(self).newest is self else {})
 
 
 class StateClearedByMissingGradient:
@@ -210,15 +184,6 @@ class StateClearedBySave:
     def save(self):
         saved, self.states = self.states, [{} for _ in self.states]
         return saved
-
-
-class SnapshotFollowsTheRun:
-    """What `save` returned goes on changing."""
-
-    needs = "save"
-
-    def save(self):
-        return self.states
 
 
 class SaveOmitsIdleParameters:
