@@ -76,7 +76,7 @@ class Conversation:
                 self.trace.stop = Stop(kind, line.rest()[: 8 * MOST_CHARACTERS] or kind)
                 break
             else:
-                raise line.error(f"cells, state, ok, {' or '.join(_STOPS)}")
+                raise line.error("cells, state, ok or an outcome")
         shown = [{name: np.frombuffer(raw) for name, raw in each.items()} for each in pieces]
         return shown if any(shown) else []
 
