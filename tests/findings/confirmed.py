@@ -22,7 +22,6 @@ SECTIONS = (
     Section("Ignores strides", "torch.optim.* fused=True", "strides-ignored|out-of-bounds"),
     Section("Late gradient raises", "torch.optim:SGD fused=True", "crashed: TypeError.*NoneType"),
     Section("Nesterov overwrites the gradient", "optim:SGD foreach=True", "gradient-overwritten"),
-    Section("Late momentum raises", "torch.optim:RMSprop", "crashed: KeyError: 'momentum_buffer'"),
     Section("Eps underflows", "torch.optim.* float16", "eps-underflows"),
     Section("Narrows to float32", "onnx.*:Adam float64", "precision-of-float32"),
     Section(

@@ -35,12 +35,11 @@ class _Optimizer:
         peers.require_distinct(params, "Keras")
         peers.require_contiguous(params, "Keras")
         dtype = params[0].dtype.name
-        if dtype == "float64" and keras.config.floatx() != dtype:
-            raise NotImplementedError("Keras keeps lr in float32 unless its floatx is float64")
+        # Otherwise the learning rate, or every operation, is narrowed to float32.
+        if dtype == "float64" and keras.backend.result_type(keras.config.floatx()) != dtype:
+            raise NotImplementedError("Keras needs floatx and x64_mode set for float64")
         self._params = params
         self._variables = [keras.Variable(np.array(param), dtype=dtype) for param in params]
-        if keras.backend.standardize_dtype(self._variables[0].value.dtype) != dtype:
-            raise NotImplementedError(f"this backend has no {dtype}; JAX needs JAX_ENABLE_X64=1")
         self._optimizer = optimizer_class(**peers.zero_as_none(optimizer_class, keywords))
         self._optimizer.build(self._variables)
 

@@ -96,7 +96,7 @@ class _Optimizer:
         transformation = self._factory(**peers.zero_as_none(self._factory, keywords))
         if not _is_transformation(transformation):
             kind = type(transformation).__name__
-            raise NotImplementedError(f"it returns a {kind}, not an Optax transformation")
+            raise NotImplementedError(f"it returns {kind}, not an Optax transformation")
         self._keywords = keywords
         self._step: Callable[..., tuple[Any, Any]] = partial(_step, transformation)
         if self._jit:

@@ -1,0 +1,41 @@
+"""The table of findings is the command's, and each failure in it has lines that confirm it."""
+
+import re
+
+import pytest
+
+import steplaw
+from tests.findings.__main__ import PAGE, main
+from tests.findings.confirmed import SECTIONS
+from tests.findings.table import UNCONFIRMED, verdict
+
+pytest.importorskip("pytorch_optimizer")
+pytestmark = pytest.mark.live
+
+
+def test_every_failure_is_confirmed_by_lines_that_do_not_use_steplaw():
+    page = PAGE.read_text()
+    assert UNCONFIRMED not in page
+    bodies = dict(re.findall(r"(?s)\n### (.*?)\n(.*?)(?=\n##|$)", page))
+    for section in SECTIONS:
+        assert ">>> " in bodies[section.title]
+    assert not re.search(r"(?m)^(>>>|\.\.\.) .*steplaw", page)
+
+
+def test_a_failure_that_no_section_covers_is_marked():
+    crash = {"id": "crashed", "severity": "failure", "outcome": "TypeError: got NoneType"}
+    report = {"findings": [crash]}
+    assert UNCONFIRMED not in verdict("sgd torch.optim:SGD fused=True float32", report)
+    assert UNCONFIRMED in verdict("sgd torch.optim:SGD foreach=True float32", report)
+
+
+def test_the_command_gives_the_rows_of_the_page_and_resumes(tmp_path, capsys, monkeypatch):
+    command = ["pytorch_optimizer", "--cache", str(tmp_path)]
+    assert main(command) == 0
+    printed = capsys.readouterr().out
+    rows = [line for line in printed.splitlines() if line.startswith("| `")]
+    assert rows and set(rows) <= set(PAGE.read_text().splitlines())
+
+    monkeypatch.setattr(steplaw, "check", None)
+    assert main(command) == 0
+    assert capsys.readouterr().out == printed

@@ -1,0 +1,83 @@
+"""The oracle passes PyTorch where it is right, and finds its real defects with generated cases."""
+
+import pytest
+
+import steplaw
+from steplaw.cli import main
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.live
+
+
+def failures(report):
+    return {each.id: each for each in report.failures}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+def test_the_for_loop_sgd_conforms(dtype, capsys):
+    status = main(["check", "sgd", "torch.optim:SGD", "--with", "foreach=False", "--dtype", dtype])
+    printed = capsys.readouterr().out
+    assert status == 0, printed
+    assert "options not offered" not in printed and "state values" not in printed
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["Adam", "AdamW", "Adagrad", "RMSprop"])
+def test_the_adaptive_for_loops_conform(name, dtype):
+    optimizer = getattr(torch.optim, name)
+    report = steplaw.check(name.lower(), optimizer, dtype=dtype, keywords={"foreach": False})
+    assert report.conforms, str(report)
+    assert all(report.tested.values())
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_fused_sgd_skips_blocks_of_half_precision_cells(dtype):
+    report = steplaw.check(
+        "sgd", torch.optim.SGD, dtype=dtype, keywords={"fused": True}, case="rule"
+    )
+    assert list(failures(report)) == ["cells-skipped"], str(report)
+    assert "blocks of 16" in report.failures[0].pattern
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "Adagrad"])
+def test_fused_kernels_ignore_strides(name):
+    optimizer = getattr(torch.optim, name)
+    report = steplaw.check(name.lower(), optimizer, keywords={"fused": True}, quick=True)
+    found = failures(report)
+    assert found.keys() - {"crashed"} == {"strides-ignored", "out-of-bounds"}, str(report)
+    assert found["strides-ignored"].checks == ["behaviour/layouts"]
+
+
+def test_fused_sgd_raises_on_a_late_first_gradient():
+    report = steplaw.check("sgd", torch.optim.SGD, keywords={"fused": True}, quick=True)
+    crash = failures(report)["crashed"]
+    assert "behaviour/late-gradients" in crash.checks
+    assert crash.outcome.startswith("TypeError") and crash.place == "step 2"
+
+
+def test_foreach_sgd_overwrites_the_gradient_under_nesterov():
+    report = steplaw.check("sgd", torch.optim.SGD, keywords={"foreach": True}, quick=True)
+    assert list(failures(report)) == ["gradient-overwritten"], str(report)
+    inputs = " ".join(report.failures[0].inputs)
+    assert "nesterov" in inputs and "weight_decay" not in inputs
+
+
+def test_an_optimizer_that_replaces_the_data_of_its_parameters_is_followed():
+    class Rebinding(torch.optim.Optimizer):
+        def __init__(self, params, lr):
+            super().__init__(params, {"lr": lr})
+
+        def step(self):
+            (group,) = self.param_groups
+            for p in group["params"]:
+                if p.grad is not None:
+                    p.data = p.data - group["lr"] * p.grad
+
+    report = steplaw.check("sgd", Rebinding, quick=True)
+    assert report.conforms, str(report)
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "Adagrad", "RMSprop"])
+def test_identify(name):
+    found = steplaw.identify(f"torch.optim:{name}", keywords={"foreach": False})
+    assert found and found.rule == name.lower(), str(found)
