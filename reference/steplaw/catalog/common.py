@@ -9,7 +9,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
+from steplaw.oracle.case import Operation, Step
 from steplaw.oracle.enclosure import Enclosure, EnclosureArithmetic
+from steplaw.oracle.model import Model
 from steplaw.oracle.rule import Cell, Fault, Option, Update, flag
 from steplaw.rules.common import Stepped, loss_gradient
 
@@ -115,7 +117,23 @@ def decay_faults(update: Update, clause: str, like: str = "") -> list[Fault]:
         ),
         ("decay-maximized", "weight decay is flipped by maximize", flipped),
     ]
-    return [_wrapping(update, id, text, clause, step) for id, text, step in table]
+    vectors = "weight decay is left out for tensors of one dimension, such as biases"
+    return [
+        *(_wrapping(update, id, text, clause, step) for id, text, step in table),
+        Fault("decay-skips-vectors", vectors, clause, apply=_sparing_vectors),
+    ]
+
+
+def _sparing_vectors(model: Model, operation: Operation) -> None:
+    if not isinstance(operation, Step):
+        model.apply(operation)
+        return
+    options, params = model.options, model.case.params
+    for is_vector in (True, False):
+        model.set_options({**options, "weight_decay": 0.0} if is_vector else options)
+        pairs = zip(params, operation.grads, strict=True)
+        grads = tuple(g if (p.values.ndim < 2) == is_vector else None for p, g in pairs)
+        model.apply(replace(operation, grads=grads))
 
 
 def counter_faults(update: Update, clause: str) -> list[Fault]:

@@ -203,6 +203,14 @@ FAULTS = (
         lambda ar, o, c: UPDATE(ar, replace(o, momentum=ar.zero) if o.momentum is None else o, c),
     ),
     Fault(
+        "dampening-without-momentum",
+        "dampening is applied although momentum is 0",
+        "sgd#dampening",
+        lambda ar, o, c: UPDATE(
+            ar, replace(o, lr=o.lr * _weight(ar, o)) if o.momentum is None else o, c
+        ),
+    ),
+    Fault(
         "nesterov-ignored",
         "nesterov has no effect: it is ignored, or reads the old buffer, which comes to the same",
         "sgd#nesterov",

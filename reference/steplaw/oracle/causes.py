@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Trace
 from steplaw.oracle.faults import known_faults
 from steplaw.oracle.judge import fits, predicts
-from steplaw.oracle.model import NO_FAULT
 from steplaw.oracle.rule import Fault, Rule
 from steplaw.oracle.symptoms import WRONG_STATE, Symptom
 from steplaw.oracle.traits import UNMODELLED, traits_of
 
 SAMPLE = 16  # of the failures, to choose among the faults that fit one
+MOST = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,17 @@ class Sighting:
 
 def is_cheap(case: Case) -> bool:
     return case.cost < 1000
+
+
+def _are_like_rounding(sightings: list[Sighting], fmt: Format) -> bool:
+    """A half format's bound is wide enough to hold a wrong formula, so the errors are measured.
+
+    They are measured from zero, where a parameter is nothing but its update.
+    """
+    from_zero = [s for s in sightings if not any(p.values.any() for p in s.case.params)]
+    misses = [each.symptom.relative_miss or 0.0 for each in from_zero]
+    small = sum(miss <= 4 * fmt.unit_roundoff for miss in misses)
+    return small > 0 and small >= MOST * len(misses)
 
 
 def combined(rule: Rule, first: Fault, second: Fault) -> Fault | None:
@@ -44,7 +56,6 @@ def combined(rule: Rule, first: Fault, second: Fault) -> Fault | None:
         apply=first.apply or second.apply,
         options=lambda values: second.options(first.options(values)),
         pooled=lambda grad: second.pooled(first.pooled(grad)),
-        accuracy=first.accuracy or second.accuracy,
     )
 
 
@@ -62,15 +73,15 @@ class Suspects:
         return fits(*run) and (not firmly or predicts(*run, sighting.symptom))
 
     def behind(
-        self, sighting: Sighting, others: list[Sighting], beside: Fault = NO_FAULT
+        self, sighting: Sighting, others: list[Sighting], named: Sequence[Fault] = ()
     ) -> Fault | None:
-        """The fault that explains this failure and most of the others, with `beside` if need be."""
+        """The fault that explains this failure and most others: alone, or beside a `named` one."""
         marks = traits_of(self._rule, sighting.case).marks
         if not marks.isdisjoint(UNMODELLED):
             return None
         faults = known_faults(self._rule, sighting.case.fmt)
         alone = [each for each in faults if not each.is_vague]
-        together = [combined(self._rule, beside, each) for each in alone if beside is not NO_FAULT]
+        together = [combined(self._rule, old, new) for old in named for new in alone]
         # Lost precision shows on the plainest cases first.
         vague = [each for each in faults if each.is_vague and marks <= {"large", "tiny"}]
         cheap = [each for each in others if is_cheap(each.case)] or others[:1]
@@ -89,8 +100,14 @@ class Suspects:
     def _is_credible(
         self, fault: Fault, share: float, sighting: Sighting, others: list[Sighting]
     ) -> bool:
+        if fault.narrows_to and not (
+            share >= MOST and _are_like_rounding(others, fault.narrows_to)
+        ):
+            return False
         if fault.is_vague:
-            return share >= 0.75
+            return True
+        if fault.narrows_to and sighting.symptom.operation == 0:
+            return False  # no state has been read yet, so anything else is as likely
         if sighting not in others and not share:  # a shrunk case alone fits many faults by chance
             return False
         return not self._is_ruled_out(fault, len(sighting.case.all_options()) > 1)

@@ -75,7 +75,7 @@ def inputs(rule: Rule, case: Case, symptom: Symptom) -> list[str]:
         first.append("g=" + ",".join([*earlier, *(each[2:] for each in shown)]))
     else:
         lines.append("then: " + "; ".join([*earlier, *shown]))
-    lines += [f"{name}={as_text(_plain(value))}" for name, value in case.setting.items()]
+    lines += [f"{name}={as_text(_plain(value), 80)}" for name, value in case.setting.items()]
     if special := ", ".join(_particulars(case, index)):
         lines.append(special)
     return ["  ".join([*first, _options(on)]), *lines]

@@ -34,6 +34,7 @@ class Doctor:
         self._rule, self._subject, self._suspects = rule, subject, suspects
         self._shrinks = shrinks and subject.takes_new_cases
         self._established = NO_FAULT  # the faults named so far, all at once
+        self._named: list[Fault] = []  # what to try another fault beside
 
     def diagnose(self, sightings: Sequence[Sighting]) -> list[Diagnosis]:
         values = [each for each in sightings if each.symptom.kind in kinds.VALUE_KINDS]
@@ -76,7 +77,7 @@ class Doctor:
         if known is not NO_FAULT and explains(known, first, firmly=True):
             together = [each for each in pending if explains(known, each)]
             return Diagnosis(first, together, known, is_reproduced=True)
-        if fault := self._suspects.behind(first, pending, known):
+        if fault := self._suspects.behind(first, pending, self._named):
             shown = self._shrunk(first, lambda s: explains(fault, s, firmly=True) and is_new(s))
             return self._establish(fault, shown, [s for s in pending if explains(fault, s)])
         shown = self._shrunk(first, is_new)
@@ -96,9 +97,11 @@ class Doctor:
         return Diagnosis(shown, alike, needs.cause or (SKIPPED if _skipped(first) else None))
 
     def _establish(self, fault: Fault, shown: Sighting, sightings: list[Sighting]) -> Diagnosis:
-        is_alone = fault in known_faults(self._rule, shown.case.fmt)
-        both = combined(self._rule, self._established, fault) if is_alone else fault
+        alone = [each for each in known_faults(self._rule, shown.case.fmt) if each.id == fault.id]
+        both = combined(self._rule, self._established, fault) if fault in alone else fault
         self._established = both or self._established
+        latest = [fault if fault in alone else alone[0]] if self._named else []
+        self._named = [self._established, *latest]
         return Diagnosis(shown, sightings, fault, is_reproduced=True)
 
     def _twin(self, new: Diagnosis, found: list[Diagnosis]) -> Diagnosis | None:

@@ -112,7 +112,7 @@ class Enclosure(Opaque):
         error = np.fmin(error, np.inf)  # an unknown error is an unbounded one
         if ar.tracks_grain:
             # Every partial result is a multiple of the grain, and small enough to be stored.
-            fits = self.magnitude * ar.fmt.unit_roundoff <= self.grain
+            fits = self.magnitude * ar.fmt.unit_roundoff < self.grain
             exact = fits & (self.grain >= ar.fmt.smallest_normal) & ~may_overflow
             error = np.where(exact, 0.0, error)
         return Range(self.value, error, may_overflow)

@@ -74,6 +74,7 @@ _AT_THE_EDGES = (
 )
 
 
+@np.errstate(all="ignore")
 def _narrowed(values: Cells, fmt: Format) -> Cells:
     return np.asarray(values).astype(DTYPES[fmt]).astype(np.float64)
 
@@ -95,8 +96,8 @@ def _of_option(option: Option, narrower: list[Format]) -> Iterator[Fault]:
         yield misread("inverted", "is inverted", lambda value: not value)
         return
     if option.off is None:
-        yield misread("dropped", "is left out", lambda _: 0.0)
-        yield misread("left-out", "is left out", lambda _: 1.0)
+        yield misread("dropped", "is left out, as if it were 0", lambda _: 0.0)
+        yield misread("is-one", "is left out, as if it were 1", lambda _: 1.0)
     if option.default:
         yield misread("ignored", f"stays at {option.default}", lambda _: option.default)
     yield misread("sign", "has the wrong sign", lambda value: -value)
@@ -276,6 +277,7 @@ def _of_precision(rule: Rule, fmt: Format) -> Iterator[Fault]:
         text = f"gradients are rounded to {name}"
         apply = _revaluing(lambda g: _narrowed(g, fmt))
         yield Fault(f"gradient-in-{name}", text, _BOUND, apply=apply)
-    yield Fault(f"state-in-{name}", f"the state is stored in {name}", "state", narrow_state)
+    text = f"the state is stored in {name}"
+    yield Fault(f"state-in-{name}", text, "state", narrow_state, narrows_to=fmt)
     text = f"precision is lost: the errors are larger than rounding, though within those of {name}"
-    yield Fault(f"precision-of-{name}", text, _BOUND, accuracy=fmt)
+    yield Fault(f"precision-of-{name}", text, _BOUND, narrows_to=fmt, is_vague=True)

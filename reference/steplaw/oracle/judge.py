@@ -71,8 +71,12 @@ def predicts(rule: Rule, case: Case, trace: Trace, fault: Fault, symptom: Sympto
     known = model.params[index]
     if symptom.subject:
         known = model.expected_state(index).get(symptom.subject, known._replace(error=np.inf))
-    value, error = (np.broadcast_to(each, symptom.wrong.shape)[symptom.cell] for each in known[:2])
-    return bool(np.isfinite(value + error) if np.isfinite(symptom.seen) else ~np.isfinite(value))
+    value, error, may_overflow = (
+        np.broadcast_to(x, symptom.wrong.shape)[symptom.cell] for x in known
+    )
+    if not np.isfinite(symptom.seen):
+        return not np.isfinite(value)
+    return bool(np.isfinite(value + error) and (error == 0 or not may_overflow))
 
 
 def same_bits(a: Array, b: Array) -> Array:
@@ -228,9 +232,16 @@ def _is_ordinary(rule: Rule, case: Case) -> bool:
     return tame and all(map(rule.is_ordinary, case.all_options()))
 
 
+@np.errstate(all="ignore")
 def _at(symptom: Symptom, wrong: Array, expected: Range, seen: Array) -> Symptom:
     cell = int(np.argmax(wrong))
-    value, error = (float(np.broadcast_to(each, seen.shape)[cell]) for each in expected[:2])
+    value, error = (np.broadcast_to(each, seen.shape) for each in expected[:2])
     return replace(
-        symptom, cell=cell, expected=value, error=error, seen=float(seen[cell]), wrong=wrong
+        symptom,
+        cell=cell,
+        expected=float(value[cell]),
+        error=float(error[cell]),
+        seen=float(seen[cell]),
+        wrong=wrong,
+        relative_miss=float(np.median(abs(seen[wrong] / value[wrong] - 1))),
     )

@@ -38,7 +38,9 @@ class Model:
 
     def __init__(self, rule: Rule, case: Case, fault: Fault, flushes: bool) -> None:
         self.rule, self.case, self.fault = rule, case, fault
-        fmt = replace(case.fmt, precision=fault.accuracy.precision) if fault.accuracy else case.fmt
+        fmt = case.fmt
+        if fault.is_vague and fault.narrows_to:
+            fmt = replace(fmt, precision=fault.narrows_to.precision)
         self.ar = EnclosureArithmetic(fmt, flushes=flushes, tracks_grain=case.dyadic)
         self.params = [exactly(param.values) for param in case.params]
         self.state: list[dict[str, Range]] = [{} for _ in case.params]

@@ -101,13 +101,9 @@ class Fault:
     options: Callable[[Values], Values] = lambda values: values
     apply: "Callable[[Model, Operation], None] | None" = None  # in place of Model.apply
     pooled: Callable[[Gradient], Gradient] = lambda grad: grad  # what the schedule is fed
-    accuracy: Format | None = None  # judge by this format's precision
+    narrows_to: Format | None = None  # the errors seen must be as small as that format's rounding
+    is_vague: bool = False  # it only widens the bound to that format's, and so is named last
     legal: bool = False  # a variation, reported as a note
-
-    @property
-    def is_vague(self) -> bool:
-        """It allows so much that it is named last, and only if it explains most failures."""
-        return self.accuracy is not None
 
 
 @dataclass(frozen=True)

@@ -68,3 +68,4 @@ class Symptom:
     subject: str = ""  # what the numbers are of, if not of the parameter
     message: str = ""  # the subject's own words
     wrong: Array | None = None  # a mask over the cells
+    relative_miss: float | None = None  # the median over those cells

@@ -1,7 +1,7 @@
 """Adapters: from whatever a user names to a subject that the engine can run."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from steplaw.oracle.rule import Rule

@@ -150,6 +150,13 @@ def empty_shares(b: Builder) -> Iterator[Case]:
             yield _case(b, labelled(on, name, label), b.dyadic_options(on), start, operations)
 
 
+def sizes(b: Builder) -> Iterator[Case]:
+    for owners, width in ((12, 30), (3, 300)):
+        placement = [list(range(owner, width, owners)) for owner in range(owners)]
+        options = b.realistic_options(_stateful(b)[0], 2)
+        yield _case(b, f"{owners}x{width}", options, placement, _paused(Resume(), 1), b.normal)
+
+
 def profiles(b: Builder) -> Iterator[Case]:
     placement: Placement = [[6, 0, 3], [1, 5], [2, 4]]
     for on in _modes(b):
@@ -167,6 +174,7 @@ CHECKS = (
     Check("behaviour/resume", resume, "resuming"),
     Check("behaviour/new-owners", new_owners, "resuming"),
     Check("behaviour/empty-shares", empty_shares, "empty-shares"),
+    Check("behaviour/sizes", sizes, "the-residual"),
     search.CHECK,
     Check("bits/profiles", profiles, "rounding-profiles"),
 )

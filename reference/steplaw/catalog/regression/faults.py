@@ -1,6 +1,7 @@
 """The ways in which a sharded trainer goes wrong."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 
@@ -40,6 +41,11 @@ def _resuming(spoil: Callable[[Training, list[list[int]]], None]) -> Apply:
 def _local(model: Training) -> None:
     for held, residual in [(held, model.residual(held)) for held in model.placement]:
         model.train(residual, held)
+
+
+def _averaged(model: Training) -> None:
+    target = model.ar.cells(model.target)
+    model.train((model.residual() + target) / model.ar.scalar(len(model.placement)) - target)
 
 
 def _one_after_another(model: Training) -> None:
@@ -93,13 +99,18 @@ def _moved(order: Callable[[list[list[int]]], list[list[int]]]) -> Apply:
     return _resuming(spoil)
 
 
-def _empty_owner_saves(model: Training, before: list[list[int]]) -> None:
-    if not all(before):
-        model.counts[0] = 0
+def _restarting(when: Callable[[list[list[int]]], bool]) -> Apply:
+    def spoil(model: Training, before: list[list[int]]) -> None:
+        if when(before):
+            model.counts[0] -= model.counts[0] % model.rows
+
+    return _resuming(spoil)
 
 
 _RESIDUAL, _CURSOR = "the-residual", "the-cursor"
 _STALE = "the residual is stale: it is that of the step before"
+_SWAPPED = "the owners' accumulators are swapped in save and load"
+_BEHIND = "an owner without coordinates falls behind, and its progress is saved"
 _TABLE: list[tuple[str, str, str, Apply]] = [
     (
         "local-residual",
@@ -138,17 +149,23 @@ _TABLE: list[tuple[str, str, str, Apply]] = [
         "resuming",
         _moved(lambda owners: owners),
     ),
+    ("accumulators-swapped", _SWAPPED, "resuming", _moved(lambda owners: owners[::-1])),
     (
         "accumulators-swapped",
-        "the owners' accumulators are swapped in save and load",
+        _SWAPPED,
         "resuming",
-        _moved(lambda owners: owners[::-1]),
+        _moved(lambda owners: [sorted(chain(*owners))[::-1]]),
+    ),
+    ("cursor-lost", "the cursor is lost in save and load", "resuming", _restarting(lambda _: True)),
+    *(
+        ("empty-owner-behind", _BEHIND, "empty-shares", _restarting(when))
+        for when in (lambda old: not all(old), lambda old: not old[0], lambda old: not old[-1])
     ),
     (
-        "empty-owner-behind",
-        "an owner without coordinates falls behind, and its progress is saved",
-        "empty-shares",
-        _resuming(_empty_owner_saves),
+        "prediction-averaged",
+        "the owners' predictions are averaged, not summed",
+        _RESIDUAL,
+        _stepping(_averaged),
     ),
 ]
 FAULTS = tuple(Fault(id, text, clause, apply=apply) for id, text, clause, apply in _TABLE)

@@ -64,10 +64,27 @@ def small_options(b: Builder) -> Iterator[Case]:
         yield b.case(option.name, options, params, steps, about=(option.name,))
 
 
+def large_rates(b: Builder) -> Iterator[Case]:
+    """They make a tiny decay count, and a step size that huge gradients have worn down."""
+    rate, exponent = b.rule.rate.name, min(20, b.fmt.max_exponent // 4)
+    for on in b.extremes:
+        options = dict(b.dyadic_options(on))
+        options[rate] *= 2.0**exponent
+        steps = b.steps(TINY, 2, b.scaled(3 * exponent // 2))
+        yield b.case(labelled(on), options, map(b.zeros, TINY), steps, about=(rate,))
+    for on in (each for each in b.paths if len(each) == 1 and not b.rule.option(*each).is_flag):
+        options = dict(b.dyadic_options(on))
+        options[rate] *= 2.0**exponent
+        options[on[0]] /= 2.0 ** (exponent + 4)
+        steps = b.steps(TINY, 2, b.scaled(-exponent - 4))
+        yield b.case(labelled(on, "small"), options, map(b.normal, TINY), steps, about=(rate, *on))
+
+
 _BOUND = "conformance#the-error-bound"
 CHECKS = (
     Check("accuracy/realistic", realistic, _BOUND),
     Check("accuracy/from-zero", from_zero, _BOUND),
     Check("accuracy/badly-scaled", badly_scaled, _BOUND),
     Check("accuracy/small-options", small_options, _BOUND),
+    Check("accuracy/large-rates", large_rates, _BOUND),
 )
