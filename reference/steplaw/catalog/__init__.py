@@ -2,13 +2,22 @@
 
 from difflib import get_close_matches
 
-from steplaw.catalog import adagrad, adam, regression, rmsprop, sgd, sgd_dialects, storm
+from steplaw.catalog import (
+    adagrad,
+    adam,
+    regression,
+    rmsprop,
+    sgd,
+    sgd_dialects,
+    storm,
+    storm_caffe2,
+)
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.rule import Rule
 
 RULES: dict[str, Rule] = {
     rule.name: rule
-    for module in (sgd, sgd_dialects, storm, regression, adam, adagrad, rmsprop)
+    for module in (sgd, sgd_dialects, storm, storm_caffe2, regression, adam, adagrad, rmsprop)
     for rule in module.RULES
 }
 

@@ -26,6 +26,13 @@ def is_cheap(case: Case) -> bool:
     return case.cost < 1000
 
 
+def _siblings(sighting: Sighting, others: list[Sighting]) -> list[Sighting]:
+    """Failures of the rule level that differ from this one only in their numbers."""
+    case = sighting.case
+    alike = (s for s in others if (s.case.check, s.case.about) == (case.check, case.about))
+    return list(alike) if case.level == "rule" else []
+
+
 def _are_like_rounding(sightings: list[Sighting], fmt: Format) -> bool:
     """A half format's bound is wide enough to hold a wrong formula, so the errors are measured.
 
@@ -108,7 +115,10 @@ class Suspects:
             return True
         if fault.narrows_to and sighting.symptom.operation == 0:
             return False  # no state has been read yet, so anything else is as likely
-        if sighting not in others and not share:  # a shrunk case alone fits many faults by chance
+        # A shrunk case, or one set of small numbers, fits many faults by chance.
+        explained = (s for s in others if is_cheap(s.case) and self.explains(fault, s, firmly=True))
+        found = sighting if sighting in others else next(explained, None)
+        if found is None or not all(self.explains(fault, s) for s in _siblings(found, others)):
             return False
         return not self._is_ruled_out(fault, len(sighting.case.all_options()) > 1)
 

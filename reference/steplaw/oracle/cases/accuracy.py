@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from steplaw.interface.tensors import Array
 from steplaw.oracle.case import Case
 from steplaw.oracle.cases.builder import WIDE, Builder, Shape, labelled
@@ -57,10 +59,10 @@ def small_options(b: Builder) -> Iterator[Case]:
             continue
         on = next(each for each in b.richest if option.off is None or option.name in each)
         options = {**b.realistic_options(on), option.name: option.realistic[0] * 2.0**-exponent}
-        shapes: list[Shape] = [(7,), (7,)]
-        steps = [b.step([b.normal((7,), exponent), b.normal((7,), -exponent)])]
-        steps += b.steps(shapes, 2, b.scaled(-exponent))
-        params = [b.zeros((7,)), b.normal((7,), exponent)]
+        shapes: list[Shape] = [(7,)] * 3
+        sizes = (exponent, -exponent, -exponent - np.arange(7) * (exponent // 7))
+        steps = [b.step(map(b.normal, shapes, sizes)), *b.steps(shapes, 2, b.scaled(-exponent))]
+        params = [b.zeros((7,)), b.normal((7,), exponent), b.zeros((7,))]
         yield b.case(option.name, options, params, steps, about=(option.name,))
 
 

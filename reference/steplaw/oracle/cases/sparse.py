@@ -35,7 +35,12 @@ def sparse_rows(b: Builder) -> Iterator[Case]:
     pair = shapes[:2]
     both = Step(tuple(_sparse(b, shape, [3, 1]) for shape in pair))
     one = Step((None, _sparse(b, pair[1], [1, 4])))
+    zeros = Step(tuple(Gradient(b.zeros((2, *shape[1:])), rows=np.array([1, 3])) for shape in pair))
+    # Merged, these square to six times as much, which shows in any format.
+    same = Step((Gradient(b.cast([4] * 6), rows=np.full(6, 2)), None))
     mixed: dict[str, list[Operation]] = {
+        "zero-rows": [both, zeros, both],
+        "one-row-six-times": [same, same],
         "between-dense": [*b.steps(pair, 1), both, *b.steps(pair, 1), both],
         "missing": [one, both, one, both],
         "resumed": [both, Resume(), both],
