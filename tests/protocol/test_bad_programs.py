@@ -74,7 +74,9 @@ def test_no_greeting_is_no_check(command, why):
 
 
 def test_silence_at_the_start_has_a_limit():
-    with pytest.raises(CheckError, match=r"no greeting .* does not answer within 0\.5 s"):
+    with pytest.raises(
+        CheckError, match=r"no greeting .* does not answer within 0\.5 s; it must flush"
+    ):
         trace_of(["sleep", "100"], SHORT)
     assert DEFAULT_TIMEOUT < 15
 
@@ -89,6 +91,7 @@ def test_the_timeout_is_checked(timeout):
     ("step", "kind", "said"),
     [
         ("echo last words >&2; kill -s SEGV $$", "crashed", "SIGSEGV;\nits standard error ends: l"),
+        ("(echo SUMMARY: overflow; seq 99) >&2; exit 1", "crashed", "ends: SUMMARY: overflow"),
         ("exit 139", "crashed", "exits with status 139 (SIGSEGV)"),
         ("sleep 100 & exit 0", "crashed", "exits with status 0"),  # its child holds the pipes
         ("printf 'cells 0'; exit 1", "crashed", "exits with status 1"),
@@ -148,7 +151,7 @@ def test_a_program_that_does_not_start_again_is_given_up(tmp_path):
     with open_subject(SGD, command, {}, AMPLE) as subject:
         stops = [subject.run(CASE).stop.message for _ in range(MOST_STALLS + 2)]
     assert stops[1].startswith("started again") and "status 4" in stops[1]
-    assert stops[-1].startswith("not run")
+    assert stops[-1] == f"not run, as {subject.gave_up}"
 
 
 def test_giving_up_is_bounded_and_never_a_pass(steplaw):

@@ -1,6 +1,7 @@
 """Whatever a program prints, the parsers give its meaning or a `ProtocolError`."""
 
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,11 +10,12 @@ from hypothesis import strategies as st
 
 from steplaw.catalog import RULES
 from steplaw.interface.tensors import DTYPES
+from steplaw.oracle.case import Case, Gradient, Step, Tensor
 from steplaw.oracle.judge import judge
 from steplaw.oracle.plan import Plan
 from steplaw.protocol.answers import Conversation
 from steplaw.protocol.greeting import FEATURES, Greeting, read_greeting
-from steplaw.protocol.requests import Script, Terms
+from steplaw.protocol.requests import FIRST_LINE, Script, Terms
 from steplaw.protocol.words import Line, ProtocolError, hex_words
 
 SGD = RULES["sgd"]
@@ -35,10 +37,10 @@ NAMES = st.lists(st.sampled_from(["lr", "beta_1", "sgd.keras", "ready", "_X"]), 
 
 class Said:
     def __init__(self, lines):
-        self._lines = list(lines)
+        self._lines, self.heard = list(lines), ""
 
     def send(self, text, cells):
-        pass
+        self.heard += text
 
     def line(self):
         if not self._lines:
@@ -141,3 +143,15 @@ def test_an_answer_cannot_reach_outside_its_case(lines, expected):
 def test_a_bad_greeting_is_explained(lines, expected):
     with pytest.raises(ProtocolError, match=expected):
         read_greeting(Said(lines))
+
+
+def test_the_manuals_example():
+    page = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text()
+    lines = page.split("```")[1].splitlines(keepends=True)
+    program = Said(line for line in lines if line.startswith(" "))
+    assert read_greeting(program) == Greeting(("float32",), ("lr",))
+    p, g = np.array([[1], [2]], np.float32)
+    case = Case({"lr": 0.25}, (Tensor(p),), (Step((Gradient(g),)),))
+    trace = Conversation(Script(Terms("sgd", {"lr": "lr"}, {}), case), program, ()).run("1")
+    assert FIRST_LINE + program.heard == "".join(line[2:] for line in lines if line[0] == ">")
+    assert trace.frames[1].params[0].tolist() == [0.5]

@@ -67,6 +67,8 @@ def _word(key: str, value: Any) -> str:
 class ProgramSubject(Subject):
     """One process takes case after case. It is started anew after a crash."""
 
+    gave_up: str | None = None  # why, once a case has not been run
+
     def __init__(
         self, rule: Rule, command: Sequence[str], keywords: Mapping[str, Any], timeout: float
     ) -> None:
@@ -87,7 +89,9 @@ class ProgramSubject(Subject):
             self.greeting: Greeting = next(known, None) or self._start()
             self.offer, self._terms = agree(rule, self.name, self.greeting, keywords)
         except ProtocolError as error:
-            raise CheckError(f"{self.name} {self._abandon(error)}") from error
+            is_silent = isinstance(error.__cause__ or error, SilenceError)
+            hint = "; it must flush its output after the greeting" * is_silent
+            raise CheckError(f"{self.name} {self._abandon(error)}{hint}") from error
         except BaseException:
             self.close()
             raise
@@ -98,9 +102,10 @@ class ProgramSubject(Subject):
             formats = ", ".join(self.greeting.formats)
             return Trace([], Stop("unsupported", f"it offers {formats}, not {case.fmt.name}"))
         if len(self._stalls) >= MOST_STALLS:
+            why = f"the program had stalled {MOST_STALLS} times, first in {self._stalls[0]}"
+            self.gave_up = why
             # Not "unsupported", with which a check could pass on the few cases that did run.
-            why = f"not run, as the program had stalled {MOST_STALLS} times"
-            return Trace([], Stop("timed-out", f"{why}, first in {self._stalls[0]}"))
+            return Trace([], Stop("timed-out", f"not run, as {why}"))
         try:
             if self._child is None and self._start() != self.greeting:
                 raise ProtocolError("greets otherwise than before")
