@@ -24,9 +24,7 @@ SECTIONS = (
     Section("Nesterov overwrites the gradient", "optim:SGD foreach=True", "gradient-overwritten"),
     Section("Eps underflows", "torch.optim.* float16", "eps-underflows"),
     Section("Narrows to float32", "onnx.*:Adam float64", "precision-of-float32"),
-    Section(
-        "Works in the gradient", "pytorch_optimizer", "gradient-overwritten|crashed.*written-to"
-    ),
+    Section("Works in the gradient", "pytorch_optimizer", "gradient-overwritten"),
     Section("Rate in the buffer", "keras.*:SGD|(?i:rmsprop)", "lr-in-buffer|dialect-keras", True),
     Section("Decoupled decay", "keras.*:SGD", "dialect-keras", True),
     Section("Decoupled decay", "keras|SGDW float", "decay-decoupled", True),
