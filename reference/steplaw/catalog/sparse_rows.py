@@ -42,6 +42,8 @@ def _densified(model: Model, index: int, grad: Gradient | None) -> Gradient | No
 def _with_absent_rows(model: Model, index: int, grad: Gradient | None) -> Gradient | None:
     if grad is None or grad.rows is None or not grad.rows.size:
         return grad
+    if np.unique(grad.rows).size == grad.rows.size:  # the model takes listed rows one by one
+        return _densified(model, index, grad)
     absent = np.setdiff1d(np.arange(len(model.case.params[index].values)), grad.rows)
     given = grad.values.astype(float).reshape(grad.rows.size, -1)
     values = np.concatenate([given, np.zeros((absent.size, given.shape[1]))])

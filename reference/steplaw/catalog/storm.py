@@ -72,6 +72,12 @@ def _published_faults() -> Iterator[Fault]:
     )
     yield Fault(
         "starts-from-zero",
+        "the first estimate is averaged with zero, and is not the first gradient",
+        "first-step",
+        lambda ar, s, c: _published(ar, s, c if c.state else replace(c, g=s.momentum_weight * c.g)),
+    )
+    yield Fault(
+        "starts-from-zero",
         "the first estimate is corrected from zero, and is not the first gradient",
         "first-step",
         lambda ar, s, c: _published(ar, s, replace(c, state={"estimate": ar.zero, **c.state})),

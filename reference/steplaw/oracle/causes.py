@@ -39,9 +39,12 @@ def _are_like_rounding(sightings: list[Sighting], fmt: Format) -> bool:
     They are measured from zero, where a parameter is nothing but its update.
     """
     from_zero = [s for s in sightings if not any(p.values.any() for p in s.case.params)]
-    misses = [each.symptom.relative_miss or 0.0 for each in from_zero]
-    small = sum(miss <= 4 * fmt.unit_roundoff for miss in misses)
-    return small > 0 and small >= MOST * len(misses)
+    small = sum(_is_like_rounding(each, fmt) for each in from_zero)
+    return small > 0 and small >= MOST * len(from_zero)
+
+
+def _is_like_rounding(sighting: Sighting, fmt: Format) -> bool:
+    return (sighting.symptom.relative_miss or 0.0) <= 4 * fmt.unit_roundoff
 
 
 def combined(rule: Rule, first: Fault, second: Fault) -> Fault | None:
@@ -84,7 +87,8 @@ class Suspects:
     ) -> Fault | None:
         """The fault that explains this failure and most others: alone, or beside a `named` one."""
         marks = traits_of(self._rule, sighting.case).marks
-        if not marks.isdisjoint(UNMODELLED):
+        # Known faults show on small cases, and trying them all on a large one takes long.
+        if not marks.isdisjoint(UNMODELLED) or not is_cheap(sighting.case):
             return None
         faults = known_faults(self._rule, sighting.case.fmt)
         alone = [each for each in faults if not each.is_vague]
@@ -111,8 +115,8 @@ class Suspects:
             share >= MOST and _are_like_rounding(others, fault.narrows_to)
         ):
             return False
-        if fault.is_vague:
-            return True
+        if fault.is_vague and fault.narrows_to:
+            return _is_like_rounding(sighting, fault.narrows_to)
         if fault.narrows_to and sighting.symptom.operation == 0:
             return False  # no state has been read yet, so anything else is as likely
         # A shrunk case, or one set of small numbers, fits many faults by chance.

@@ -128,7 +128,9 @@ def _parameters(
         expected, seen = model.params[index], flat(frame.params[index])
         masks = {kinds.WRONG_VALUE: _outside(expected, seen)}
         if not (np.isfinite(seen).all() and np.isfinite(expected.value).all()):
-            masks |= _non_finite(expected, seen, poisoned, model.finite_options)
+            # On small numbers, a fault that divides by zero must be seen to do so.
+            is_required = poisoned | (model.case.dyadic and model.fault is not NO_FAULT)
+            masks |= _non_finite(expected, seen, is_required, model.finite_options)
         if model.case.level == "edges":
             zero = (seen == 0) & (expected.value == 0) & (expected.error == 0)
             masks[kinds.ZERO_SIGN] = zero & ~same_bits(seen, expected.value)

@@ -154,7 +154,9 @@ def sizes(b: Builder) -> Iterator[Case]:
     for owners, width in ((12, 30), (3, 300)):
         placement = [list(range(owner, width, owners)) for owner in range(owners)]
         options = b.realistic_options(_stateful(b)[0], 2)
-        yield _case(b, f"{owners}x{width}", options, placement, _paused(Resume(), 1), b.normal)
+        label = f"{owners}x{width}"
+        yield _case(b, label, options, placement, [STEP] * 2, b.normal)
+        yield _case(b, f"{label}.resumed", options, placement, _paused(Resume(), 1), b.normal)
 
 
 def profiles(b: Builder) -> Iterator[Case]:

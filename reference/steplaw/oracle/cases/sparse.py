@@ -36,17 +36,17 @@ def sparse_rows(b: Builder) -> Iterator[Case]:
     both = Step(tuple(_sparse(b, shape, [3, 1]) for shape in pair))
     one = Step((None, _sparse(b, pair[1], [1, 4])))
     zeros = Step(tuple(Gradient(b.zeros((2, *shape[1:])), rows=np.array([1, 3])) for shape in pair))
-    # Merged, these square to six times as much, which shows in any format.
-    same = Step((Gradient(b.cast([4] * 6), rows=np.full(6, 2)), None))
     mixed: dict[str, list[Operation]] = {
         "zero-rows": [both, zeros, both],
-        "one-row-six-times": [same, same],
         "between-dense": [*b.steps(pair, 1), both, *b.steps(pair, 1), both],
         "missing": [one, both, one, both],
         "resumed": [both, Resume(), both],
     }
     for label, operations in mixed.items():
         yield b.dyadic_case(label, (), pair, operations)
+    # Merged, these leave nothing to square, which shows in any format.
+    both_ways = Step((Gradient(b.cast([2, -2]), rows=np.array([3, 3])),))
+    yield b.case("cancelling", b.dyadic_options((), 1), [b.zeros((5,))], [both_ways], dyadic=True)
     table = (70000, 1)  # past a 16-bit index
     steps = [Step((_sparse(b, table, rows),)) for rows in ([69999, 300], [40000, 69999])]
     yield b.dyadic_case("long-table", (), [table], steps)
