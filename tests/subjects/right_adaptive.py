@@ -167,3 +167,46 @@ class VarianceNeverNegative(RMSprop):
 
     def variance(self, v, a):
         return np.maximum(v - a * a, self.n(0)) if 0 <= self.alpha <= 1 else v - a * a
+
+
+class KeepsTheVariance(RMSprop):
+    """Welford's form, in which nothing cancels."""
+
+    def update(self, p, g, state):
+        if not self.centered:
+            return super().update(p, g, state)
+        d = self.slope(p, g)
+        gap = d - state.get("grad_avg", np.zeros_like(d))
+        old = state.get("variance", np.zeros_like(d))
+        state["variance"] = self.n(self.alpha) * (old + self.n(1 - self.alpha) * gap * gap)
+        self.advance(state, "grad_avg", self.mean, d)
+        scaled = self.scaled(d, state["variance"])
+        if self.momentum:
+            scaled = self.advance(state, "momentum_buffer", self.next_buffer, scaled)
+        return self.moved(p, scaled)
+
+
+class KeepsCorrectedMean(Adam):
+    """The first moment is stored with its bias correction, under another name."""
+
+    def update(self, p, g, state):
+        if state:
+            state["exp_avg"] = state["mean"] * state["weight"]
+        p = super().update(p, g, state)
+        state["weight"] = self.n(self.corrections(state["step"], state)[0])
+        state["mean"] = self.read(state.pop("exp_avg")) / state["weight"]
+        return p
+
+
+class KeepsRootMeanSquare(Adam):
+    """It stores the root of the second moment, so no square overflows or underflows."""
+
+    def update(self, p, g, state):
+        d, t, keep = self.slope(p, g), self.count(state), self.betas[1]
+        m = self.advance(state, "exp_avg", self.first_moment, d)
+        old = state.get("root", np.zeros_like(d))
+        root = state["root"] = np.hypot(self.n(keep**0.5) * old, self.n((1 - keep) ** 0.5) * d)
+        if self.amsgrad:
+            root = state["largest"] = np.maximum(state.get("largest", root), root)
+        c1, c2 = self.corrections(t, state)
+        return p - self.n(self.lr / c1) * (m / (root / self.n(c2**0.5) + self.n(self.eps)))
