@@ -93,3 +93,18 @@ def test_state_under_unknown_names_is_not_a_silent_pass():
     report = steplaw.check("sgd", Renamed, quick=True)
     assert report.conforms
     assert any("does not show: momentum_buffer" in line for line in report.not_tested)
+
+
+def test_a_crash_in_the_unbroken_run_alone_is_a_finding():
+    class NeedsLoading(fast.SGD):
+        is_loaded = False
+
+        def load(self, saved):
+            self.is_loaded = True
+
+        def step(self, grads):
+            assert self.is_loaded
+            super().step(grads)
+
+    report = steplaw.check("sgd", NeedsLoading, case="behaviour/resume/plain.at-0", shrink=False)
+    assert "without save and load" in report.failures[0].outcome

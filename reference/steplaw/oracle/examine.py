@@ -101,7 +101,10 @@ class Examination:
             nearest_profile=nearest.profile if nearest and nearest.differences else None,
             first_differing_bits=nearest.first_difference if nearest else None,
         )
-        return excused(report, plan.deviations, plan.is_whole)
+        report = excused(report, plan.deviations, plan.is_whole)
+        if report.conforms and self._subject.gave_up:
+            raise CheckError(f"not every case was run: {self._subject.gave_up}")
+        return report
 
     def _record(self, case: Case, trace: Trace, judgement: Judgement) -> None:
         for name, is_shown in judgement.state_shown.items():

@@ -7,7 +7,7 @@ import numpy as np
 
 from steplaw.interface.tensors import Array
 from steplaw.oracle import symptoms as kinds
-from steplaw.oracle.case import Case, Frame, Step, Trace
+from steplaw.oracle.case import Case, Frame, Step, Stop, Trace
 from steplaw.oracle.enclosure import Range
 from steplaw.oracle.model import NO_FAULT, Model, flat, model_of
 from steplaw.oracle.rule import Fault, Rule
@@ -47,7 +47,11 @@ def judge(rule: Rule, case: Case, trace: Trace) -> Judgement:
     if wrong := wrong or _resume_differs(case, trace):
         judgement.add(wrong)
     if trace.stop and judgement.unsupported is None:
-        judgement.add(_stopped(rule, case, trace))
+        judgement.add(_stopped(rule, case, trace.stop, len(trace.frames) - 1))
+    for stop in (control.stop for control in trace.controls):
+        if stop and stop.kind != "unsupported":
+            unbroken = replace(stop, message=f"{stop.message} (in the run without save and load)")
+            judgement.add(_stopped(rule, case, unbroken, len(case.operations) - 1))
     return judgement
 
 
@@ -219,12 +223,11 @@ def _resume_differs(case: Case, trace: Trace) -> Symptom | None:
     return None
 
 
-def _stopped(rule: Rule, case: Case, trace: Trace) -> Symptom:
-    assert trace.stop is not None
-    kind = kinds.CRASHED if trace.stop.kind == "crashed" else kinds.TIMED_OUT
-    if trace.stop.kind == "refused":
+def _stopped(rule: Rule, case: Case, stop: Stop, operation: int) -> Symptom:
+    kind = kinds.CRASHED if stop.kind == "crashed" else kinds.TIMED_OUT
+    if stop.kind == "refused":
         kind = kinds.REFUSED if _is_ordinary(rule, case) else kinds.STRICTER
-    return Symptom(kind, len(trace.frames) - 1, message=trace.stop.message)
+    return Symptom(kind, operation, message=stop.message)
 
 
 def _is_ordinary(rule: Rule, case: Case) -> bool:

@@ -1,4 +1,7 @@
-"""Lays tensors out in memory, between guard cells that nothing may write."""
+"""Lays tensors out in memory, between guard cells that nothing may write.
+
+Stored cases files hold these layouts and guards, so add to them but change none.
+"""
 
 import math
 from dataclasses import dataclass, replace

@@ -43,12 +43,12 @@ class Plan:
 
     @property
     def checks(self) -> list[Check]:
-        only = self.only or ""
+        start = (self.only or "").partition("*")[0]
         return [
             check
             for check in self.rule.checks
             if not (self.quick and check.heavy)
-            and ("*" in only or check.id.startswith(only) or only.startswith(check.id))
+            and (check.id.startswith(start) or start.startswith(check.id))
         ]
 
     def cases(self, checks: list[Check] | None = None) -> Iterator[Case]:

@@ -28,6 +28,7 @@ class Subject(ABC):
     name: str
     offer: Offer
     takes_new_cases: bool = True  # a file of results does not, so its failures are not shrunk
+    gave_up: str | None = None  # why, once a case has not been run
 
     @abstractmethod
     def run(self, case: Case) -> Trace:

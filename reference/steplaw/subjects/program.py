@@ -17,7 +17,7 @@ from steplaw.protocol.child import Child, FloodError, SilenceError
 from steplaw.protocol.greeting import Greeting, read_greeting
 from steplaw.protocol.requests import FIRST_LINE, Script, Terms
 from steplaw.protocol.words import ProtocolError
-from steplaw.subjects.adapter import AdaptedSubject, Adapter
+from steplaw.subjects.adapter import Adapter, offer_of
 from steplaw.subjects.keywords import Keywords
 from steplaw.subjects.loading import name_of
 
@@ -51,7 +51,7 @@ def agree(
         takes_sparse="sparse" in greeting.features,
     )
     fixed = {key: value for key, value in keywords.items() if key not in others}
-    offer = AdaptedSubject(rule, name, abilities, fixed).offer  # as for a class that has them
+    offer = offer_of(rule, name, abilities, fixed)  # as for a class that has them
     if not offer.remarks and (unknown := sorted(set(greeting.options) - set(names.values()))):
         offer = replace(offer, remarks=(f"{', '.join(unknown)}: not options of {rule.name}",))
     return offer, Terms(rule.name, names, {key: _word(key, others[key]) for key in others})
@@ -66,8 +66,6 @@ def _word(key: str, value: Any) -> str:
 
 class ProgramSubject(Subject):
     """One process takes case after case. It is started anew after a crash."""
-
-    gave_up: str | None = None  # why, once a case has not been run
 
     def __init__(
         self, rule: Rule, command: Sequence[str], keywords: Mapping[str, Any], timeout: float
