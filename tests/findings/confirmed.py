@@ -23,7 +23,7 @@ SECTIONS = (
     Section("Late gradient raises", "torch.optim:SGD fused=True", "crashed: TypeError.*NoneType"),
     Section("Nesterov overwrites the gradient", "optim:SGD foreach=True", "gradient-overwritten"),
     Section("Eps underflows", "torch.optim.* float16", "eps-underflows"),
-    Section("Narrows to float32", "onnx.*:Adam float64", "precision-of-float32"),
+    Section("Narrows to float32", "onnx.*:Adam float64", "wrong-value"),
     Section("Works in the gradient", "pytorch_optimizer", "gradient-overwritten"),
     Section("Rate in the buffer", "keras.*:SGD|(?i:rmsprop)", "lr-in-buffer|dialect-keras", True),
     Section("Decoupled decay", "keras.*:SGD", "dialect-keras", True),
@@ -32,6 +32,7 @@ SECTIONS = (
     Section(
         "Eps inside the root", "^(adagrad|rmsprop) (keras|optax)", "eps-inside|dialect-k", True
     ),
+    Section("Eps before the correction", "onnx.*:Adam float64", "wrong-value", True),
     Section("One step count", "keras.*:Adam", "count-shared", True),
     Section("Running weights", "QHAdam", "change-wrong", True),
 )

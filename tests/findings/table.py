@@ -32,7 +32,8 @@ def report(library, row, dtype, cache):
 def verdict(cell, report):
     failures = [each for each in report["findings"] if each["severity"] == "failure"]
     if not failures:
-        return "pass" + "".join(f", bits of `{profile}`" for profile in report["profiles"][:1])
+        profiles = report["profiles"] if report["dtype"] == "float32" else []
+        return ", ".join(["pass", *(f"`{profile}`" for profile in profiles)])
     links = []
     for failure in failures:
         sections = sections_for(cell, failure)

@@ -11,6 +11,7 @@ from steplaw.cli import main
 from tests.findings.rows import ONNX
 
 jax, keras, optax, torch = map(pytest.importorskip, ["jax", "keras", "optax", "torch"])
+op_adam = pytest.importorskip(f"{ONNX}.op_adam")
 op_momentum = pytest.importorskip(f"{ONNX}.op_momentum")
 pytestmark = pytest.mark.live
 
@@ -109,14 +110,25 @@ def test_a_keras_subclass_offers_what_it_passes_on():
     assert not any("not offered" in each for each in report.not_tested)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_onnx_momentum_conforms_to_its_own_rule(dtype):
-    assert conforming("sgd.onnx", MOMENTUM, dtype=dtype).profiles == ("plain",)
+def test_onnx_momentum_conforms_to_its_own_rule():
+    assert conforming("sgd.onnx", MOMENTUM).profiles == ("plain",)
+    conforming("sgd.onnx", MOMENTUM, dtype="float64", quick=True)
 
 
 def test_onnx_adagrad_conforms_and_its_adam_is_a_dialect():
     conforming("adagrad", f"{ONNX}.op_adagrad:Adagrad", quick=True)
     assert causes("adam", f"{ONNX}.op_adam:Adam", quick=True) == ["eps-before-correction"]
+
+
+def test_onnx_adam_without_its_narrowing_is_the_same_dialect_in_float64():
+    class Adam(op_adam.Adam):
+        def _run(self, rate, count, *tensors, **attributes):
+            n = len(tensors) // 4
+            each = (self._run1(rate, count, *tensors[i::n], **attributes) for i in range(n))
+            return sum(zip(*each, strict=True), ())
+
+    assert causes("adam", Adam, dtype="float64", quick=True) == ["eps-before-correction"]
+    assert causes("adam", op_adam.Adam, dtype="float64", case="rule") != ["eps-before-correction"]
 
 
 def test_the_evaluator_runs_the_class_that_was_named():
