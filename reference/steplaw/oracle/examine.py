@@ -79,6 +79,9 @@ class Examination:
 
     def report(self) -> Report:
         plan, rule = self._plan, self._rule
+        skipped = [c for cases in self._unsupported.values() for c in cases if c.level == "bits"]
+        if len(skipped) >= len(self._bits):  # too few to name a profile by
+            self._bits = []
         self._require_a_verdict()
         comparisons = [compare(rule, name, self._bits) for name in rule.profiles if self._bits]
         findings = self._findings()
@@ -148,7 +151,9 @@ class Examination:
             raise CheckError("nothing could be tested" + (f": {why}" if why else ""))
         has_failed = any(not each.symptom.kind.is_note for each in self._sightings)
         if plan.profile and not self._bits and not has_failed:
-            raise CheckError(f"no case of the bits level ran, so {plan.profile} was not compared")
+            raise CheckError(
+                f"too few cases of the bits level ran, so {plan.profile} was not compared"
+            )
 
     def _findings(self) -> list[Finding]:
         rule, plan = self._rule, self._plan

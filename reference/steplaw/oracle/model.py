@@ -92,9 +92,11 @@ class Model:
 
     def restart(self, frame: Frame) -> None:
         """Goes on from what the subject shows, so that errors do not pile up along a run."""
-        for index in self.poisoned:
+        for index, poisoned in self.poisoned.items():
             expected, seen = self.params[index], self.as_shown(frame.params[index])
-            unknown = expected._replace(error=np.inf)
+            # An overflow binds nothing: a wider number that the subject keeps may come back.
+            value = np.where(poisoned | np.isfinite(expected.value), expected.value, 0.0)
+            unknown = expected._replace(value=value, error=np.inf)
             restarted = select(np.isfinite(seen.value), seen, unknown)
             self.params[index] = select(expected.error == 0, expected, restarted)
             for name, shown in frame.state[index].items() if frame.state else ():

@@ -116,7 +116,9 @@ class Report:
                     if matches
                     else f"no profile; the nearest is {self.nearest_profile}"
                 )
-            yield f"  {level:<10} {verdict if count else 'not tested'}"
+            elif not count or (level == "bits" and not failed and not known):
+                verdict = "not tested"
+            yield f"  {level:<10} {verdict}"
 
     def _cases(self, level: str, severity: str) -> int:
         findings = (each for each in self.findings if each.severity == severity)

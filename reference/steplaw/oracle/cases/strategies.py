@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -21,6 +23,7 @@ _SHAPES = st.one_of(
 )
 
 
+@cache
 def option_values(option: Option) -> st.SearchStrategy[float | bool]:
     if option.is_flag:
         return st.just(True)
@@ -46,17 +49,30 @@ def special_values(fmt: Format) -> list[float]:
     return [*(sign * value for value in (*finite, math.inf) for sign in (1, -1)), math.nan]
 
 
-@st.composite
-def tensors(draw: st.DrawFn, fmt: Format, shape: Shape, special: bool = False) -> Array:
-    """Cells of one drawn size, with a few zeros or, if `special`, any special values."""
+@cache  # building and validating a strategy costs more than drawing from it
+def _recipes(fmt: Format, special: bool) -> st.SearchStrategy[Any]:
     spread = min(20, fmt.max_exponent // 4)
-    exponent = draw(st.just(0) | st.integers(-spread, spread))
-    noise = np.random.default_rng(draw(st.integers(0, 2**16 - 1))).standard_normal(shape)
-    values = np.array(np.ldexp(noise, exponent) * draw(st.sampled_from([1] * 7 + [0])))
-    chosen = st.sampled_from(special_values(fmt) if special else [0.0])
-    for _ in range(draw(st.integers(0, 2)) if values.size else 0):
-        values.flat[draw(st.integers(0, values.size - 1))] = draw(chosen)
+    planted = st.sampled_from(special_values(fmt) if special else [0.0])
+    return st.tuples(
+        st.integers(0, 2**16 - 1),
+        st.just(0) | st.integers(-spread, spread),
+        st.sampled_from([1] * 7 + [0]),
+        st.lists(st.tuples(st.integers(0, 2**12 - 1), planted), max_size=2),
+    )
+
+
+def _tensor(fmt: Format, shape: Shape, recipe: Any) -> Array:
+    seed, exponent, factor, planted = recipe
+    noise = np.random.default_rng(seed).standard_normal(shape)
+    values = np.array(np.ldexp(noise, exponent) * factor)
+    for position, value in planted if values.size else ():
+        values.flat[position % values.size] = value
     return values.astype(DTYPES[fmt])
+
+
+def tensors(fmt: Format, shape: Shape, special: bool = False) -> st.SearchStrategy[Array]:
+    """Cells of one drawn size, with a few zeros or, if `special`, any special values."""
+    return _recipes(fmt, special).map(partial(_tensor, fmt, shape))
 
 
 def cases(rule: Rule, fmt: Format) -> st.SearchStrategy[Case]:
