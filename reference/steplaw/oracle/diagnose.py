@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from steplaw.oracle import symptoms as kinds
 from steplaw.oracle.case import Case
@@ -108,14 +108,15 @@ class Doctor:
         """The earlier diagnosis that this one merely repeats."""
         switches = set(traits_of(self._rule, new.shown.case).switches)
         is_of_state = new.shown.symptom.kind is kinds.WRONG_STATE and not new.is_reproduced
+        # Unless a fault accounts for the rest of the run, only the failure that is shown counts.
+        shown = new.shown
+        if not new.is_reproduced:
+            frames = shown.trace.frames[: shown.symptom.operation + 2]
+            shown = replace(shown, trace=replace(shown.trace, frames=frames))
         for old in found:
             if old.cause and new.cause and old.cause.id == new.cause.id:
                 return old
-            if (
-                old.cause
-                and old.is_reproduced
-                and self._suspects.explains(old.cause, new.shown, True)
-            ):
+            if old.cause and old.is_reproduced and self._suspects.explains(old.cause, shown, True):
                 return old
             if is_of_state and switches >= set(traits_of(self._rule, old.shown.case).switches):
                 return old

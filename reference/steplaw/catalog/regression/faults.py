@@ -1,7 +1,6 @@
 """The ways in which a sharded trainer goes wrong."""
 
 from collections.abc import Callable
-from itertools import chain
 
 import numpy as np
 
@@ -99,6 +98,11 @@ def _moved(order: Callable[[list[list[int]]], list[list[int]]]) -> Apply:
     return _resuming(spoil)
 
 
+def _reversed(model: Training, _: object) -> None:
+    if known := model.state[0].get(ACCUMULATOR):
+        model.state[0][ACCUMULATOR] = Range(*(each[::-1] for each in known))
+
+
 def _restarting(when: Callable[[list[list[int]]], bool]) -> Apply:
     def spoil(model: Training, before: list[list[int]]) -> None:
         if when(before):
@@ -154,7 +158,7 @@ _TABLE: list[tuple[str, str, str, Apply]] = [
         "accumulators-swapped",
         _SWAPPED,
         "resuming",
-        _moved(lambda owners: [sorted(chain(*owners))[::-1]]),
+        _resuming(_reversed),
     ),
     ("cursor-lost", "the cursor is lost in save and load", "resuming", _restarting(lambda _: True)),
     *(
