@@ -34,7 +34,7 @@ class Library:
     packages: tuple[str, ...]  # whose versions matter
     formats: tuple[str, ...]
     rows: list[Row]
-    quick: bool = False  # where XLA compiles for every shape, a whole check takes minutes
+    quick: bool = False  # XLA compiles for every shape, and the search draws many
 
 
 LIBRARIES = (

@@ -90,7 +90,9 @@ def test_keras_conforms_to_its_own_rule():
 
 
 def test_keras_is_named_as_a_dialect_of_sgd():
-    assert causes("sgd", KERAS_SGD, quick=True) == ["dialect-keras"]
+    report = steplaw.check("sgd", KERAS_SGD, quick=True)
+    assert "dialect-keras" in [each.id for each in report.failures]
+    assert all("sgd.keras" in each.text for each in report.failures), str(report)
 
 
 def test_keras_on_pytorch():
