@@ -14,7 +14,7 @@ from tests.pages.test_pages import prose, sections
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [*MANUAL, *sorted(ROOT.glob("spec/*.md"))]
-NEEDS_A_PEER = re.compile(r">>> (import|from) (torch|jax|optax|keras|onnx|sklearn)")
+NEEDS_A_PEER = re.compile(r">>> (import|from) (torch|jax|optax|keras|onnx|sklearn|pytorch_\w+)")
 # A ```console block whose commands are all steplaw's. "..." in its output stands for any text.
 TRANSCRIPT = re.compile(r"(?ms)^```console\n(.*?)^```")
 TRANSCRIBED = ("README.md", "checking.md")

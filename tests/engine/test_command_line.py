@@ -55,7 +55,7 @@ def test_a_reported_case_runs_again_alone_with_the_same_explanation(steplaw):
 def test_the_seed_alone_decides_the_search(steplaw):
     def searched(seed):
         return steplaw(
-            f"check sgd {WRONG} --case behaviour/search --search 30 --no-shrink --seed {seed}"
+            f"check sgd.autodiff {RIGHT} --case behaviour/search --search 9 --no-shrink --seed {seed}"
         )[1]
 
     first = searched(1)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from steplaw import fast
 from steplaw.fast import blocks
-from steplaw.interface.tensors import DTYPES, FORMAT_OF
+from steplaw.interface.tensors import dtype_of, format_of
 
 EDGES = (-0.0, math.nan, math.inf, 1e-42, 1e-310, 1e30)
 FRACTION = st.sampled_from([0.9, 0.1, 0.5, 0.999, 0.3]) | st.floats(1e-4, 1, exclude_max=True)
@@ -72,7 +72,7 @@ class Source:
         self.rng = np.random.default_rng(self.seed)
 
     def __call__(self, shape):
-        fmt, rng = FORMAT_OF[self.dtype], self.rng
+        fmt, rng = format_of(self.dtype), self.rng
         values = rng.standard_normal(shape)
         if self.kind == "any bits":
             raw = rng.bytes(math.prod(shape) * self.dtype.itemsize)
@@ -90,7 +90,7 @@ class Source:
 
 def sources(fmt):
     kinds = st.sampled_from(["ordinary", "special", "few digits", "tiny", "any bits"])
-    return st.builds(Source, st.just(DTYPES[fmt]), kinds, st.integers(0, 2**32))
+    return st.builds(Source, st.just(dtype_of(fmt)), kinds, st.integers(0, 2**32))
 
 
 def laid_out(values, layout):

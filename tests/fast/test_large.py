@@ -10,7 +10,7 @@ import pytest
 
 from steplaw import fast, optim
 from steplaw.fast.blocks import BLOCK_CELLS, BLOCKS_PER_THREAD, Sweeper
-from steplaw.interface.tensors import DTYPES
+from steplaw.interface.tensors import dtype_of
 from steplaw.numbers.formats import FORMATS
 from tests.fast.runs import GUARD, LAYOUTS, bits, laid_out
 
@@ -69,7 +69,7 @@ def test_threads_give_the_references_bits_at_block_boundaries(name, options):
 @pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
 def test_squares_are_summed_left_to_right_in_the_format(fmt):
     """After a 1, squares below half a last place are all lost. Any other order keeps some."""
-    g = np.full(BLOCK_CELLS + 99, fmt.unit_roundoff**0.5 * 0.9).astype(DTYPES[fmt])
+    g = np.full(BLOCK_CELLS + 99, fmt.unit_roundoff**0.5 * 0.9).astype(dtype_of(fmt))
     g[0] = 1
     optimizer = fast.Caffe2Storm([np.zeros_like(g)], lr=-1, grad_sq_init=0)
     optimizer.step([g])

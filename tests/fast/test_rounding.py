@@ -7,7 +7,7 @@ import pytest
 
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrow
-from steplaw.interface.tensors import DTYPES
+from steplaw.interface.tensors import dtype_of
 from steplaw.numbers import softfloat
 from steplaw.numbers.formats import FLOAT32, FLOAT64, FORMATS
 from steplaw.numbers.profiles import TORCH_FMA
@@ -19,11 +19,11 @@ every_format = pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
 def assert_fused(fmt, a, x, y):
     """`a` is a float, or an array like the others."""
     with np.errstate(all="ignore"):
-        x, y = (np.asarray(each).astype(DTYPES[fmt]) for each in (x, y))
-        a = a if isinstance(a, float) else np.asarray(a).astype(DTYPES[fmt])
+        x, y = (np.asarray(each).astype(dtype_of(fmt)) for each in (x, y))
+        a = a if isinstance(a, float) else np.asarray(a).astype(dtype_of(fmt))
         columns = (np.broadcast_to(each, x.shape).astype(np.float64).tolist() for each in (a, x, y))
         expected = [softfloat.fma(fmt, *operands).hex() for operands in zip(*columns, strict=True)]
-        kernels = Kernels(DTYPES[fmt], TORCH_FMA)
+        kernels = Kernels(dtype_of(fmt), TORCH_FMA)
         kernels.fit(x.shape)
         assert bits(kernels.multiply_add(a, x, y, out=np.empty_like(x))) == expected
         in_place = y.copy()
@@ -76,8 +76,8 @@ def test_every_triple_of_special_values(fmt):
 @every_format
 @pytest.mark.parametrize("kind", ["ordinary", "few digits", "tiny", "any bits"])
 def test_random_and_cancelling_operands(fmt, kind):
-    source = Source(DTYPES[fmt], kind, seed=1)
-    a, x, y = Source(DTYPES[fmt], "ordinary", seed=2)((500,)), source((500,)), source((500,))
+    source = Source(dtype_of(fmt), kind, seed=1)
+    a, x, y = Source(dtype_of(fmt), "ordinary", seed=2)((500,)), source((500,)), source((500,))
     assert_fused(fmt, a, x, y)
     assert_fused(fmt, source((500,)), x, y)
     with np.errstate(all="ignore"):
@@ -91,5 +91,5 @@ def test_a_cast_rounds_once(fmt):
     ties = np.array([*ties, fmt.largest + u * 2.0**fmt.max_exponent, FLOAT64.largest, 0, np.nan])
     with np.errstate(all="ignore"):
         wide = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), -ties])
-        cast = narrow(wide, np.empty(wide.size, DTYPES[fmt]))
+        cast = narrow(wide, np.empty(wide.size, dtype_of(fmt)))
     assert bits(cast) == [softfloat.cast(fmt, x).hex() for x in wide.tolist()]

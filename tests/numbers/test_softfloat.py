@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steplaw.interface.tensors import DTYPES
+from steplaw.interface.tensors import dtype_of
 from steplaw.numbers import softfloat
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FORMATS, Format
 from tests.numbers.mpfr import OPERATIONS, context, decode, disagreements, floats, landmarks, width
@@ -31,7 +31,7 @@ def tuples_of(values, name):
 
 @every_format
 def test_a_formats_constants_are_numpys(fmt):
-    info = ml_dtypes.finfo(DTYPES[fmt])
+    info = ml_dtypes.finfo(dtype_of(fmt))
     ours = fmt.largest, fmt.smallest_normal, fmt.smallest_subnormal, 2 * fmt.unit_roundoff
     theirs = info.max, info.smallest_normal, info.smallest_subnormal, info.eps
     assert ours == tuple(map(float, theirs))

@@ -4,10 +4,11 @@ steplaw's side, and is as naive as the protocol allows: it shows every buffer, w
 
 import numpy as np
 
-from steplaw.interface.tensors import DTYPES
+from steplaw.interface.tensors import dtype_of
+from steplaw.numbers.formats import FORMATS
 from steplaw.oracle.rule import spell
 
-NAMED = {fmt.name: dtype for fmt, dtype in DTYPES.items()}
+NAMED = {name: dtype_of(fmt) for name, fmt in FORMATS.items()}
 ANSWERED = ("start", "step", "configure", "save", "load")
 
 

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steplaw.catalog import RULES
-from steplaw.interface.tensors import DTYPES
+from steplaw.interface.tensors import dtype_of
+from steplaw.numbers.formats import FORMATS
 from steplaw.oracle.case import Case, Gradient, Step, Tensor
 from steplaw.oracle.judge import judge
 from steplaw.oracle.plan import Plan
@@ -53,7 +54,11 @@ def answered(*lines):
     return Conversation(script, Said(["begin 1", "ok", *lines]), SGD.state_names).run("1")
 
 
-@given(st.sampled_from(list(DTYPES.values())), st.binary(), st.sampled_from([" ", "\t", "  "]))
+@given(
+    st.sampled_from(list(map(dtype_of, FORMATS.values()))),
+    st.binary(),
+    st.sampled_from([" ", "\t", "  "]),
+)
 def test_every_bit_pattern_comes_back(dtype, raw, space):
     raw += bytes(-len(raw) % 8)
     cells = np.frombuffer(raw, dtype)

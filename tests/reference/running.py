@@ -7,7 +7,7 @@ import numpy as np
 
 from spec.principles import Point
 from steplaw import optim
-from steplaw.interface.tensors import DTYPES
+from steplaw.interface.tensors import dtype_of
 from steplaw.numbers.formats import FLOAT32
 
 OPTIMIZERS = {each.rule: each for each in (getattr(optim, name) for name in optim.__all__)}
@@ -37,7 +37,7 @@ def run(rule, start, gradients, options, fmt=FLOAT32, **profile):
     """The parameter, its state and its gradient after each step, as float64 arrays."""
 
     def array(values):
-        return np.array(values, np.float64).astype(DTYPES[fmt])
+        return np.array(values, np.float64).astype(dtype_of(fmt))
 
     param, points = array(start), []
     data = []

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steplaw import optim
-from steplaw.interface.tensors import DTYPES
+from steplaw.interface.tensors import dtype_of
+from steplaw.numbers.formats import FORMATS
 from tests.reference.running import OPTIMIZERS, rate_name
 from tests.reference.stateful import (
     OPTIONS,
@@ -144,7 +145,7 @@ def test_a_tensor_without_cells_or_without_dimensions(rule):
 
 @every_rule
 @few
-@given(presences, st.sampled_from(list(DTYPES.values())))
+@given(presences, st.sampled_from(list(map(dtype_of, FORMATS.values()))))
 def test_a_run_resumed_before_every_step_equals_an_unbroken_one(rule, history, dtype):
     unbroken, broken = tensors(0, dtype), tensors(0, dtype)
     optimizer, resumed = build(rule, unbroken), build(rule, broken)

@@ -1,6 +1,5 @@
 """The right answer to inputs on which a published optimizer went wrong."""
 
-
 import numpy as np
 import pytest
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from steplaw.catalog import RULES
-from steplaw.interface.tensors import DTYPES
+from steplaw.interface.tensors import dtype_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT64, FORMATS
 from steplaw.oracle.case import Case, Frame, Gradient, Step, Tensor, Trace
 from steplaw.oracle.cases.builder import Builder
@@ -43,7 +43,7 @@ def test_the_reference_passes_in_every_profile(rule, dtype):
 
 @pytest.mark.parametrize("fmt", [FLOAT16, BFLOAT16], ids=lambda fmt: fmt.name)
 def test_a_bound_is_rounded_to_the_next_value_inside_it(fmt):
-    every = np.arange(2**16, dtype=np.uint16).view(DTYPES[fmt]).astype(float)
+    every = np.arange(2**16, dtype=np.uint16).view(dtype_of(fmt)).astype(float)
     ladder = np.unique(every[np.isfinite(every)])
     middles = (ladder[1:] + ladder[:-1]) / 2
     near = [np.nextafter(each, to) for each in (ladder, middles) for to in (-np.inf, np.inf)]
@@ -63,7 +63,7 @@ def _one_cell(fmt, lr, p, *grads):
 @pytest.mark.parametrize("lr", [0.1, 0.0, np.inf])
 @pytest.mark.parametrize("fmt", [FLOAT16, FLOAT64], ids=lambda fmt: fmt.name)
 def test_a_first_step_allows_exactly_what_the_judge_does(fmt, lr):
-    dtype, verdicts = DTYPES[fmt], set()
+    dtype, verdicts = dtype_of(fmt), set()
     for p, g in ((p, g) for p in (1.0, -fmt.largest, np.inf) for g in special_values(fmt)):
         case, [expectation] = _one_cell(fmt, lr, p, g)
         first = expectation.split("|")[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from steplaw.auditing.admission import Member, check_like, members_of
 from steplaw.auditing.verdict import PARAM, Transition
-from steplaw.interface.tensors import DTYPES, Array
+from steplaw.interface.tensors import Array, dtype_of
 from steplaw.numbers.formats import BFLOAT16
 
 _JOINED_CELLS = 1 << 18  # smaller parameters share an array, and so the fixed cost of a verdict
@@ -99,5 +99,5 @@ def _flat(tensors: list[Any]) -> Array:
     parts = [tensor.detach().to("cpu").reshape(-1) for tensor in tensors]
     cells = torch.cat(parts, out=parts[0].new_empty(0))  # with `out`, autocast has no say
     if cells.dtype == torch.bfloat16:  # which PyTorch will not hand to NumPy
-        return np.asarray(cells.view(torch.int16).numpy().view(DTYPES[BFLOAT16]))
+        return np.asarray(cells.view(torch.int16).numpy().view(dtype_of(BFLOAT16)))
     return np.asarray(cells.numpy())

@@ -10,7 +10,7 @@ import numpy as np
 from steplaw.auditing.staging import StagedArithmetic
 from steplaw.fast.rounding import narrowed
 from steplaw.interface.optimizer import Optimizer
-from steplaw.interface.tensors import FORMAT_OF, Array
+from steplaw.interface.tensors import Array, format_of
 from steplaw.numbers.formats import FLOAT32, Format
 from steplaw.oracle.enclosure import Range
 from steplaw.oracle.model import BLOCK
@@ -105,7 +105,7 @@ def _ranges(t: Transition) -> dict[str, Range]:
         exact = np.float64(0), np.False_
         return {name: Range(x.astype(np.float64), *exact) for name, x in _at_rest(t).items()}
     rule, options = t.setting.rule, t.setting.options
-    fmt = FORMAT_OF[t.grad.dtype]
+    fmt = format_of(t.grad.dtype)
     scalars = min(max(fmt, FLOAT32, key=_precision), t.setting.options_format, key=_precision)
     ar: Any = StagedArithmetic(fmt, scalars)  # `update` is the rule itself, which takes any numbers
     values: dict[str, Any] = {}

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from steplaw.fast.rounding import Operand, fma_float64, fma_narrow, narrow, narrowed
-from steplaw.interface.tensors import FORMAT_OF, Array
+from steplaw.interface.tensors import Array, format_of
 from steplaw.numbers.profiles import Profile
 
 Operation: TypeAlias = Callable[..., Array]
@@ -137,7 +137,7 @@ class Kernels:
 
 
 def _flushed(x: Array) -> Array:
-    tiny = np.abs(x) < x.dtype.type(FORMAT_OF[x.dtype].smallest_normal)
+    tiny = np.abs(x) < x.dtype.type(format_of(x.dtype).smallest_normal)
     return np.where(tiny, np.copysign(x.dtype.type(0), x), x) if tiny.any() else x
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from steplaw.interface.tensors import DTYPES, FORMAT_OF, Array
+from steplaw.interface.tensors import Array, format_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT64
 
 Operand: TypeAlias = Array | float
@@ -18,7 +18,7 @@ _APART = 200  # binades between two terms, beyond which only the sign of the sma
 
 def narrow(wide: Array, out: Array) -> Array:
     """Rounds once to the format of `out`."""
-    if out.dtype == DTYPES[BFLOAT16]:  # ml_dtypes would round to float32 on the way
+    if format_of(out.dtype) is BFLOAT16:  # ml_dtypes would round to float32 on the way
         exponent = np.maximum(np.frexp(wide)[1] - 1, BFLOAT16.min_exponent)
         last_place = exponent - (BFLOAT16.precision - 1)
         wide = np.ldexp(np.rint(np.ldexp(wide, -last_place)), last_place)
@@ -28,7 +28,7 @@ def narrow(wide: Array, out: Array) -> Array:
 
 def narrowed(value: float, dtype: np.dtype[Any]) -> Array:
     """A number in the given format, as an array without dimensions."""
-    if dtype == DTYPES[BFLOAT16]:
+    if format_of(dtype) is BFLOAT16:
         return narrow(np.array(value, np.float64), np.empty((), dtype))
     return np.array(value, dtype)
 
@@ -46,7 +46,7 @@ def fma_narrow(a: Array, x: Array, y: Array, out: Array, total: Array, other: Ar
     other[...] = y
     np.add(total, other, out=total)
     tail = other.view(np.uint64)
-    np.left_shift(total.view(np.uint64), 12 + FORMAT_OF[out.dtype].precision, out=tail)
+    np.left_shift(total.view(np.uint64), 12 + format_of(out.dtype).precision, out=tail)
     if tail.min() == 0:
         suspect = (tail == 0) & (total != total.astype(out.dtype))
         if suspect.any():

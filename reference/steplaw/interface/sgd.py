@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from steplaw.interface.optimizer import Optimizer, Options, Params, Slot
-from steplaw.interface.tensors import FORMAT_OF
+from steplaw.interface.tensors import format_of
 from steplaw.numbers.profiles import OPTAX_JIT, PLAIN, TORCH_FMA
 
 
@@ -45,7 +45,7 @@ class SGD(Optimizer):
             raise ValueError("nesterov needs a momentum above zero, and no dampening")
 
     def _check_step(self, slot: Slot, options: Options) -> None:
-        fmt = FORMAT_OF[slot.array.dtype]
+        fmt = format_of(slot.array.dtype)
         if fmt.largest < options["lr"] < math.inf:
             raise ValueError(f"lr={options['lr']} is finite, but too large for {fmt.name}")
 

@@ -1,23 +1,31 @@
 """Checks on the arrays and lists that users hand over."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Format
+from steplaw.numbers.formats import BFLOAT16, FLOAT16, FORMATS, Format
 
 Array: TypeAlias = NDArray[Any]
 Tensor: TypeAlias = Array | list[Any]  # a list, nested or flat, holds float64
 
-DTYPES: dict[Format, np.dtype[Any]] = {
-    FLOAT16: np.dtype(np.float16),
-    BFLOAT16: np.dtype(ml_dtypes.bfloat16),
-    FLOAT32: np.dtype(np.float32),
-    FLOAT64: np.dtype(np.float64),
-}
-FORMAT_OF = {dtype: fmt for fmt, dtype in DTYPES.items()}
+
+@cache
+def dtype_of(fmt: Format) -> np.dtype[Any]:
+    if fmt == BFLOAT16:
+        import ml_dtypes  # slow to import, and most runs have no use for it
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.empty(0, fmt.name).dtype
+
+
+@cache
+def format_of(dtype: np.dtype[Any]) -> Format:
+    if dtype.name not in FORMATS or not dtype.isnative:
+        raise ValueError(f"has dtype {dtype}; the formats are {', '.join(FORMATS)}")
+    return FORMATS[dtype.name]
 
 
 def usable_eps(eps: float, dtype: np.dtype[Any]) -> float:
@@ -34,9 +42,10 @@ def as_array(tensor: object, what: str) -> Array:
         return array.astype(np.float64)
     if not isinstance(tensor, np.ndarray | np.generic):
         raise ValueError(f"{what} is a {type(tensor).__name__}, not a NumPy array or a list")
-    if tensor.dtype not in FORMAT_OF:
-        formats = ", ".join(fmt.name for fmt in DTYPES)
-        raise ValueError(f"{what} has dtype {tensor.dtype}; the formats are {formats}")
+    try:
+        format_of(tensor.dtype)
+    except ValueError as error:
+        raise ValueError(f"{what} {error}") from None
     return np.asarray(tensor)
 
 

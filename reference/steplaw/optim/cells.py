@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from steplaw.interface.optimizer import Optimizer, Options, Slot
-from steplaw.interface.tensors import FORMAT_OF, Array
+from steplaw.interface.tensors import Array, format_of
 from steplaw.numbers.profiles import Profile
 from steplaw.numbers.rounded import Float, RoundedArithmetic
 from steplaw.rules.common import Stepped, lift
 
 
 def arithmetic_for(array: Array, profile: Profile) -> RoundedArithmetic:
-    return RoundedArithmetic(FORMAT_OF[array.dtype], profile)
+    return RoundedArithmetic(format_of(array.dtype), profile)
 
 
 def read(ar: RoundedArithmetic, array: Array) -> list[Float]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from steplaw.interface.tensors import FORMAT_OF, Array
+from steplaw.interface.tensors import Array, format_of
 from steplaw.numbers.formats import Format
 
 Values: TypeAlias = Mapping[str, float | bool]  # options, flat and under their canonical names
@@ -82,7 +82,7 @@ class Case:
 
     @property
     def fmt(self) -> Format:
-        return FORMAT_OF[self.params[0].values.dtype]
+        return format_of(self.params[0].values.dtype)
 
     @property
     def steps(self) -> list[Step]:

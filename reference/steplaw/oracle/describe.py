@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import DTYPES, Array
+from steplaw.interface.tensors import Array, dtype_of
 from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.oracle.case import Case, Configure, Gradient, Idle, Operation, Resume, Step, Values
 from steplaw.oracle.model import flat
@@ -31,7 +31,7 @@ def number(value: float, fmt: Format = FLOAT64) -> str:
     for digits in range(1, 17):
         text = f"{value:.{digits}g}"
         with np.errstate(all="ignore"):
-            if float(np.array(float(text)).astype(DTYPES[fmt])) == value:
+            if float(np.array(float(text)).astype(dtype_of(fmt))) == value:
                 return repr(value) if len(repr(value)) <= 9 else text
     return repr(value)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import DTYPES, Array
+from steplaw.interface.tensors import Array, dtype_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, Format
 from steplaw.oracle.case import Configure, Gradient, Operation, Resume, Step
 from steplaw.oracle.enclosure import Cells, Enclosure, EnclosureArithmetic, Range
@@ -76,7 +76,7 @@ _AT_THE_EDGES = (
 
 @np.errstate(all="ignore")
 def _narrowed(values: Cells, fmt: Format) -> Cells:
-    return np.asarray(values).astype(DTYPES[fmt]).astype(np.float64)
+    return np.asarray(values).astype(dtype_of(fmt)).astype(np.float64)
 
 
 def _of_option(option: Option, narrower: list[Format]) -> Iterator[Fault]:

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from steplaw.interface.tensors import DTYPES, Array
+from steplaw.interface.tensors import Array, dtype_of
 from steplaw.numbers.formats import FORMATS
 from steplaw.oracle.case import Stop, Trace
 from steplaw.oracle.describe import MOST_CHARACTERS
@@ -85,7 +85,7 @@ class Conversation:
         name, fmt = line.word("a name"), FORMATS[line.word("a format", FORMATS)]
         size = self._script.case.params[index].values.size
         room = max(size, MOST_COUNTERS) - len(pieces[index].get(name, b"")) // 8
-        cells = line.cells(DTYPES[fmt], line.integer("a count", most=room))
+        cells = line.cells(dtype_of(fmt), line.integer("a count", most=room))
         if name in self._state_names:
             with np.errstate(invalid="ignore"):  # a signalling NaN
                 pieces[index].setdefault(name, bytearray()).extend(cells.astype(float).tobytes())

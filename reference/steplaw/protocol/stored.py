@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from steplaw.catalog import rule_named
-from steplaw.interface.tensors import DTYPES, Array
+from steplaw.interface.tensors import Array, dtype_of
 from steplaw.numbers.formats import FORMATS
 from steplaw.oracle.case import (
     Case,
@@ -143,7 +143,7 @@ class _Parser:
     """The inverse of `Script`, for one case."""
 
     def __init__(self, plan: Plan, terms: Terms) -> None:
-        self._dtype = DTYPES[plan.fmt]
+        self._dtype = dtype_of(plan.fmt)
         self._options = {own: plan.rule.option(name) for name, own in terms.names.items()}
         self._buffers: list[Array] = []
         self._given: dict[str, dict[Any, Any]] = {}  # by verb, since the last operation

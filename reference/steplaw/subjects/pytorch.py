@@ -5,7 +5,6 @@ import sys
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from steplaw.interface.tensors import Array
@@ -35,7 +34,7 @@ def _sharing(array: Array) -> Any:
 
     if min(array.strides, default=0) < 0:
         raise NotImplementedError("PyTorch has no negative strides")
-    if array.dtype == ml_dtypes.bfloat16:
+    if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 

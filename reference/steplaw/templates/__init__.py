@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from importlib.resources import files
 from string import Template
 
-from steplaw.interface.tensors import DTYPES
+from steplaw.interface.tensors import dtype_of
 from steplaw.numbers.formats import FLOAT32, Format
 from steplaw.oracle.rule import Rule
 
@@ -27,7 +27,7 @@ def _c(rule: Rule, fmt: Format) -> dict[str, str]:
         format=fmt.name,
         cell=_C_TYPES.get(fmt.name, "uint16_t"),
         cell_remark="" if fmt.name in _C_TYPES else " /* its bits, for the step to convert */",
-        bits=8 * DTYPES[fmt].itemsize,
+        bits=8 * dtype_of(fmt).itemsize,
         options=_rows(f"{o.name}, {float(o.default or 0)!r}" for o in rule.options),
         arrays=_rows(arrays),
         numbers=_rows(f"{'int64_t' if n in rule.counters else 'double'}, {n}" for n in numbers),

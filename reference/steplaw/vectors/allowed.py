@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steplaw.interface.tensors import DTYPES, Array
+from steplaw.interface.tensors import Array, dtype_of
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Step
 from steplaw.oracle.enclosure import Range
@@ -67,6 +67,6 @@ def _allowed(known: Range, required: Array | np.bool_, sign_counts: bool, fmt: F
 
 def _at_least(bound: Array, fmt: Format) -> Array:
     """The least value of the format that is not below the bound; never -inf."""
-    near = np.maximum(bound, -fmt.largest).astype(DTYPES[fmt])
+    near = np.maximum(bound, -fmt.largest).astype(dtype_of(fmt))
     above = np.nextafter(near, np.array(np.inf, near.dtype))
     return np.where(near.astype(np.float64) < bound, above, near).astype(np.float64)

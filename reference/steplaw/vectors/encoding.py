@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import DTYPES
+from steplaw.interface.tensors import dtype_of
 from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.oracle.case import Case, Configure, Resume, Step, Stop, Trace, Values
 from steplaw.oracle.drive import Driver
@@ -35,7 +35,7 @@ def encoded(vector: Vector, flags: list[str]) -> dict[str, Any]:
 
 def _bits(values: Any, fmt: Format) -> list[str]:
     """Flat. Processors differ in the NaN that they make, so every NaN is written as one."""
-    cells = np.array(values, DTYPES[fmt]).reshape(-1)
+    cells = np.array(values, dtype_of(fmt)).reshape(-1)
     cells[np.isnan(cells)] = np.nan
     return [f"{each:0{2 * cells.itemsize}x}" for each in cells.view(f"u{cells.itemsize}").tolist()]
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from steplaw.interface.tensors import DTYPES, Array
+from steplaw.interface.tensors import Array, dtype_of
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Gradient, Operation, Step, Tensor, Values
 from steplaw.oracle.rule import Rule
@@ -54,7 +54,7 @@ class Builder:
 
     def cast(self, values: Any) -> Array:
         with np.errstate(all="ignore"):
-            return np.array(values, np.float64).astype(DTYPES[self.fmt])
+            return np.array(values, np.float64).astype(dtype_of(self.fmt))
 
     def zeros(self, shape: Shape) -> Array:
         return self.cast(np.zeros(shape))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from steplaw.interface.tensors import DTYPES, Array
+from steplaw.interface.tensors import Array, dtype_of
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Configure, Gradient, Operation, Resume, Step, Tensor, Values
 from steplaw.oracle.cases.builder import Builder, Shape
@@ -67,7 +67,7 @@ def _tensor(fmt: Format, shape: Shape, recipe: Any) -> Array:
     values = np.array(np.ldexp(noise, exponent) * factor)
     for position, value in planted if values.size else ():
         values.flat[position % values.size] = value
-    return values.astype(DTYPES[fmt])
+    return values.astype(dtype_of(fmt))
 
 
 def tensors(fmt: Format, shape: Shape, special: bool = False) -> st.SearchStrategy[Array]:
