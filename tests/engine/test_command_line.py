@@ -54,9 +54,8 @@ def test_a_reported_case_runs_again_alone_with_the_same_explanation(steplaw):
 
 def test_the_seed_alone_decides_the_search(steplaw):
     def searched(seed):
-        return steplaw(
-            f"check sgd.autodiff {RIGHT} --case behaviour/search --search 9 --no-shrink --seed {seed}"
-        )[1]
+        flags = f"--case behaviour/search --search 9 --no-shrink --seed {seed}"
+        return steplaw(f"check sgd.autodiff {RIGHT} {flags}")[1]
 
     first = searched(1)
     assert "FAIL  behaviour/search" in first

@@ -1,6 +1,7 @@
 """Checks on the arrays and lists that users hand over."""
 
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,11 +15,10 @@ Tensor: TypeAlias = Array | list[Any]  # a list, nested or flat, holds float64
 
 @cache
 def dtype_of(fmt: Format) -> np.dtype[Any]:
-    if fmt == BFLOAT16:
-        import ml_dtypes  # slow to import, and most runs have no use for it
-
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.empty(0, fmt.name).dtype
+    # ml_dtypes is slow to import, and most runs have no use for it.
+    home = import_module("ml_dtypes") if fmt == BFLOAT16 else np
+    dtype: np.dtype[Any] = np.dtype(getattr(home, fmt.name))
+    return dtype
 
 
 @cache
