@@ -90,7 +90,8 @@ class Doctor:
             or (each.case.check == first.case.check and not self._shrinks)
         ]
         # Two faults at once reproduce nothing, but shrinking often leaves one of them.
-        if shown is not first and (left := self._suspects.behind(shown, pending)):
+        left = self._suspects.behind(shown, pending) if shown is not first else None
+        if left and not left.legal:
             return self._establish(
                 left, shown, [first, *(s for s in alike[1:] if explains(left, s))]
             )
@@ -116,6 +117,8 @@ class Doctor:
         for old in found:
             if old.cause and new.cause and old.cause.id == new.cause.id:
                 return old
+            if old.cause and old.cause.legal:
+                continue  # a note must not absorb a failure
             if old.cause and old.is_reproduced and self._suspects.explains(old.cause, shown, True):
                 return old
             if is_of_state and switches >= set(traits_of(self._rule, old.shown.case).switches):

@@ -22,7 +22,8 @@ from steplaw.oracle.subject import Subject, fit, not_offered, require_acceptable
 
 Progress = Callable[[str], None]  # told the check that is running
 
-MOST_WITNESSES, MOST_SIGHTINGS = 400, 2000
+MOST_WITNESSES = 400
+MOST_SIGHTINGS = 2000  # of one kind in one check, so that a long search stays within memory
 _ALSO_WITNESSES = ("accuracy/realistic", "edges/non-finite-data")
 # Where values are wrong, these notes may be nothing but a faint trace of that.
 _ECHOES = (kinds.ZERO_SIGN, kinds.FLUSHED, kinds.OTHER_NON_FINITE, kinds.RESUME_DIFFERS)
@@ -52,6 +53,7 @@ class Examination:
         self._has_stepped = False
         self._unsupported: dict[str, list[Case]] = {}
         self._sightings: list[Sighting] = []
+        self._seen = Counter[tuple[str, kinds.Kind]]()
         self._witnesses: list[tuple[Case, Trace]] = []
         self._bits: list[tuple[Case, Trace]] = []
         self._state_shown: dict[str, bool] = {}
@@ -117,8 +119,10 @@ class Examination:
         if judgement.unsupported is None or judgement.failures:
             self._tested[case.check] += 1
             self._has_stepped |= trace.stop is None or bool(judgement.failures)
-        if len(self._sightings) < MOST_SIGHTINGS or self._tested[case.check] < 100:
-            self._sightings += [Sighting(case, trace, each) for each in judgement.symptoms]
+        for symptom in judgement.symptoms:
+            self._seen[case.check, symptom.kind] += 1
+            if self._seen[case.check, symptom.kind] <= MOST_SIGHTINGS:
+                self._sightings.append(Sighting(case, trace, symptom))
         if len(self._witnesses) < MOST_WITNESSES and self._can_witness(case, judgement):
             self._witnesses.append((case, trace))
 
