@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from steplaw.catalog import rule_named
+from steplaw.catalog import RULES, rule_named
 from steplaw.numbers.formats import FORMATS, Format
 from steplaw.oracle.deviations import declared
 from steplaw.oracle.errors import CheckError
@@ -50,7 +50,7 @@ def check(
     >>> report.conforms, report.profiles
     (True, ('torch-fma',))
     """
-    deviations = tuple(declared(Path(project).resolve()))
+    deviations = tuple(declared(Path(project).resolve(), RULES))
     known, fmt = rule_named(rule), format_named(dtype)
     plan = Plan(known, fmt, seed, search, quick, case, strict, profile, shrink, deviations)
     with open_subject(known, subject, keywords or {}, timeout) as opened:

@@ -154,3 +154,21 @@ def test_a_terminal_gets_progress_and_colour_and_a_pipe_neither():
                 shown += chunk
     assert b"diagnosis" in shown
     assert b"\x1b[1;32mCONFORMS" in shown
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ('rule = "SGD"\nreason = "r"\nfinding = "f"', "there is no rule 'SGD'"),
+        ('rule = "sgd"\nreason = "r"\nfinding = "f"\ndtype = "half"', "there is no dtype 'half'"),
+        ('rule = "sgd"\nfinding = "f"', "needs a reason"),
+        ('rule = "sgd"\nreason = "r"', "needs a finding or a check"),
+        ('rule = "sgd"\nreason = "r"\nfault = "f"', "has the key 'fault'"),
+        ("rule = ", "pyproject.toml: Invalid value"),
+    ],
+)
+def test_a_deviation_that_could_never_apply_is_refused(steplaw, keys, cause):
+    Path("pyproject.toml").write_text(f"[[tool.steplaw.deviations]]\n{keys}")
+    status, _, err = steplaw(f"check sgd {RIGHT}")
+    assert status == 2
+    assert cause in err

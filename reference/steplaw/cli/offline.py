@@ -9,7 +9,7 @@ import typer
 
 from steplaw import templates
 from steplaw.api import format_named
-from steplaw.catalog import rule_named
+from steplaw.catalog import RULES, rule_named
 from steplaw.cli import common
 from steplaw.oracle.deviations import declared
 from steplaw.oracle.errors import CheckError
@@ -96,7 +96,7 @@ def verify(
     common.require_writable(json)
     if json and json.exists() and (json.samefile(cases) or json.samefile(results)):
         raise CheckError(f"the report would overwrite {json}")
-    deviations = tuple(declared(Path.cwd()))
+    deviations = tuple(declared(Path.cwd(), RULES))
     with open_lines(cases) as given, open_lines(results) as got, common.progress() as progress:
         subject = RecordedSubject(given, got, name or str(results))
         plan = replace(subject.plan, strict=strict, profile=profile, deviations=deviations)

@@ -1,12 +1,13 @@
 """Deviations that a project knows of and accepts, as declared in its pyproject.toml."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from steplaw.numbers.formats import FORMATS
 from steplaw.oracle.describe import as_text
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.report import Finding, Report
@@ -37,7 +38,7 @@ class Deviation:
         return as_text(", ".join(f"{key} {value}" for key, value in named.items() if value != "*"))
 
 
-def declared(directory: Path) -> list[Deviation]:
+def declared(directory: Path, rules: Collection[str]) -> list[Deviation]:
     """From the nearest pyproject.toml at or above the directory."""
     candidates = (each / "pyproject.toml" for each in (directory, *directory.parents))
     path = next((each for each in candidates if each.is_file()), None)
@@ -50,12 +51,12 @@ def declared(directory: Path) -> list[Deviation]:
         entries = table.get("deviations", [])
         if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
             raise ValueError("write each deviation under [[tool.steplaw.deviations]]")
-        return [_deviation(number, entry) for number, entry in enumerate(entries, 1)]
+        return [_deviation(number, entry, rules) for number, entry in enumerate(entries, 1)]
     except (OSError, ValueError) as error:
         raise CheckError(f"{path}: {error}") from error
 
 
-def _deviation(number: int, entry: dict[str, Any]) -> Deviation:
+def _deviation(number: int, entry: dict[str, Any], rules: Collection[str]) -> Deviation:
     keys = [field.name for field in fields(Deviation)]
     for key, value in entry.items():
         if key not in keys:
@@ -69,6 +70,9 @@ def _deviation(number: int, entry: dict[str, Any]) -> Deviation:
             raise ValueError(f"deviation {number} needs a {key}")
     if not entry.keys() & {"finding", "check"}:
         raise ValueError(f"deviation {number} needs a finding or a check")
+    for key, names in {"rule": rules, "dtype": FORMATS}.items():
+        if not any(fnmatchcase(name, entry.get(key, "*")) for name in names):
+            raise ValueError(f"deviation {number}: there is no {key} {entry[key]!r}")
     return Deviation(**entry)
 
 
