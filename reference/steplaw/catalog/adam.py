@@ -204,6 +204,6 @@ RULES = (
         "PyTorch's AdamW: Adam with decoupled weight decay",
         replace(common.WEIGHT_DECAY, default=0.01),
         _ADAMW,
-        [_COUPLED, *common.decay_faults(_ADAMW, "weight-decay")],
+        [_COUPLED, *common.without("decay-decoupled", common.decay_faults(_ADAMW, "weight-decay"))],
     ),
 )

@@ -4,7 +4,7 @@ Where a dyadic value is subtracted from 1, the difference is a power of two, so 
 which divides by it is still exact.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -122,6 +122,10 @@ def decay_faults(update: Update, clause: str, like: str = "") -> list[Fault]:
         *(_wrapping(update, id, text, clause, step) for id, text, step in table),
         Fault("decay-skips-vectors", vectors, clause, apply=_sparing_vectors),
     ]
+
+
+def without(id: str, faults: Iterable[Fault]) -> list[Fault]:
+    return [fault for fault in faults if fault.id != id]
 
 
 def _sparing_vectors(model: Model, operation: Operation) -> None:

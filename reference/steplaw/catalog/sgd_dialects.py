@@ -5,7 +5,7 @@ from typing import Any
 
 from steplaw import optim
 from steplaw.catalog import sgd
-from steplaw.catalog.common import LR, Ar, Result, never_refused, on_this_page
+from steplaw.catalog.common import LR, Ar, Result, never_refused, on_this_page, without
 from steplaw.oracle.cases import CELLWISE_CHECKS
 from steplaw.oracle.rule import Cell, Fault, Option, Rule, Spelling, cellwise, flag
 from steplaw.rules import sgd_dialects as rules
@@ -62,7 +62,7 @@ RULES = (
         Options,
         cellwise(rules.executorch_step),
         CELLWISE_CHECKS,
-        (*sgd.FAULTS, sgd.ADDS),
+        (*without("decay-maximized", sgd.FAULTS), sgd.ADDS),
         likenesses={"gradient-spared": "sgd"},
         writes_gradients=True,
     ),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from steplaw.interface.tensors import Array
+from steplaw.numbers.formats import FLOAT64
 from steplaw.oracle import symptoms as kinds
 from steplaw.oracle.case import Case, Frame, Step, Stop, Trace
 from steplaw.oracle.enclosure import Range
@@ -132,8 +133,9 @@ def _parameters(
         expected, seen = model.params[index], flat(frame.params[index])
         masks = {kinds.WRONG_VALUE: _outside(expected, seen)}
         if not (np.isfinite(seen).all() and np.isfinite(expected.value).all()):
-            # On small numbers, a fault that divides by zero must be seen to do so.
-            is_required = poisoned | (model.case.dyadic and model.fault is not NO_FAULT)
+            # A fault that divides by zero must be seen to, unless the model itself may overflow.
+            is_sure = model.case.dyadic or model.case.fmt is not FLOAT64
+            is_required = poisoned | (is_sure and model.fault is not NO_FAULT)
             masks |= _non_finite(expected, seen, is_required, model.finite_options)
         if model.case.level == "edges":
             zero = (seen == 0) & (expected.value == 0) & (expected.error == 0)

@@ -93,6 +93,12 @@ def special_values(b: Builder) -> Iterator[Case]:
         case = _case(b, label, b.dyadic_options(on), EVEN, [STEP] * 2)
         case.setting.get(where, case.params[0].values).flat[0] = value
         yield replace(case, dyadic=False)
+    for on in _stateful(b):
+        case = _case(
+            b, labelled(on, "unused-coordinate"), b.realistic_options(on), PAIR, [STEP] * 2
+        )
+        case.setting["inputs"][:, 0] = 0
+        yield replace(case, dyadic=False)
 
 
 def learning_rates(b: Builder) -> Iterator[Case]:
