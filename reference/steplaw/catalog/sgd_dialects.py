@@ -32,6 +32,12 @@ def _coupled(ar: Ar, o: Any, c: Cell) -> Result:
     return _KERAS(ar, replace(o, weight_decay=None), c)
 
 
+def _onnx_as_pytorch(ar: Ar, o: Any, c: Cell) -> Result:
+    momentum = o.alpha if o.alpha.value else None
+    options = Options(o.lr, momentum, ar.one - o.beta, o.norm_coefficient, o.nesterov)
+    return sgd.UPDATE(ar, options, c)
+
+
 def _onnx_as_keras(ar: Ar, o: Any, c: Cell) -> Result:
     scaled = replace(c, g=o.lr * (c.g + o.norm_coefficient * c.p))
     return _ONNX(ar, replace(o, lr=ar.one, norm_coefficient=ar.zero), scaled)
@@ -145,11 +151,7 @@ RULES = (
                 "dialect-sgd",
                 "with alpha = 0 the buffer and beta are skipped, as in sgd (PyTorch)",
                 _DIFFER,
-                lambda ar, o, c: (
-                    _ONNX(ar, o, c)
-                    if o.alpha.value
-                    else sgd.UPDATE(ar, Options(o.lr, weight_decay=o.norm_coefficient), c)
-                ),
+                _onnx_as_pytorch,
             ),
             Fault(
                 "lr-in-buffer",
