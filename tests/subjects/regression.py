@@ -69,7 +69,10 @@ class Trainer(Optimizer):
 
     def adagrad(self, a, g):
         a = a + g * g
-        return a, self.n(self.lr) * g / (np.sqrt(a) + self.n(self.eps))
+        eps = self.n(self.eps)
+        if self.eps and not eps:  # the usual eps is zero in float16, and 0 / 0 is a fault
+            eps = self.n(2.0**-24)
+        return a, self.n(self.lr) * g / (np.sqrt(a) + eps)
 
     def advance(self, state):
         passes, state["cursor"] = divmod(state["cursor"] + 1, len(self.targets))
