@@ -28,7 +28,9 @@ def shrink(
     symptom: Symptom,
     offered: Collection[str],
     still_fails: Callable[[Case], Symptom | None],
-) -> tuple[Case, Symptom]:
+) -> None:
+    """The last case for which `still_fails` gives a symptom is the smallest found."""
+
     def options(case: Case, _: Symptom) -> Iterator[Case]:
         return (each for each in _options(rule, case, offered) if not is_refused(rule, each))
 
@@ -44,11 +46,10 @@ def shrink(
             while (candidate := next(candidates, None)) is not None:
                 budget -= COST_OF_A_RUN + candidate.cost
                 if budget < 0:
-                    return case, symptom
+                    return
                 if found := still_fails(candidate):
                     case, symptom, improved = candidate, found, True
                     candidates = move(case, symptom)
-    return case, symptom
 
 
 def _ending(case: Case, symptom: Symptom) -> Iterator[Case]:

@@ -9,8 +9,6 @@ from steplaw.oracle.cases import accuracy, bits, edges, exact, search, sequences
 from steplaw.oracle.cases.builder import Builder
 from steplaw.oracle.rule import Check, Rule
 
-LEVELS = ("rule", "accuracy", "edges", "behaviour", "bits")
-
 CELLWISE_CHECKS = (
     *exact.CHECKS,
     *accuracy.CHECKS,
