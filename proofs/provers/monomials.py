@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from steplaw.numbers.arithmetic import Arithmetic, Opaque
+from steplaw.numbers.enclosure import Cells, Range
 from steplaw.numbers.formats import FLOAT64, Format
-from steplaw.oracle.enclosure import Cells, Range
 
 
 class Expansion(Opaque):

@@ -44,9 +44,9 @@ from proofs.provers.identities import equal
 from proofs.provers.inequalities import holds
 from proofs.theorem import Claims, by_both, by_z3
 from spec.principles import exact
+from steplaw.numbers import enclosure
+from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic, Range
 from steplaw.numbers.formats import FLOAT32, FLOAT64, FORMATS, Format
-from steplaw.oracle import enclosure
-from steplaw.oracle.enclosure import Enclosure, EnclosureArithmetic, Range
 
 u, eta = symbols("u eta", positive=True)
 growth = Symbol("growth", nonnegative=True)

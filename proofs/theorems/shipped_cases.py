@@ -11,11 +11,11 @@ from proofs.outcome import PROVED, Outcome, refuted
 from proofs.provers.monomials import ExpansionArithmetic
 from proofs.theorem import Claims, by_enumeration
 from steplaw.catalog import RULES
+from steplaw.numbers.enclosure import Range
 from steplaw.numbers.formats import BFLOAT16, FLOAT32, Format
 from steplaw.oracle.case import Case
 from steplaw.oracle.cases import cases_of
-from steplaw.oracle.enclosure import Range
-from steplaw.oracle.model import Model, model_of
+from steplaw.oracle.judging.model import Model, model_of
 from steplaw.oracle.rule import Rule
 
 

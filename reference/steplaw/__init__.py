@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from steplaw.auditing import audit
     from steplaw.identification import Identification, identify
     from steplaw.oracle.errors import CheckError
-    from steplaw.oracle.report import Finding, Report
+    from steplaw.oracle.report.report import Finding, Report
     from steplaw.pytest_plugin import conformance_tests
 
 __all__ = [
@@ -33,9 +33,9 @@ __all__ = [
 
 _HOMES = {
     "CheckError": "oracle.errors",
-    "Finding": "oracle.report",
+    "Finding": "oracle.report.report",
     "Identification": "identification",
-    "Report": "oracle.report",
+    "Report": "oracle.report.report",
     "audit": "auditing",
     "check": "api",
     "conformance_tests": "pytest_plugin",

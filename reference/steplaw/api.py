@@ -7,11 +7,11 @@ from typing import Any
 
 from steplaw.catalog import RULES, rule_named
 from steplaw.numbers.formats import FORMATS, Format
-from steplaw.oracle.deviations import declared
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.examine import Progress, examine
 from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
-from steplaw.oracle.report import Report
+from steplaw.oracle.report.deviations import declared
+from steplaw.oracle.report.report import Report
 from steplaw.subjects import DEFAULT_TIMEOUT, open_subject
 
 

@@ -10,8 +10,8 @@ from steplaw.catalog import RULES
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.examine import Examination, Progress
 from steplaw.oracle.plan import Plan
-from steplaw.oracle.report import Finding
-from steplaw.oracle.subject import Subject
+from steplaw.oracle.report.report import Finding
+from steplaw.oracle.running.subject import Subject
 from steplaw.subjects import DEFAULT_TIMEOUT, open_subject
 
 IDENTIFICATION_VERSION = 1

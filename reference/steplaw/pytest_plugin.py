@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from steplaw.oracle.report import Finding, Report
+    from steplaw.oracle.report.report import Finding, Report
 
 __all__ = ["conformance_tests"]
 

@@ -14,16 +14,16 @@ from steplaw.interface.tensors import Array
 from steplaw.numbers.formats import FLOAT64
 from steplaw.oracle import case as engine
 from steplaw.oracle.cases import strategies as drawn
-from steplaw.oracle.causes import Sighting
-from steplaw.oracle.diagnose import Diagnosis
+from steplaw.oracle.diagnosis.causes import Sighting
+from steplaw.oracle.diagnosis.diagnose import Diagnosis
 from steplaw.oracle.examine import examine
-from steplaw.oracle.findings import finding_of
-from steplaw.oracle.judge import fits, judge
+from steplaw.oracle.judging.judge import fits, judge
+from steplaw.oracle.judging.symptoms import VALUE_KINDS
 from steplaw.oracle.plan import Plan
-from steplaw.oracle.report import Finding
+from steplaw.oracle.report.findings import finding_of
+from steplaw.oracle.report.report import Finding
 from steplaw.oracle.rule import Rule, spell
-from steplaw.oracle.subject import Subject, fit, trace_of
-from steplaw.oracle.symptoms import VALUE_KINDS
+from steplaw.oracle.running.subject import Subject, fit, trace_of
 from steplaw.subjects import open_subject
 
 __all__ = ["Case", "assert_conforms", "cases", "options", "tensors"]

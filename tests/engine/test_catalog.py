@@ -7,11 +7,12 @@ import steplaw
 from steplaw import clauses, fast
 from steplaw.catalog import RULES
 from steplaw.numbers.formats import FLOAT16, FLOAT32, FLOAT64, FORMATS
-from steplaw.oracle import diagnose, symptoms, traits
-from steplaw.oracle.describe import pattern
-from steplaw.oracle.faults import known_faults
-from steplaw.oracle.judge import fits
+from steplaw.oracle.diagnosis import diagnose, traits
+from steplaw.oracle.diagnosis.faults import known_faults
+from steplaw.oracle.judging import symptoms
+from steplaw.oracle.judging.judge import fits
 from steplaw.oracle.plan import Plan
+from steplaw.oracle.report.describe import pattern
 from steplaw.subjects import open_subject
 
 every_rule = pytest.mark.parametrize("rule", RULES.values(), ids=list(RULES))

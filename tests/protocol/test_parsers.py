@@ -12,7 +12,7 @@ from steplaw.catalog import RULES
 from steplaw.interface.tensors import dtype_of
 from steplaw.numbers.formats import FORMATS
 from steplaw.oracle.case import Case, Gradient, Step, Tensor
-from steplaw.oracle.judge import judge
+from steplaw.oracle.judging.judge import judge
 from steplaw.oracle.plan import Plan
 from steplaw.protocol.answers import Conversation
 from steplaw.protocol.greeting import FEATURES, Greeting, read_greeting

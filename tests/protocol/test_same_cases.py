@@ -13,7 +13,7 @@ from steplaw.numbers.formats import FLOAT32, FORMATS
 from steplaw.oracle.case import Idle
 from steplaw.oracle.cases.strategies import cases as drawn_cases
 from steplaw.oracle.plan import Plan
-from steplaw.oracle.subject import trace_of
+from steplaw.oracle.running.subject import trace_of
 from steplaw.protocol.files import open_lines
 from steplaw.protocol.greeting import FEATURES, Greeting
 from steplaw.protocol.stored import Head, write_cases

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steplaw.numbers import softfloat
+from steplaw.numbers.enclosure import EnclosureArithmetic
 from steplaw.numbers.formats import FLOAT32, FORMATS
-from steplaw.oracle.enclosure import EnclosureArithmetic
 from tests.numbers.mpfr import floats
 from tests.reference.families import FAMILIES, filled, history, quantities
 from tests.reference.running import OPTIMIZERS, Sparse, options_at, rate_name, run

@@ -2,8 +2,9 @@
 
 from steplaw.catalog import RULES
 from steplaw.numbers.formats import FLOAT64
-from steplaw.oracle import diagnose, symptoms, traits
-from steplaw.oracle.faults import known_faults
+from steplaw.oracle.diagnosis import diagnose, traits
+from steplaw.oracle.diagnosis.faults import known_faults
+from steplaw.oracle.judging import symptoms
 
 
 def check_ids(rule):

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from steplaw.numbers.arithmetic import Arithmetic, Opaque
+from steplaw.numbers.enclosure import Cells, Enclosure, EnclosureArithmetic
 from steplaw.numbers.formats import Format
-from steplaw.oracle.enclosure import Cells, Enclosure, EnclosureArithmetic
 
 
 @dataclass(eq=False, slots=True)

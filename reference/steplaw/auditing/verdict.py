@@ -11,9 +11,9 @@ from steplaw.auditing.staging import StagedArithmetic
 from steplaw.fast.rounding import narrowed
 from steplaw.interface.optimizer import Optimizer
 from steplaw.interface.tensors import Array, format_of
+from steplaw.numbers.enclosure import Range
 from steplaw.numbers.formats import FLOAT32, Format
-from steplaw.oracle.enclosure import Range
-from steplaw.oracle.model import BLOCK
+from steplaw.oracle.judging.model import BLOCK
 from steplaw.oracle.rule import Cell, Rule
 from steplaw.rules.common import lift
 

@@ -7,8 +7,8 @@ from typing import Any
 from steplaw import optim
 from steplaw.catalog import common
 from steplaw.catalog.common import Ar, Result
+from steplaw.numbers.enclosure import Enclosure
 from steplaw.oracle.cases import CELLWISE_CHECKS
-from steplaw.oracle.enclosure import Enclosure
 from steplaw.oracle.rule import Cell, Fault, Option, Rule, Spelling, Update, cellwise, flag
 from steplaw.rules import adam
 from steplaw.rules.common import Stepped

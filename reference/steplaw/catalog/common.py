@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
+from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic
 from steplaw.oracle.case import Operation, Step
-from steplaw.oracle.enclosure import Enclosure, EnclosureArithmetic
-from steplaw.oracle.model import Model
+from steplaw.oracle.judging.model import Model
 from steplaw.oracle.rule import Cell, Fault, Option, Update, flag
 from steplaw.rules.common import Stepped, loss_gradient
 

@@ -7,11 +7,11 @@ from typing import Any
 from steplaw import optim
 from steplaw.catalog import common
 from steplaw.catalog.common import Ar, Result, gradient
+from steplaw.numbers.enclosure import Enclosure
 from steplaw.oracle.case import Operation, Step
 from steplaw.oracle.cases import CELLWISE_CHECKS
-from steplaw.oracle.enclosure import Enclosure
-from steplaw.oracle.faults import Apply, forgetting
-from steplaw.oracle.model import Model, exactly
+from steplaw.oracle.diagnosis.faults import Apply, forgetting
+from steplaw.oracle.judging.model import Model, exactly
 from steplaw.oracle.rule import Cell, Fault, Option, Rule, Update, cellwise, flag
 from steplaw.rules import sgd, sgd_dialects
 from steplaw.rules.common import Stepped

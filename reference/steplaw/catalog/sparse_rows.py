@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from steplaw.oracle.case import Gradient
-from steplaw.oracle.faults import regrading
-from steplaw.oracle.model import Model
+from steplaw.oracle.diagnosis.faults import regrading
+from steplaw.oracle.judging.model import Model
 from steplaw.oracle.rule import Fault
 
 

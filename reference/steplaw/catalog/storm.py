@@ -6,8 +6,8 @@ from typing import Any
 
 from steplaw import optim
 from steplaw.catalog.common import Ar, Result
+from steplaw.numbers.enclosure import Enclosure
 from steplaw.oracle.cases import CELLWISE_CHECKS
-from steplaw.oracle.enclosure import Enclosure
 from steplaw.oracle.rule import Cell, Fault, Option, Pool, Rule, Schedule
 from steplaw.rules import storm
 

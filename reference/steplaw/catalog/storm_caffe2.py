@@ -8,8 +8,8 @@ from steplaw import optim
 from steplaw.catalog import sparse_rows
 from steplaw.catalog.common import Ar, Result
 from steplaw.catalog.storm import SUM, at_most_one, rescheduled
+from steplaw.numbers.enclosure import Enclosure
 from steplaw.oracle.cases import CELLWISE_CHECKS, sparse
-from steplaw.oracle.enclosure import Enclosure
 from steplaw.oracle.rule import Cell, Fault, Option, Pool, Rule, Schedule
 from steplaw.rules import storm_caffe2
 

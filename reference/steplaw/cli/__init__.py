@@ -5,8 +5,8 @@ import sys
 import typer
 
 from steplaw.cli import checking, offline, reading, vectors
-from steplaw.oracle.describe import as_text
 from steplaw.oracle.errors import CheckError
+from steplaw.oracle.report.describe import as_text
 
 app = typer.Typer(
     help="Is my optimizer step right, and if not, where exactly is it wrong?",

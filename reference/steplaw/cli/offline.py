@@ -11,10 +11,10 @@ from steplaw import templates
 from steplaw.api import format_named
 from steplaw.catalog import RULES, rule_named
 from steplaw.cli import common
-from steplaw.oracle.deviations import declared
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.examine import examine
 from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
+from steplaw.oracle.report.deviations import declared
 from steplaw.protocol.files import open_lines
 from steplaw.subjects.recorded import RecordedSubject, cases_text, greeting_in
 

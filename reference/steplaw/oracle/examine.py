@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from steplaw.oracle import symptoms as kinds
 from steplaw.oracle.case import Case, Trace
 from steplaw.oracle.cases import cases_of
-from steplaw.oracle.causes import Sighting, Suspects, is_cheap
-from steplaw.oracle.describe import as_text
-from steplaw.oracle.deviations import excused
-from steplaw.oracle.diagnose import Diagnosis, Doctor
+from steplaw.oracle.diagnosis.causes import Sighting, Suspects, is_cheap
+from steplaw.oracle.diagnosis.diagnose import Diagnosis, Doctor
 from steplaw.oracle.errors import CheckError
-from steplaw.oracle.findings import advice_of, finding_of
-from steplaw.oracle.judge import Judgement, judge
+from steplaw.oracle.judging import symptoms as kinds
+from steplaw.oracle.judging.judge import Judgement, judge
+from steplaw.oracle.judging.profiles import compare
 from steplaw.oracle.plan import Plan
-from steplaw.oracle.profiles import compare
-from steplaw.oracle.report import Finding, Report
-from steplaw.oracle.subject import Subject, fit, not_offered, require_acceptable, trace_of
+from steplaw.oracle.report.describe import as_text
+from steplaw.oracle.report.deviations import excused
+from steplaw.oracle.report.findings import advice_of, finding_of
+from steplaw.oracle.report.report import Finding, Report
+from steplaw.oracle.running.subject import Subject, fit, not_offered, require_acceptable, trace_of
 
 Progress = Callable[[str], None]  # told the check that is running
 

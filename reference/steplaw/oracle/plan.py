@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from steplaw.numbers.formats import FLOAT32, Format
 from steplaw.oracle.case import Case
 from steplaw.oracle.cases import cases_of
-from steplaw.oracle.deviations import Deviation
 from steplaw.oracle.errors import CheckError
+from steplaw.oracle.report.deviations import Deviation
 from steplaw.oracle.rule import Check, Rule
 
 DEFAULT_SEARCH = 100

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Gradient, Operation, Values
-from steplaw.oracle.enclosure import Enclosure, EnclosureArithmetic
 from steplaw.rules.common import Stepped
 
 if TYPE_CHECKING:
     from steplaw.oracle.cases.builder import Builder
-    from steplaw.oracle.model import Model
+    from steplaw.oracle.judging.model import Model
 
 
 @dataclass(frozen=True)

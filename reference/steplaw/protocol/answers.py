@@ -8,7 +8,7 @@ import numpy as np
 from steplaw.interface.tensors import Array, dtype_of
 from steplaw.numbers.formats import FORMATS
 from steplaw.oracle.case import Stop, Trace
-from steplaw.oracle.describe import MOST_CHARACTERS
+from steplaw.oracle.report.describe import MOST_CHARACTERS
 from steplaw.protocol.requests import Script
 from steplaw.protocol.words import CASES_HEAD, Line, ProtocolError, Source, next_line
 

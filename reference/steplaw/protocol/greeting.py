@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, fields
 
 from steplaw.numbers.formats import FORMATS
-from steplaw.oracle.describe import as_text
+from steplaw.oracle.report.describe import as_text
 from steplaw.protocol.words import (
     CASES_HEAD,
     PROGRAM_HEAD,

@@ -8,8 +8,8 @@ import numpy as np
 
 from steplaw.interface.tensors import Array
 from steplaw.oracle.case import Case, Configure, Idle, Resume, Save, Step, Tensor, Values
-from steplaw.oracle.memory import GRADIENT_GUARD, Placed, place
-from steplaw.oracle.workspace import Workspace
+from steplaw.oracle.running.memory import GRADIENT_GUARD, Placed, place
+from steplaw.oracle.running.workspace import Workspace
 from steplaw.protocol.words import CASES_HEAD, VERSION, hex_words
 
 FIRST_LINE = f"{CASES_HEAD} {VERSION}\n"

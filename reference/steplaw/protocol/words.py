@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from steplaw.interface.tensors import Array
-from steplaw.oracle.describe import as_text
+from steplaw.oracle.report.describe import as_text
 
 VERSION = 1
 PROGRAM_HEAD, CASES_HEAD = "steplaw-program", "steplaw-cases"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from steplaw.oracle.rule import Rule
-from steplaw.oracle.subject import Subject
+from steplaw.oracle.running.subject import Subject
 from steplaw.subjects import keras, onnx, optax, pytorch
 from steplaw.subjects.adapter import AdaptedSubject
 from steplaw.subjects.classes import plain_adapter

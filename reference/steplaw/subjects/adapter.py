@@ -8,10 +8,10 @@ from typing import Any
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from steplaw.oracle.case import Case, Trace
 from steplaw.oracle.cases import cases_of
-from steplaw.oracle.drive import Driver
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.rule import Rule
-from steplaw.oracle.subject import Offer, Subject, fit
+from steplaw.oracle.running.drive import Driver
+from steplaw.oracle.running.subject import Offer, Subject, fit
 from steplaw.subjects.keywords import Keywords, fixed_options, foreign_options, options_of
 
 

@@ -11,7 +11,7 @@ from weakref import WeakSet
 from steplaw.oracle.case import Case, Stop, Trace
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.rule import Rule
-from steplaw.oracle.subject import Offer, Subject
+from steplaw.oracle.running.subject import Offer, Subject
 from steplaw.protocol.answers import Conversation
 from steplaw.protocol.child import Child, FloodError, SilenceError
 from steplaw.protocol.greeting import Greeting, read_greeting

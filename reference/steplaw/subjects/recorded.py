@@ -9,7 +9,7 @@ from typing import Any
 from steplaw.oracle.case import Case, Configure, Trace
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.plan import Plan
-from steplaw.oracle.subject import Subject, fit
+from steplaw.oracle.running.subject import Subject, fit
 from steplaw.protocol.answers import Conversation, OtherCaseError
 from steplaw.protocol.files import LineFile, open_lines
 from steplaw.protocol.greeting import FEATURES, HEAD, Greeting, read_greeting

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from steplaw.interface.tensors import Array, dtype_of
+from steplaw.numbers.enclosure import Range
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Step
-from steplaw.oracle.enclosure import Range
-from steplaw.oracle.model import NO_FAULT, model_of, select
+from steplaw.oracle.judging.model import NO_FAULT, model_of, select
 from steplaw.oracle.rule import Fault, Rule
 
 _ANYTHING = Range(0.0, np.inf, True)

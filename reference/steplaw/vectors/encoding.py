@@ -9,9 +9,9 @@ import numpy as np
 from steplaw.interface.tensors import dtype_of
 from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.oracle.case import Case, Configure, Resume, Step, Stop, Trace, Values
-from steplaw.oracle.drive import Driver
-from steplaw.oracle.judge import judge
+from steplaw.oracle.judging.judge import judge
 from steplaw.oracle.rule import Rule
+from steplaw.oracle.running.drive import Driver
 from steplaw.vectors.allowed import Allowed
 from steplaw.vectors.selection import Vector
 

@@ -10,10 +10,10 @@ from steplaw.interface.tensors import Array
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Configure, Gradient, Operation, Resume, Step, Tensor
 from steplaw.oracle.cases import cases_of, storage
-from steplaw.oracle.faults import known_faults
-from steplaw.oracle.model import NO_FAULT, model_of
+from steplaw.oracle.diagnosis.faults import known_faults
+from steplaw.oracle.judging.model import NO_FAULT, model_of
 from steplaw.oracle.rule import Fault, Rule
-from steplaw.oracle.subject import is_refused
+from steplaw.oracle.running.subject import is_refused
 from steplaw.vectors.allowed import Allowed, allowed_after_steps
 
 SEED = 0

@@ -11,7 +11,7 @@ import numpy as np
 from steplaw.oracle.case import Case, Configure, Operation, Resume, Step, Values
 from steplaw.oracle.cases import edges, search, sequences
 from steplaw.oracle.cases.builder import Builder, Data, Switches, labelled
-from steplaw.oracle.model import model_of
+from steplaw.oracle.judging.model import model_of
 from steplaw.oracle.rule import Check
 
 Placement: TypeAlias = list[list[int]]

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from steplaw.catalog.regression.model import ACCUMULATOR, Training
+from steplaw.numbers.enclosure import Range
 from steplaw.oracle.case import Operation, Resume, Step
-from steplaw.oracle.enclosure import Range
-from steplaw.oracle.faults import Apply
-from steplaw.oracle.model import Model
+from steplaw.oracle.diagnosis.faults import Apply
+from steplaw.oracle.judging.model import Model
 from steplaw.oracle.rule import Fault
 
 

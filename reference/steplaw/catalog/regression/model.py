@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from steplaw.catalog.common import Ar, Result
+from steplaw.numbers.enclosure import Cells, Enclosure, Range
 from steplaw.oracle.case import Case, Operation, Resume, Step
-from steplaw.oracle.enclosure import Cells, Enclosure, Range
-from steplaw.oracle.model import Model, exactly, flat, select
+from steplaw.oracle.judging.model import Model, exactly, flat, select
 from steplaw.oracle.rule import Cell, Fault, Rule
 from steplaw.rules import regression
 from steplaw.rules.common import Stepped

@@ -8,7 +8,7 @@ import numpy as np
 from steplaw.interface.tensors import Array
 from steplaw.oracle.case import Case, Tensor
 from steplaw.oracle.cases.builder import WIDE, Builder, Shape, Switches
-from steplaw.oracle.model import model_of
+from steplaw.oracle.judging.model import model_of
 from steplaw.oracle.rule import Check
 
 POOL = 256  # candidate cells

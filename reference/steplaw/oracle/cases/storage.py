@@ -9,8 +9,8 @@ import numpy as np
 from steplaw.oracle.case import Case, Step, Tensor
 from steplaw.oracle.cases.builder import Builder, Shape, labelled
 from steplaw.oracle.cases.edges import NON_FINITE
-from steplaw.oracle.memory import LAYOUTS
 from steplaw.oracle.rule import Check
+from steplaw.oracle.running.memory import LAYOUTS
 
 SHAPES: list[Shape] = [(19,), (2, 3)]
 _LAID_OUT: dict[str, list[Shape]] = {

@@ -12,8 +12,8 @@ from steplaw.interface.tensors import Array, dtype_of
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Configure, Gradient, Operation, Resume, Step, Tensor, Values
 from steplaw.oracle.cases.builder import Builder, Shape
-from steplaw.oracle.memory import LAYOUTS
 from steplaw.oracle.rule import Option, Rule
+from steplaw.oracle.running.memory import LAYOUTS
 
 _LAYOUTS = st.sampled_from(("contiguous",) * 18 + LAYOUTS)
 _SHAPES = st.one_of(

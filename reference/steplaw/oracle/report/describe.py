@@ -10,9 +10,9 @@ import numpy as np
 from steplaw.interface.tensors import Array, dtype_of
 from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.oracle.case import Case, Configure, Gradient, Idle, Operation, Resume, Step, Values
-from steplaw.oracle.model import flat
+from steplaw.oracle.judging.model import flat
+from steplaw.oracle.judging.symptoms import Symptom
 from steplaw.oracle.rule import Rule
-from steplaw.oracle.symptoms import Symptom
 
 MOST_OPERATIONS, MOST_CELLS, MOST_CHARACTERS = 7, 6, 240
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from steplaw.interface.tensors import Array
 from steplaw.oracle.case import Case, Frame, Step, Tensor
-from steplaw.oracle.memory import GRADIENT_GUARD, PARAMETER_GUARD, Placed, place
+from steplaw.oracle.running.memory import GRADIENT_GUARD, PARAMETER_GUARD, Placed, place
 
 WATCHED_GRADIENTS = 16  # earlier ones, which a subject may have kept and may write later
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from steplaw.interface.tensors import Array
+from steplaw.numbers.enclosure import Cells, Enclosure, EnclosureArithmetic, Range
 from steplaw.oracle.case import Case, Configure, Frame, Gradient, Idle, Operation, Step, Values
-from steplaw.oracle.enclosure import Cells, Enclosure, EnclosureArithmetic, Range
 from steplaw.oracle.rule import Cell, Fault, Rule
 from steplaw.rules.common import lift
 

@@ -4,17 +4,17 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from steplaw.oracle import symptoms as kinds
 from steplaw.oracle.case import Case
-from steplaw.oracle.causes import Sighting, Suspects, combined
-from steplaw.oracle.faults import known_faults
-from steplaw.oracle.judge import judge, same_bits
-from steplaw.oracle.model import NO_FAULT
+from steplaw.oracle.diagnosis.causes import Sighting, Suspects, combined
+from steplaw.oracle.diagnosis.faults import known_faults
+from steplaw.oracle.diagnosis.shrink import shrink
+from steplaw.oracle.diagnosis.traits import traits_of
+from steplaw.oracle.judging import symptoms as kinds
+from steplaw.oracle.judging.judge import judge, same_bits
+from steplaw.oracle.judging.model import NO_FAULT
+from steplaw.oracle.judging.symptoms import Symptom
 from steplaw.oracle.rule import Fault, Rule
-from steplaw.oracle.shrink import shrink
-from steplaw.oracle.subject import Subject, trace_of
-from steplaw.oracle.symptoms import Symptom
-from steplaw.oracle.traits import traits_of
+from steplaw.oracle.running.subject import Subject, trace_of
 
 MOST_CAUSES = 6  # of wrong values; what is left after them is one group
 MOST_WITHOUT_CAUSE = 2

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from steplaw.oracle import describe
 from steplaw.oracle.case import Case, Trace
-from steplaw.oracle.causes import Sighting
-from steplaw.oracle.drive import Driver
-from steplaw.oracle.judge import first_difference, same_bits
+from steplaw.oracle.diagnosis.causes import Sighting
+from steplaw.oracle.judging.judge import first_difference, same_bits
+from steplaw.oracle.judging.symptoms import WRONG_BITS
+from steplaw.oracle.report import describe
 from steplaw.oracle.rule import Rule
-from steplaw.oracle.symptoms import WRONG_BITS
+from steplaw.oracle.running.drive import Driver
 
 
 @dataclass(frozen=True)

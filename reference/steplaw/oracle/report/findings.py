@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from steplaw.oracle import describe
-from steplaw.oracle import symptoms as kinds
-from steplaw.oracle.causes import Sighting
-from steplaw.oracle.diagnose import Diagnosis
-from steplaw.oracle.report import Finding
+from steplaw.oracle.diagnosis.causes import Sighting
+from steplaw.oracle.diagnosis.diagnose import Diagnosis
+from steplaw.oracle.diagnosis.traits import traits_of
+from steplaw.oracle.judging import symptoms as kinds
+from steplaw.oracle.report import describe
+from steplaw.oracle.report.report import Finding
 from steplaw.oracle.rule import Rule
-from steplaw.oracle.traits import traits_of
 
 _SAYS_WHICH = (kinds.ACCEPTS, kinds.RUDE_REFUSAL, kinds.STRICTER)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steplaw.oracle.case import Case, Configure, Resume, Save
-from steplaw.oracle.model import flat
+from steplaw.oracle.judging.model import flat
 from steplaw.oracle.rule import Fault, Rule
 
 # A failure that needs one of these has its cause there, whatever the details.

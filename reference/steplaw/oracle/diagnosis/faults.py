@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from steplaw.interface.tensors import Array, dtype_of
+from steplaw.numbers.enclosure import Cells, Enclosure, EnclosureArithmetic, Range
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, Format
 from steplaw.oracle.case import Configure, Gradient, Operation, Resume, Step
-from steplaw.oracle.enclosure import Cells, Enclosure, EnclosureArithmetic, Range
-from steplaw.oracle.model import Model, flat, select
+from steplaw.oracle.judging.model import Model, flat, select
 from steplaw.oracle.rule import Cell, Fault, Option, Rule
 from steplaw.rules.common import Stepped
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Trace
-from steplaw.oracle.faults import known_faults
-from steplaw.oracle.judge import fits, predicts
+from steplaw.oracle.diagnosis.faults import known_faults
+from steplaw.oracle.diagnosis.traits import UNMODELLED, traits_of
+from steplaw.oracle.judging.judge import fits, predicts
+from steplaw.oracle.judging.symptoms import WRONG_STATE, Symptom
 from steplaw.oracle.rule import Fault, Rule
-from steplaw.oracle.symptoms import WRONG_STATE, Symptom
-from steplaw.oracle.traits import UNMODELLED, traits_of
 
 SAMPLE = 16  # of the failures, to choose among the faults that fit one
 MOST = 0.75

@@ -10,9 +10,9 @@ import numpy as np
 
 from steplaw.interface.tensors import Array
 from steplaw.oracle.case import Case, Configure, Frame, Idle, Resume, Save, Step, Stop, Trace
-from steplaw.oracle.memory import Placed
 from steplaw.oracle.rule import Rule, Spelling, spell
-from steplaw.oracle.workspace import Workspace
+from steplaw.oracle.running.memory import Placed
+from steplaw.oracle.running.workspace import Workspace
 
 
 class Driver:

@@ -12,9 +12,9 @@ import numpy as np
 
 from steplaw.interface.tensors import Array
 from steplaw.oracle.case import Case, Gradient, Idle, Step, Tensor
+from steplaw.oracle.judging.symptoms import Symptom
 from steplaw.oracle.rule import Rule
-from steplaw.oracle.subject import is_refused
-from steplaw.oracle.symptoms import Symptom
+from steplaw.oracle.running.subject import is_refused
 
 Move: TypeAlias = Callable[[Case, Symptom], Iterator[Case]]
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from steplaw.numbers.formats import FORMATS
-from steplaw.oracle.describe import as_text
 from steplaw.oracle.errors import CheckError
-from steplaw.oracle.report import Finding, Report
+from steplaw.oracle.report.describe import as_text
+from steplaw.oracle.report.report import Finding, Report
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from steplaw.interface.tensors import Array
+from steplaw.numbers.enclosure import Range
 from steplaw.numbers.formats import FLOAT64
-from steplaw.oracle import symptoms as kinds
 from steplaw.oracle.case import Case, Frame, Step, Stop, Trace
-from steplaw.oracle.enclosure import Range
-from steplaw.oracle.model import NO_FAULT, Model, flat, model_of
+from steplaw.oracle.judging import symptoms as kinds
+from steplaw.oracle.judging.model import NO_FAULT, Model, flat, model_of
+from steplaw.oracle.judging.symptoms import Kind, Symptom
 from steplaw.oracle.rule import Fault, Rule
-from steplaw.oracle.subject import is_refused
-from steplaw.oracle.symptoms import Kind, Symptom
+from steplaw.oracle.running.subject import is_refused
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Takes a subject through a case, and records what it does."""
