@@ -12,7 +12,7 @@ import numpy as np
 
 from steplaw.numbers.arithmetic import Arithmetic, Opaque
 from steplaw.numbers.enclosure import Cells, Range
-from steplaw.numbers.formats import FLOAT64, Format
+from steplaw.numbers.formats import FLOAT32, FLOAT64, Format
 
 
 class Expansion(Opaque):
@@ -70,6 +70,8 @@ class Expansion(Opaque):
         value = np.where(exact, products.sum(axis=0), np.nan)
         return Range(value, np.where(exact, 0.0, np.inf), ~exact)
 
+    stored = range
+
 
 def _lowest_bit(values: Cells) -> Cells:
     """What clearing the lowest set bit takes away; all of it, for a power of two."""
@@ -94,6 +96,11 @@ class ExpansionArithmetic(Arithmetic[Expansion]):
 
     def decay_rate(self, rate: Expansion) -> Expansion:
         return rate
+
+    def lerp(self, start: Expansion, end: Expansion, weight: Expansion) -> Expansion:
+        """In a half format, a moving average is computed before it is used."""
+        average = super().lerp(start, end, weight)
+        return self.within(average.range()) if self.fmt.precision < FLOAT32.precision else average
 
     def sum(self, terms: Iterable[Expansion]) -> Expansion:
         """Over every cell of every term."""

@@ -274,7 +274,7 @@ def overflow_is_foreseen(share: Expr = S.One) -> Claims:
 def _known_within(centre: Expr, radius: Expr = error, may_overflow: bool = False) -> Any:
     """An operand of which only the range matters."""
     known = Range(Symbolic(centre), Symbolic(radius), np.bool_(may_overflow))
-    return SimpleNamespace(range=lambda: known)
+    return SimpleNamespace(range=lambda: known, stored=lambda: known)
 
 
 @by_z3("oracle", control="the divisor may be off by twice its error", off=2)

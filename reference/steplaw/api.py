@@ -12,7 +12,7 @@ from steplaw.oracle.examine import Progress, examine
 from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
 from steplaw.oracle.report.deviations import declared
 from steplaw.oracle.report.report import Report
-from steplaw.subjects import DEFAULT_TIMEOUT, open_subject
+from steplaw.subjects import with_subject
 
 
 def format_named(dtype: Any) -> Format:
@@ -36,7 +36,10 @@ def check(
     shrink: bool = True,
     strict: bool = False,
     profile: str | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float | None = None,
+    jobs: int = 1,
+    cells: int = 1,
+    huge: bool = False,
     project: str | os.PathLike[str] = ".",
     progress: Progress = lambda check: None,
 ) -> Report:
@@ -52,6 +55,13 @@ def check(
     """
     deviations = tuple(declared(Path(project).resolve(), RULES))
     known, fmt = rule_named(rule), format_named(dtype)
-    plan = Plan(known, fmt, seed, search, quick, case, strict, profile, shrink, deviations)
-    with open_subject(known, subject, keywords or {}, timeout) as opened:
-        return examine(plan, opened, progress=progress)
+    plan = Plan(
+        known, fmt, seed, search, quick, case, strict, profile, shrink, deviations, cells, huge
+    )
+    return with_subject(
+        lambda opened: examine(plan, opened(known), progress=progress),
+        subject,
+        keywords or {},
+        timeout,
+        jobs,
+    )

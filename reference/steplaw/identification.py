@@ -3,20 +3,20 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from steplaw.api import format_named
 from steplaw.catalog import RULES
+from steplaw.numbers.formats import Format
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.examine import Examination, Progress
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.report import Finding
-from steplaw.oracle.running.subject import Subject
-from steplaw.subjects import DEFAULT_TIMEOUT, open_subject
+from steplaw.oracle.running.subject import Subject, require_acceptable
+from steplaw.subjects import Opener, with_subject
 
 IDENTIFICATION_VERSION = 1
-# What tells rules and dialects apart. Layouts, sizes and edges are left to `check`.
-_TELLING = ("rule/", "accuracy/realistic", "behaviour/changed-", "behaviour/gradient-", "bits/")
 
 
 @dataclass(frozen=True)
@@ -61,26 +61,29 @@ def identify(
     *,
     dtype: Any = "float32",
     keywords: Mapping[str, Any] | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float | None = None,
+    jobs: int = 1,
+    cells: int = 1,
     progress: Progress = lambda rule: None,
 ) -> Identification:
     """Takes what `check` takes. It looks at the formula only, so a match is not yet a verdict."""
-    fmt = format_named(dtype)
+    work = partial(_identified, format_named(dtype), cells, progress)
+    return with_subject(work, subject, keywords or {}, timeout, jobs)
+
+
+def _identified(fmt: Format, cells: int, progress: Progress, opened: Opener) -> Identification:
     candidates: list[tuple[Plan, Subject]] = []
     errors: list[CheckError] = []
-    try:
-        for rule in RULES.values():
-            try:
-                opened = open_subject(rule, subject, keywords or {}, timeout)
-                candidates.append((Plan(rule, fmt, quick=True), opened))
-            except WrongRuleError as error:
-                errors.append(error)
-        if not candidates:
-            raise CheckError(f"no rule suits it: {errors[0]}")
-        return _best(candidates, progress)
-    finally:
-        for _, opened in candidates:
-            opened.close()
+    for rule in RULES.values():
+        try:
+            subject = opened(rule)
+            require_acceptable(rule, subject.offer.fixed)
+            candidates.append((Plan(rule, fmt, quick=True, cells=cells), subject))
+        except WrongRuleError as error:
+            errors.append(error)
+    if not candidates:
+        raise CheckError(f"no rule suits it: {errors[0]}")
+    return _best(candidates, progress)
 
 
 def _best(candidates: list[tuple[Plan, Subject]], progress: Progress) -> Identification:
@@ -94,12 +97,12 @@ def _best(candidates: list[tuple[Plan, Subject]], progress: Progress) -> Identif
     for plan, subject in candidates:
         if breadth(subject) == most:
             progress(plan.rule.name)
-            run = runs[plan.rule.name] = Examination(plan, subject)
-            telling = [check for check in plan.checks if check.id.startswith(_TELLING)]
-            for case in run.fitted(plan.cases(telling)):
-                run.take(case)
+            telling = [check for check in plan.checks if check.tells_rules_apart]
+            runs[plan.rule.name] = Examination(plan, subject).through(partial(plan.cases, telling))
     best = max(runs, key=lambda name: runs[name].share_passed)
     report = runs[best].report()
+    if report.conforms:
+        runs[best].require_evidence()
     others = [name for name, run in runs.items() if name != best and run.share_passed == 1]
     difference = next(iter(report.failures), None)
     return Identification(

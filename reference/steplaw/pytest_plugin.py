@@ -1,7 +1,10 @@
 """The pytest plugin: one test for each check of a rule.
 
-pytest loads this module in every run, so it imports the oracle only inside functions.
+Every run of any version of pytest loads this module. So it imports the oracle only inside
+functions, and asks nothing recent of pytest.
 """
+
+from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
@@ -17,14 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = ["conformance_tests"]
 
-_SUMMARY = pytest.StashKey[str]()
-# A report lists all that was not tested. These words find the line that concerns a check.
-_METHOD_NEEDED = {
-    "behaviour/changed-options": "configure",
-    "behaviour/resume": "save",
-    "behaviour/new-owners": "save",
-    "behaviour/sparse-rows": "step_sparse",
-}
+_SUMMARY = "steplaw_summary"  # an attribute of a test, and then of its report
 
 
 def conformance_tests(
@@ -40,7 +36,7 @@ def conformance_tests(
     from steplaw.oracle.errors import CheckError
 
     @cache
-    def outcome(dtype: str, root: Path) -> "Report | str":
+    def outcome(dtype: str, root: Path) -> Report | str:
         try:
             return check(rule, subject, dtype=dtype, **{"project": root, **arguments})
         except (CheckError, OSError) as error:
@@ -58,11 +54,11 @@ def conformance_tests(
 
     @pytest.mark.parametrize(("dtype", "check"), tests)
     def test(request: pytest.FixtureRequest, dtype: str, check: str) -> None:
-        report = outcome(dtype, request.config.rootpath)
+        report = outcome(dtype, Path(request.config.rootpath))
         if isinstance(report, str):
             pytest.fail(report, pytrace=False)
         title = f"{request.node.parent.nodeid}::{request.node.originalname}"
-        request.node.stash[_SUMMARY] = "\n  ".join(_summary(title, report))
+        setattr(request.node, _SUMMARY, "\n  ".join(_summary(title, report)))
         _show(request, report, check)
 
     return test
@@ -81,7 +77,7 @@ def _checks(call: Any) -> list[str]:
         rule_named(given["rule"]),
         format_named(given["dtype"]),
         only=given["case"],
-        **{name: given[name] for name in ("seed", "search", "quick", "profile")},
+        **{name: given[name] for name in ("seed", "search", "quick", "profile", "cells", "huge")},
     )
     checks = [check.id for check in plan.checks if any(plan.cases([check]))]
     if not checks:
@@ -89,7 +85,7 @@ def _checks(call: Any) -> list[str]:
     return checks
 
 
-def _show(request: pytest.FixtureRequest, report: "Report", check: str) -> None:
+def _show(request: pytest.FixtureRequest, report: Report, check: str) -> None:
     failures, known = (
         [each for each in report.findings if each.severity == severity and check in each.checks]
         for severity in ("failure", "known")
@@ -100,12 +96,17 @@ def _show(request: pytest.FixtureRequest, report: "Report", check: str) -> None:
     if shown := failures or known:
         pytest.fail("\n\n".join(_described(each, report, check) for each in shown), pytrace=False)
     if not report.tested[check]:
-        word = _METHOD_NEEDED.get(check, check)
+        from steplaw.catalog import rule_named
+
+        [of_rule] = (each for each in rule_named(report.rule).checks if each.id == check)
+        word = of_rule.needs or check
         reasons = [each for each in report.not_tested if word in each] or report.not_tested
+        if report.not_judged.get(check):
+            reasons = ["none of its cases could have failed"]
         pytest.skip(f"not tested: {'; '.join(reasons)}")
 
 
-def _described(finding: "Finding", report: "Report", check: str) -> str:
+def _described(finding: Finding, report: Report, check: str) -> str:
     """Its first line is what pytest's short summary shows. The example may be of another check."""
     cases = [case for case in finding.cases if case.startswith(f"{check}/")]
     return (
@@ -115,7 +116,7 @@ def _described(finding: "Finding", report: "Report", check: str) -> str:
     )
 
 
-def _summary(title: str, report: "Report") -> Iterator[str]:
+def _summary(title: str, report: Report) -> Iterator[str]:
     verdict = "conforms" if report.conforms else "DOES NOT CONFORM"
     yield f"{title}: {report.subject} against {report.rule} in {report.dtype} {verdict}"
     if report.profiles:
@@ -123,20 +124,21 @@ def _summary(title: str, report: "Report") -> Iterator[str]:
     yield from (str(each) for each in report.findings if each.severity != "failure")
     yield from (f"stale {each}" for each in report.stale_deviations)
     yield from (f"not tested: {each}" for each in report.not_tested)
+    if report.resolution is not None:
+        yield f"resolution: {report.resolution:g}"
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     """A test report's attributes are all that reaches the terminal from an xdist worker."""
-    report = yield
-    if _SUMMARY in item.stash:
-        report.steplaw_summary = item.stash[_SUMMARY]
-    return report
+    outcome = yield
+    if hasattr(item, _SUMMARY):
+        setattr(outcome.get_result(), _SUMMARY, getattr(item, _SUMMARY))
 
 
-def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None:
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     reports = (report for group in terminalreporter.stats.values() for report in group)
-    summaries = sorted({getattr(report, "steplaw_summary", "") for report in reports} - {""})
+    summaries = sorted({getattr(report, _SUMMARY, "") for report in reports} - {""})
     if summaries:
         terminalreporter.section("steplaw")
         terminalreporter.line("\n".join(summaries))

@@ -14,17 +14,17 @@ from steplaw.interface.tensors import Array
 from steplaw.numbers.formats import FLOAT64
 from steplaw.oracle import case as engine
 from steplaw.oracle.cases import strategies as drawn
-from steplaw.oracle.diagnosis.causes import Sighting
 from steplaw.oracle.diagnosis.diagnose import Diagnosis
-from steplaw.oracle.examine import examine
+from steplaw.oracle.diagnosis.side_effects import rounds_at_random
+from steplaw.oracle.examine import Examination
 from steplaw.oracle.judging.judge import fits, judge
-from steplaw.oracle.judging.symptoms import VALUE_KINDS
+from steplaw.oracle.judging.symptoms import RESUME_DIFFERS, VALUE_KINDS, FailedRun
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.findings import finding_of
 from steplaw.oracle.report.report import Finding
 from steplaw.oracle.rule import Rule, spell
-from steplaw.oracle.running.subject import Subject, fit, trace_of
-from steplaw.subjects import open_subject
+from steplaw.oracle.running.subject import Subject, fit, run_once
+from steplaw.subjects import with_subject
 
 __all__ = ["Case", "assert_conforms", "cases", "options", "tensors"]
 
@@ -106,8 +106,11 @@ def assert_conforms(subject: Any, case: Case, keywords: Mapping[str, Any] | None
     >>> test_conforms()
     """
     __tracebackhide__ = True
-    with open_subject(case._rule, subject, keywords or {}) as opened:
-        failures = _failures(case._rule, opened, case._run)
+    rule, run = case._rule, case._run
+    # In this process: Hypothesis calls hundreds of times, and a worker would import each time.
+    failures = with_subject(
+        lambda opened: _failures(rule, opened(rule), run), subject, keywords or {}, jobs=0
+    )
     if failures:
         raise AssertionError("\n\n".join("\n".join(_lines(each)) for each in failures))
 
@@ -118,22 +121,25 @@ def _failures(rule: Rule, subject: Subject, whole: engine.Case) -> list[Finding]
     case = fit(rule, replace(whole, operations=tuple(offered)), offer)
     if case is None or not case.steps:
         reject()
-    trace = trace_of(subject, case)
+    trace = run_once(subject, case).trace
     judgement = judge(rule, case, trace)
     if judgement.unsupported is not None and not judgement.failures:
         reject()
     is_variation = any(fits(rule, case, trace, fault) for fault in rule.faults if fault.legal)
     seen = [
-        Sighting(case, trace, symptom)
+        FailedRun(case, trace, symptom)
         for symptom in judgement.failures
         if not (is_variation and symptom.kind in VALUE_KINDS)
+        and not (symptom.kind is RESUME_DIFFERS and rounds_at_random(rule, subject, case))
     ]
     undiagnosed = [finding_of(rule, Diagnosis(each, [each])) for each in seen]
     # Hypothesis fails hundreds of times as it shrinks, and shows only the last.
     if not seen or (currently_in_test_context() and not current_build_context().is_final):
         return undiagnosed
     # Told that it runs one case, the oracle runs the rule level too, to rule out causes.
-    return examine(Plan(rule, case.fmt, only=case.id), subject, [case]).failures or undiagnosed
+    examination = Examination(Plan(rule, case.fmt, only=case.id), subject)
+    examination.take([case])
+    return examination.report().failures or undiagnosed
 
 
 def _lines(finding: Finding) -> Iterator[str]:

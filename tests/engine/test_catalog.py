@@ -13,7 +13,7 @@ from steplaw.oracle.judging import symptoms
 from steplaw.oracle.judging.judge import fits
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.describe import pattern
-from steplaw.subjects import open_subject
+from steplaw.subjects.libraries import adapted
 
 every_rule = pytest.mark.parametrize("rule", RULES.values(), ids=list(RULES))
 
@@ -49,7 +49,7 @@ def test_case_ids_are_unique_and_hold_no_glob(rule):
 @pytest.mark.slow
 @every_rule
 def test_every_known_fault_of_a_rule_differs_from_the_rule_in_some_case(rule):
-    subject = open_subject(rule, twin(rule), {})
+    subject = adapted(rule, "", twin(rule), {})
     plans = [Plan(rule, fmt, quick=True) for fmt in (FLOAT32, FLOAT16)]
     runs = [(case, subject.run(case)) for plan in plans for case in plan.cases()]
     right = [run for run in runs if fits(rule, *run)]

@@ -64,8 +64,8 @@ def test_the_seed_alone_decides_the_search(steplaw):
 
 
 def test_notes_and_profiles_fail_only_on_request(steplaw):
-    assert steplaw(f"check sgd {RIGHT} --case edges/refusals")[0] == 0
-    assert steplaw(f"check sgd {RIGHT} --case edges/refusals --strict")[0] == 1
+    assert steplaw(f"check sgd {RIGHT} --case edges")[0] == 0
+    assert steplaw(f"check sgd {RIGHT} --case edges --strict")[0] == 1
     assert steplaw(f"check sgd {RIGHT} --case bits --profile plain")[0] == 0
     status, out, _ = steplaw(f"check sgd {RIGHT} --case bits --profile torch-fma")
     assert status == 1
@@ -124,6 +124,11 @@ def test_bad_input_gets_one_line_and_status_2(steplaw, line, source, cause):
 def test_a_subjects_words_stay_text_and_off_the_report(steplaw):
     shout = r"print('noise'); raise RuntimeError('\x1b[2J[red]\nCONFORMS\u202e')"
     Path("mine.py").write_text(f"class A:\n    def __init__(self, p, lr): ...{STEP}{shout}")
+    status, out, err = steplaw("check sgd mine.py:A --case rule")
+    assert (status, out) == (2, "")
+    assert r"RuntimeError: \x1b[2J[red] CONFORMS\u202e" in err
+    sometimes = f"self.lr = lr{STEP}\n        if self.lr < 1: {shout}"
+    Path("mine.py").write_text(f"class A:\n    def __init__(self, p, lr): {sometimes}")
     status, out, _ = steplaw("check sgd mine.py:A --case rule")
     assert status == 1
     assert r"RuntimeError: \x1b[2J[red] CONFORMS\u202e" in out

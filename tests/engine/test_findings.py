@@ -2,7 +2,7 @@
 
 import steplaw
 from steplaw import fast
-from steplaw.oracle import examine
+from steplaw.oracle.judging import evidence
 
 
 class RunningPowers:
@@ -47,6 +47,6 @@ def test_many_notes_do_not_crowd_out_a_failure(monkeypatch):
             assert lr < float("inf")
             super().__init__(params, lr)
 
-    monkeypatch.setattr(examine, "MOST_SIGHTINGS", 1)
+    monkeypatch.setattr(evidence, "MOST_KEPT", 1)
     report = steplaw.check("sgd.tape", RefusesThenCrashes, case="edges/learning-rates")
     assert [each.id for each in report.findings] == ["refuses-unusual", "crashed"]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import steplaw
 from steplaw.auditing import WrongStepError, audit, history, verdict
 from steplaw.oracle.errors import CheckError
 
@@ -535,3 +536,63 @@ def test_importing_it_loads_neither_torch_nor_matplotlib():
         "import sys, steplaw.auditing; sys.exit(bool({'torch', 'matplotlib'} & {*sys.modules}))"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def one_parameter(dtype=torch.float32, gradient=1.0):
+    param = nn.Parameter(torch.ones(3, dtype=dtype))
+    param.grad = torch.full_like(param, gradient)
+    return param
+
+
+def test_an_audit_in_which_nothing_had_to_move_gives_no_verdict():
+    optimizer = torch.optim.SGD([one_parameter(torch.bfloat16)], lr=1e-4)
+    with pytest.raises(CheckError, match="no verdict"), audit(optimizer):
+        optimizer.step()
+    optimizer.param_groups[0]["lr"] = 0.5
+    with audit(optimizer) as run:
+        optimizer.step()
+    assert run.resolution < 0.05 and "would have failed" in str(run)
+
+
+def test_an_inf_of_the_wrong_sign_is_wrong():
+    class Flips(torch.optim.SGD):
+        def step(self):
+            self.param_groups[0]["params"][0].data.fill_(math.inf)
+
+    optimizer = Flips([one_parameter(gradient=math.inf)], lr=1)
+    with audit(optimizer, raises=False) as run:
+        optimizer.step()
+    assert isinstance(run.finding, steplaw.Finding) and run.finding.id == "wrong-value"
+
+
+def test_adagrad_ignores_the_initial_accumulator_of_an_added_group():
+    optimizer = torch.optim.Adagrad([one_parameter()])
+    optimizer.add_param_group({"params": [one_parameter()], "initial_accumulator_value": 1.0})
+    with audit(optimizer, raises=False) as run:
+        optimizer.step()
+    assert run.finding.id == "group-option-ignored"
+    assert "default initial_accumulator_value, not the group's" in str(run.finding)
+
+
+def test_a_step_without_a_closure_may_get_a_hook_inside_the_block():
+    class NoClosure(torch.optim.SGD):
+        def step(self):
+            return super().step()
+
+    param = one_parameter()
+    optimizer = NoClosure([param], lr=0.25)
+    with audit(optimizer) as run:
+        optimizer.register_step_pre_hook(lambda *_: setattr(param, "grad", torch.full((3,), 2.0)))
+        optimizer.step()
+    assert run.checked == 1 and param.tolist() == [0.5] * 3
+
+
+def test_a_parameters_name_stays_text():
+    class Frozen(torch.optim.SGD):
+        def step(self):
+            pass
+
+    optimizer = Frozen([("\x1b[2Jw", one_parameter())], lr=1)
+    with audit(optimizer, raises=False) as run:
+        optimizer.step()
+    assert "\\x1b[2Jw" in run.finding.label and "\x1b" not in str(run.finding)

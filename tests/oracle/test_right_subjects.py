@@ -78,8 +78,8 @@ def test_hidden_state_survives_long_runs_and_the_search(subject, dtype):
 @pytest.mark.parametrize(
     ("subject", "case", "note"),
     [
-        (sgd.SGD, "edges/refusals", "accepts-refused"),
-        (right_sgd.FlushesSubnormals, "edges/subnormals", "flushes-subnormals"),
+        (sgd.SGD, "edges", "accepts-refused"),
+        (right_sgd.FlushesSubnormals, "edges", "flushes-subnormals"),
         (right_sgd.Fussy, "edges/non-finite-data", "refuses-unusual"),
     ],
 )
@@ -95,7 +95,7 @@ def test_mishandling_a_tensor_without_dimensions_is_a_note():
             if param.ndim:
                 super().visit(param, grad, state)
 
-    report = assert_conforms(SkipsScalars, case="behaviour/scalars")
+    report = assert_conforms(SkipsScalars, case="behaviour/s*", quick=True)
     assert [each.id for each in report.notes] == ["scalars"]
 
 

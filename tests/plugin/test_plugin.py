@@ -97,12 +97,12 @@ def test_k_selects_among_checks_and_dtypes_and_each_dtype_is_checked_once(pytest
 
 def test_notes_pass_unless_the_run_is_strict(pytester, project):
     note = "options that upstream refuses are accepted*"
-    project("'sgd.tape', Right, case='edges/refusals'")
-    result = _run(pytester)
+    project("'sgd.tape', Right, case='edges'")
+    result = _run(pytester, "-k", "refusals")
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines([f"  note  {note}"])
-    project("'sgd.tape', Right, case='edges/refusals', strict=True")
-    _run(pytester).assert_outcomes(failed=1)
+    project("'sgd.tape', Right, case='edges', strict=True")
+    _run(pytester, "-k", "refusals").assert_outcomes(failed=1)
 
 
 def test_a_deviation_in_the_rootdir_is_an_expected_failure(pytester, project, monkeypatch):

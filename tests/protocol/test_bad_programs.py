@@ -15,8 +15,8 @@ from steplaw import identify
 from steplaw.catalog import RULES
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.plan import Plan
-from steplaw.subjects import DEFAULT_TIMEOUT, open_subject
-from steplaw.subjects.program import MOST_STALLS
+from steplaw.subjects import PROGRAM_TIMEOUT, with_subject
+from steplaw.subjects.program import MOST_STALLS, ProgramSubject
 
 SGD = RULES["sgd"]
 FEW = "rule/later-steps"
@@ -39,8 +39,7 @@ def program(step="echo ok", before="", offer="options lr momentum", end="echo en
 
 
 def trace_of(command, timeout=AMPLE, case=CASE):
-    with open_subject(SGD, command, {}, timeout) as subject:
-        return subject.run(case)
+    return with_subject(lambda opened: opened(SGD).run(case), command, {}, timeout)
 
 
 def is_gone(pid_file):
@@ -78,7 +77,7 @@ def test_silence_at_the_start_has_a_limit():
         CheckError, match=r"no greeting .* does not answer within 0\.5 s; it must flush"
     ):
         trace_of(["sleep", "100"], SHORT)
-    assert DEFAULT_TIMEOUT < 15
+    assert PROGRAM_TIMEOUT < 15
 
 
 @pytest.mark.parametrize("timeout", [0, -1, float("nan"), float("inf")])
@@ -141,14 +140,14 @@ def test_a_flood_is_not_kept(step):
 
 def test_a_crash_does_not_stop_the_rest(tmp_path):
     step = f"mkdir {tmp_path}/once && kill -s SEGV $$; echo ok"
-    with open_subject(SGD, program(step), {}, AMPLE) as subject:
+    with ProgramSubject(SGD, program(step), {}, AMPLE) as subject:
         assert subject.run(CASE).stop.kind == "crashed"
         assert subject.run(CASE).stop is None
 
 
 def test_a_program_that_does_not_start_again_is_given_up(tmp_path):
     command = program("exit 1", before=f"mkdir {tmp_path}/once || exit 4")
-    with open_subject(SGD, command, {}, AMPLE) as subject:
+    with ProgramSubject(SGD, command, {}, AMPLE) as subject:
         stops = [subject.run(CASE).stop.message for _ in range(MOST_STALLS + 2)]
     assert stops[1].startswith("started again") and "status 4" in stops[1]
     assert stops[-1] == f"not run, as {subject.gave_up}"
@@ -197,7 +196,8 @@ def test_no_descriptor_is_left():
 def test_its_words_are_shown_as_text(steplaw, say):
     Path("program.sh").write_text(program(say.format("\x1b[2J[bold]\u202e\rCONFORMS"))[2])
     status, printed = steplaw("check", "sgd", "--case", CASE.id, "--", "sh", "program.sh")
-    assert status == 1 and "\\x1b[2J[bold]\\u202e CONFORMS" in printed
+    assert status == (1 if "exit" in say else 2)
+    assert "\\x1b[2J[bold]\\u202e CONFORMS" in printed
     assert printed.replace("\n", "").isprintable()
 
 
@@ -214,12 +214,12 @@ def test_its_words_are_shown_as_text(steplaw, say):
 )
 def test_an_offer_that_does_not_suit(rule, offer, keywords, error, why):
     with pytest.raises(error, match=why):
-        open_subject(RULES[rule], program(offer=offer), keywords)
+        ProgramSubject(RULES[rule], program(offer=offer), keywords, AMPLE)
 
 
 def test_the_offer_is_the_greetings():
     offer = "options learning_rate momentum decay\\nchangeable learning_rate\\nfeatures save"
-    with open_subject(SGD, program(offer=offer), {"momentum": 0.5}) as subject:
+    with ProgramSubject(SGD, program(offer=offer), {"momentum": 0.5}, AMPLE) as subject:
         offer = subject.offer
     assert (offer.options, offer.changeable, offer.fixed) == ({"lr"}, {"lr"}, {"momentum": 0.5})
     assert offer.saves and not offer.shows_state and "decay" in offer.remarks[0]
@@ -236,5 +236,6 @@ def test_a_format_that_is_not_offered_is_no_check(steplaw):
 def test_identify_starts_the_program_once_for_each_rule_that_it_tries(tmp_path):
     offer = "options lr momentum dampening maximize"
     command = program("echo refused", before=f"echo >> {tmp_path}/starts", offer=offer)
-    assert identify(command).rule == "sgd"
+    with pytest.raises(CheckError, match="cannot take one step"):
+        identify(command)
     assert (tmp_path / "starts").read_text() == "\n"

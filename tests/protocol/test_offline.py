@@ -186,7 +186,7 @@ def test_keywords_and_profiles(round_trip):
 
 def test_strict_and_deviations(round_trip):
     only = ("--case", "edges/refusals/momentum+dampening+nesterov")
-    assert round_trip(Undamped, only)[0] == 0
+    assert round_trip(Undamped, only)[0] == 2  # a note, and no step that could have failed
     assert round_trip(Undamped, only, ["--strict"])[0] == 1
     deviation = 'rule = "sgd"\nfinding = "*"\nsubject = "./kernel"\nreason = "as intended"'
     Path("pyproject.toml").write_text(f"[[tool.steplaw.deviations]]\n{deviation}")
@@ -199,3 +199,27 @@ def test_a_failure_spares_the_files(steplaw, verify):
     assert verify(flags=["--json", "results"])[0] == 2
     assert steplaw("cases", "sgd", "--case", "nothing", "--output", "cases")[0] == 2
     assert (Path("cases").read_text(), Path("results").read_text()) == (CASES, RESULTS)
+
+
+def test_results_that_decline_every_real_case_give_no_verdict(round_trip):
+    class OnlyEmpty(fast.SGD):
+        def __init__(self, params, **options):
+            if any(param.size for param in params):
+                raise NotImplementedError("whole tiles only")
+            super().__init__(params, **options)
+
+    status, printed = round_trip(OnlyEmpty, ("--case", "behaviour/empty-tensors"), ["--strict"])
+    assert status == 2 and "--cells" in printed
+
+
+def test_a_lost_line_is_seen_from_the_next_step(steplaw, verify):
+    _, cases = steplaw("cases", "sgd", "--case", "rule/later-steps/momentum.1")
+    lines = results_of(SGD, fast.SGD, cases).splitlines(keepends=True)
+    del lines[[n for n, line in enumerate(lines) if line.startswith("cells 0 ")][1]]
+    status, printed = verify("".join(lines), cases)
+    assert status == 2 and "lost a `cells` line in rule/later-steps/momentum.1" in printed
+
+
+def test_a_lost_line_is_seen_from_the_count(verify):
+    status, printed = verify(re.sub(r"(?m)^ok$", "ok lines=99", RESULTS, count=1))
+    assert status == 2 and "printed 99 lines" in printed

@@ -13,11 +13,11 @@ from steplaw.numbers.formats import FLOAT32, FORMATS
 from steplaw.oracle.case import Idle
 from steplaw.oracle.cases.strategies import cases as drawn_cases
 from steplaw.oracle.plan import Plan
-from steplaw.oracle.running.subject import trace_of
+from steplaw.oracle.running.subject import run_once
 from steplaw.protocol.files import open_lines
 from steplaw.protocol.greeting import FEATURES, Greeting
 from steplaw.protocol.stored import Head, write_cases
-from steplaw.subjects import open_subject
+from steplaw.subjects.libraries import adapted
 from steplaw.subjects.program import agree
 from steplaw.subjects.recorded import RecordedSubject
 from tests.protocol.speaker import results_of
@@ -56,13 +56,13 @@ def compare(directory, rule, build, cases):
     text = "".join(write_cases(Head(Plan(rule, fmt), greeting, {}), terms, cases))
     (directory / "cases").write_text(text)
     (directory / "results").write_text(results_of(rule, build, text))
-    direct, traces = open_subject(rule, build, {}), []
+    direct, traces = adapted(rule, "", build, {}), []
     with open_lines(directory / "cases") as sent, open_lines(directory / "results") as results:
         recorded = RecordedSubject(sent, results, "speaker")
         for case, parsed in zip(cases, recorded.cases(), strict=True):
             assert plain(parsed) == plain(case), case.id
-            traces.append(trace_of(recorded, parsed))
-            assert seen(traces[-1]) == seen(trace_of(direct, case)), case.id
+            traces.append(run_once(recorded, parsed).trace)
+            assert seen(traces[-1]) == seen(run_once(direct, case).trace), case.id
     return traces
 
 

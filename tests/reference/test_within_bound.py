@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steplaw.numbers import softfloat
-from steplaw.numbers.enclosure import EnclosureArithmetic
 from steplaw.numbers.formats import FLOAT32, FORMATS
+from steplaw.numbers.half_enclosure import bound_for
 from tests.numbers.mpfr import floats
 from tests.reference.families import FAMILIES, filled, history, quantities
 from tests.reference.running import OPTIMIZERS, Sparse, options_at, rate_name, run
@@ -41,7 +41,7 @@ def precise(value):
 
 def outside_bound(rule, start, gradients, options, fmt, profile, spec_options=None):
     """The steps and quantities at which the optimizer is too far from the spec."""
-    family, ar = FAMILIES[rule], EnclosureArithmetic(fmt, flushes=profile.flushes_subnormals)
+    family, ar = FAMILIES[rule], bound_for(fmt, flushes=profile.flushes_subnormals)
     found = run(rule, start, gradients, options, fmt, profile=profile.name)
     spec_options = {name: precise(value) for name, value in (spec_options or options).items()}
     derived = family.spec(precise(start), precise(gradients), **spec_options)

@@ -11,8 +11,8 @@ from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT64, FORMATS
 from steplaw.oracle.case import Case, Frame, Gradient, Step, Tensor, Trace
 from steplaw.oracle.cases.builder import Builder
 from steplaw.oracle.cases.strategies import special_values
+from steplaw.oracle.judging.allowed import _at_least
 from steplaw.oracle.judging.judge import judge
-from steplaw.vectors.allowed import _at_least
 from steplaw.vectors.encoding import encoded
 from steplaw.vectors.selection import Vector
 from tests.vectors.consumer import Run, allows, floats

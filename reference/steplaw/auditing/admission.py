@@ -9,6 +9,7 @@ from steplaw.auditing.verdict import Setting
 from steplaw.catalog import RULES
 from steplaw.numbers.formats import FLOAT64, FORMATS, Format
 from steplaw.oracle.errors import CheckError
+from steplaw.oracle.report.describe import as_text
 
 # These have one name in `torch.optim` and in `steplaw.fast`. An AdamW is also an Adam.
 MODELLED = ("SGD", "AdamW", "Adam", "Adagrad", "RMSprop")
@@ -41,7 +42,7 @@ def members_of(optimizer: Any) -> Iterator[Member]:
             index += 1
             if torch.nn.parameter.is_lazy(tensor) or not tensor.numel():
                 continue
-            label = f"parameter {index}" + (f" ({names[position]})" if names else "")
+            label = f"parameter {index}" + (f" ({as_text(str(names[position]))})" if names else "")
             _check_parameter(tensor, label)
             first = places.setdefault((tensor.device, tensor.data_ptr() or id(tensor)), index)
             if first != index:
@@ -87,8 +88,8 @@ def _setting(
     rule = RULES[fast_class.rule]
     keywords = [spelling.keyword for spelling in rule.spelled_for(defaults)]
     # Schedulers and users add keys of their own to a group, but only an option has a default.
-    for option in sorted(defaults.keys() - {*keywords, *_NOT_OF_THE_RULE}):
-        raise CheckError(f"cannot audit the option {option!r}: {rule.name} has no such option")
+    if foreign := sorted(defaults.keys() - {*keywords, *_NOT_OF_THE_RULE}):
+        raise CheckError(f"cannot audit the option {foreign[0]!r}: {rule.name} has no such option")
     formats = [FLOAT64]
 
     def plain(value: Any) -> Any:

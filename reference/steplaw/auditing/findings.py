@@ -1,16 +1,33 @@
 """What an audit says about a wrong step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from steplaw.auditing.inspection import COUNTER
 from steplaw.auditing.reproducer import Reproducer
 from steplaw.auditing.verdict import PARAM
+from steplaw.oracle.judging.symptoms import WRONG_STATE, WRONG_VALUE
+from steplaw.oracle.report import report
 
 _MOST_CELLS_SHOWN = 64
 
 
 @dataclass(frozen=True)
-class Finding:
+class Finding(report.Finding):
+    """A check's finding, filled in from the numbers of one step of a run."""
+
+    id: str = field(init=False)
+    severity: Literal["failure"] = field(init=False, default="failure")
+    text: str = field(init=False)
+    clause: str = field(init=False)
+    cases: tuple[str, ...] = field(init=False, default=())
+    place: str = field(init=False)
+    inputs: tuple[str, ...] = field(init=False, default=())
+    outcome: str = field(init=False)
+    is_cause: bool = field(init=False)
+    pattern: str | None = field(init=False, default=None)
+    reason: None = field(init=False, default=None)
+
     rule: str
     step: int  # calls of `optimizer.step` inside the context, from 1
     parameter: int  # counted through all groups, from 0
@@ -25,17 +42,35 @@ class Finding:
     idle: bool  # it had no gradient, or a gradient scaler skipped the step
     strides: dict[str, tuple[int, ...]]
     reproducer: Reproducer | None = None
+    default_used: str | None = None  # an option for which the step ignores its group's value
+
+    def __post_init__(self) -> None:
+        kind = WRONG_VALUE if self.quantity == PARAM else WRONG_STATE
+        what = self.label if self.quantity == PARAM else f"{self.quantity} of {self.label}"
+        got = "no such state" if self.got is None else repr(self.got)
+        described: dict[str, object] = {
+            "id": kind.id,
+            "text": kind.text,
+            "clause": f"spec/{self.rule}.md#{kind.clause or 'the-update'}",
+            "place": f"step {self.step}, {what}",
+            "outcome": f"expected a count of {self.expected}, got {got}",
+            "is_cause": self.default_used is not None,
+        }
+        if self.quantity != COUNTER:
+            described["place"] = f"step {self.step}, {what}, cell {list(self.cell)}"
+            described["outcome"] = f"expected {self.expected!r} within {self.bound:.3g}, got {got}"
+            described["pattern"] = f"{self.wrong_cells} of {self.cells} cells are wrong"
+        if self.default_used:
+            described["id"] = "group-option-ignored"
+            described["text"] = (
+                f"it uses the optimizer's default {self.default_used}, not the group's"
+            )
+        vars(self).update(described)
 
     def __str__(self) -> str:
-        place = self.label if self.quantity == PARAM else f"{self.quantity} of {self.label}"
-        got = "no such state" if self.got is None else repr(self.got)
-        lines = [f"{self.rule} is wrong at step {self.step}, {place}"]
-        if self.quantity == COUNTER:
-            lines.append(f"expected a count of {self.expected}, got {got}")
-        else:
-            lines[0] += f", cell {list(self.cell)}"
-            lines.append(f"expected {self.expected!r} within {self.bound:.3g}, got {got}")
-            lines.append(f"{self.wrong_cells} of {self.cells} cells are wrong")
+        cause = f"cause: {self.text}" if self.is_cause else None
+        head = f"{self.rule} is wrong at {self.place}"
+        lines = list(filter(None, [head, self.outcome, self.pattern, cause]))
         if self.idle:
             lines.append("nothing should change: no gradient, or a step that the scaler skipped")
         if len(set(self.strides.values())) > 1:

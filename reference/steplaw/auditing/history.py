@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steplaw.auditing.verdict import PARAM, Comparison, Transition, compare
+from steplaw.oracle.judging.allowed import Answer
 
 SAMPLED_CELLS = 128
 MOST_STEPS_KEPT = 1024
@@ -34,7 +35,7 @@ class Extreme:
     def include(self, comparison: Comparison) -> None:
         error, bound = comparison.error, comparison.bound
         if comparison.quantity == PARAM:
-            self.unbounded += int(np.sum(np.isinf(bound) & np.isfinite(comparison.expected)))
+            self.unbounded += int(np.sum(comparison.answers == Answer.CANNOT_BE_JUDGED))
         shares = np.where(error > 0, error / bound, 0.0)
         if shares[at := shares.argmax()] > self.share:
             self.error, self.bound, self.share = (

@@ -1,7 +1,7 @@
 """Judges one whole step of an optimizer, and locates the first thing that is wrong in it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from steplaw.auditing.history import Extreme
 from steplaw.auditing.snapshot import Batch, state_of, steps_of
 from steplaw.auditing.verdict import PARAM, Transition, judge
 from steplaw.interface.tensors import Array
+from steplaw.oracle.judging.allowed import Answer
 
 GRAD = "grad"
 COUNTER = "step"
@@ -36,6 +37,20 @@ def inspect_step(optimizer: Any, batches: list[Batch], extreme: Extreme) -> Disc
     return min(found, key=lambda d: (d.member.index, d.quantity != PARAM), default=None)
 
 
+def default_in_place_of_option(optimizer: Any, found: Discrepancy) -> str | None:
+    """The option of the group, if the step is right with the optimizer's default for it."""
+    setting = found.transition.setting
+    for name, value in setting.options.items():
+        default = optimizer.defaults[name]
+        if isinstance(default, int | float) and default != value:
+            other = replace(setting, options={**setting.options, name: default})
+            comparisons = judge(replace(found.transition, setting=other))
+            is_wrong = any(Answer.NOT_ALLOWED in each.answers for each in comparisons)
+            if found.quantity != COUNTER and not is_wrong:
+                return name
+    return None
+
+
 def strides_of(optimizer: Any, member: Member) -> dict[str, tuple[int, ...]]:
     tensors = {PARAM: member.tensor, GRAD: member.tensor.grad, **state_of(optimizer, member)}
     return {name: tensor.stride() for name, tensor in tensors.items() if tensor is not None}
@@ -47,8 +62,8 @@ def _inspect(optimizer: Any, batch: Batch, extreme: Extreme) -> Iterator[Discrep
     firsts: dict[tuple[Member, str], tuple[int, float, float, float]] = {}
     for comparison in judge(transition):
         extreme.include(comparison)
-        quantity, cells, expected, got, error, bound = comparison
-        if (outside := np.flatnonzero(error > bound)).size:
+        quantity, cells, expected, got, _, bound, answers = comparison
+        if (outside := np.flatnonzero(answers == Answer.NOT_ALLOWED)).size:
             wrong.setdefault(quantity, np.zeros(transition.size, bool))[cells[outside]] = True
             for member, span in batch.spans():
                 for at in outside[np.searchsorted(cells[outside], span.start) :][:1]:

@@ -13,6 +13,7 @@ from steplaw.auditing.inspection import COUNTER, GRAD, Discrepancy, inspect_step
 from steplaw.auditing.snapshot import after_step, before_step
 from steplaw.auditing.verdict import PARAM
 from steplaw.interface.tensors import Array
+from steplaw.oracle.diagnosis.shrink import smallest, windows
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,26 +99,30 @@ class Reproducer:
                 f"{name} = torch.empty_strided({values.shape}, {self.strides[name]}, {place})"
             )
             lines.append(f"{name}.copy_(tensor({values.astype(np.float64).tolist()}, {place}))")
-        lines += ["param.grad = grad"] * (GRAD in self.values)
+        if GRAD in self.values:
+            lines.append("param.grad = grad")
         lines.append(f"optimizer = {cls.__name__}([param], {_listed(keywords)})")
-        lines += [f"optimizer.param_groups[0].update({_listed(others)})"] * bool(others)
+        if others:
+            lines.append(f"optimizer.param_groups[0].update({_listed(others)})")
         state = [f"{name}={name}" for name in self.values if name not in (PARAM, GRAD)]
-        state += [f"{COUNTER}={_literal(self.counter)}"] * (self.counter is not None)
-        lines += [f"optimizer.state[param].update({', '.join(state)})"] * bool(state)
+        if self.counter is not None:
+            state.append(f"{COUNTER}={_literal(self.counter)}")
+        if state:
+            lines.append(f"optimizer.state[param].update({', '.join(state)})")
         lines += [f"optimizer.{name} = {_literal(value)}" for name, value in self.scaler.items()]
         return "\n".join([*lines, "optimizer.step()", self.assertion])
 
     def shrunk(self) -> "Reproducer | None":
         """The smallest window found that still goes wrong. None if the whole does not."""
-        case, found = self, self._run()
-        while found:
-            for smaller in case._windows(found.cell):
-                if again := smaller._run():
-                    case, found = smaller, again
-                    break
-            else:
-                return replace(case, assertion=_assertion(found))
-        return None
+
+        def attempt(case: Reproducer) -> tuple[Reproducer, Discrepancy] | None:
+            found = case._run()
+            return (case, found) if found else None
+
+        if (whole := attempt(self)) is None:
+            return None
+        case, found = smallest(whole, [lambda each: each[0]._windows(each[1].cell)], attempt)
+        return replace(case, assertion=_assertion(found))
 
     def _run(self) -> Discrepancy | None:
         import torch
@@ -133,19 +138,12 @@ class Reproducer:
         return inspect_step(optimizer, after_step(optimizer, batches), Extreme())
 
     def _windows(self, cell: tuple[int, ...]) -> Iterator["Reproducer"]:
-        """Shorter along one axis. Some lengths keep the remainder that a vector loop leaves."""
         shape = self.values[PARAM].shape
-        for axis in sorted(range(len(shape)), key=lambda axis: -shape[axis]):
-            size, wrong = shape[axis], cell[axis] if cell else 0
-            powers = [1 << n for n in range(size.bit_length())]
-            lengths = {n for power in powers for n in (power, power + 1, power + size % power)}
-            for length in sorted(n for n in lengths if n < size):
-                for start in {min(wrong - wrong % length, size - length), 0}:
-                    window = (slice(None),) * axis + (slice(start, start + length),)
-                    values = {name: each[window].copy() for name, each in self.values.items()}
-                    smaller = values[PARAM].shape
-                    strides = {n: _rescaled(s, shape, smaller) for n, s in self.strides.items()}
-                    yield replace(self, values=values, strides=strides)
+        for window in windows(shape, cell):
+            values = {name: each[window].copy() for name, each in self.values.items()}
+            smaller = values[PARAM].shape
+            strides = {n: _rescaled(s, shape, smaller) for n, s in self.strides.items()}
+            yield replace(self, values=values, strides=strides)
 
     def _split_options(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Those that the constructor names, and those that go straight into the group."""

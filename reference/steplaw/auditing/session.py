@@ -11,10 +11,18 @@ from typing import Any, Self
 from steplaw.auditing import history
 from steplaw.auditing.admission import members_of
 from steplaw.auditing.findings import Finding, WrongStepError
-from steplaw.auditing.inspection import Discrepancy, inspect_step, strides_of
+from steplaw.auditing.inspection import (
+    Discrepancy,
+    default_in_place_of_option,
+    inspect_step,
+    strides_of,
+)
 from steplaw.auditing.reproducer import Reproducer
 from steplaw.auditing.snapshot import Batch, after_step, before_step
+from steplaw.auditing.verdict import resolution
 from steplaw.oracle.errors import CheckError
+from steplaw.oracle.judging.evidence import rounded_up
+from steplaw.oracle.report.report import resolution_in_words
 
 
 def audit(optimizer: Any, *, every: int = 1, raises: bool = True) -> "Audit":
@@ -35,6 +43,7 @@ class Audit:
         self.checked = 0  # those judged, in which some parameter was to be updated
         self.wrong = 0
         self.unbounded = 0  # updates of a cell whose error has no finite bound
+        self.resolution: float | None = None  # as in a check's report, from the first moves
         self.finding: Finding | None = None  # the first; it gets its reproducer at the exit
         self._optimizer, self._every, self._raises = optimizer, every, raises
         self._history = history.History()
@@ -70,11 +79,19 @@ class Audit:
                 f"no step was checked: optimizer.step was called {self.steps} times"
                 + (", and no audited call had a gradient to apply" if self.steps else "")
             )
+        elif self.resolution is None:
+            raise CheckError(
+                f"no verdict: in {self.checked} checked steps, no parameter had to move by more "
+                "than its error bound, so an optimizer that does nothing would have passed too; "
+                "audit steps with a larger rate, or parameters in a wider format"
+            )
 
     def __str__(self) -> str:
         summary = f"{self.checked} of {self.steps} steps checked, {self.wrong} wrong"
         if self.unbounded:
             summary += f"; {self.unbounded} updates of a cell had no finite bound"
+        if self.resolution is not None:
+            summary += f"; {resolution_in_words(self.resolution)}"
         return f"{summary}\n{self.finding}" if self.finding else summary
 
     def measurements(self) -> list[history.Measurement]:
@@ -95,22 +112,35 @@ class Audit:
         self.steps += 1
         if (self.steps - 1) % self._every:
             return None
+        hooks = optimizer._optimizer_step_pre_hooks
+        last = next(reversed(hooks))
+        if last == self._hooks[0].id:
+            return self._watch(args, kwargs)
+        users = hooks[last]
+
+        def then_watch(optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            """A hook that was added after the audit's may still change the gradients."""
+            hooks[last] = users
+            changed = users(optimizer, args, kwargs)
+            return self._watch(*(changed or (args, kwargs))) or changed
+
+        hooks[last] = _uncompiled(then_watch)
+        return None
+
+    def _watch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
-        if (
-            closure is None
-            and next(reversed(optimizer._optimizer_step_pre_hooks)) == self._hooks[0].id
-        ):
-            self._batches = before_step(optimizer)
+        if closure is None:
+            self._batches = before_step(self._optimizer)
             return None
         if len(args) > 1:
             return (args[0], self._watched(closure), *args[2:]), kwargs
         return args, kwargs | {"closure": self._watched(closure)}
 
-    def _watched(self, closure: Callable[[], Any] | None) -> Callable[[], Any]:
-        """The gradients are final only after the user's closure, and after any later hook."""
+    def _watched(self, closure: Callable[[], Any]) -> Callable[[], Any]:
+        """The gradients are final only after the user's closure."""
 
         def watched() -> Any:
-            loss = closure() if closure else None
+            loss = closure()
             self._batches = _uncompiled(before_step)(self._optimizer)
             return loss
 
@@ -131,6 +161,8 @@ class Audit:
         self.checked += bool(stepped or found)
         self.wrong += found is not None
         self.unbounded += extreme.unbounded
+        for transition in stepped:
+            self.resolution = self.resolution or rounded_up(resolution(transition))
         if found and not self.finding:
             self.finding = self._finding(found)
             self._unshrunk = Reproducer.of(optimizer, found)
@@ -152,6 +184,7 @@ class Audit:
             cells=member.tensor.numel(),
             idle=found.transition.grad is None,
             strides=strides_of(self._optimizer, member),
+            default_used=default_in_place_of_option(self._optimizer, found),
         )
 
 

@@ -41,7 +41,10 @@ def before_step(optimizer: Any) -> list[Batch]:
         for members in _runs(similar):
             grad = None if idle or skipped else _flat([each.tensor.grad for each in members])
             before = _cells(optimizer, members, names)
-            batches.append(Batch(members, Transition(setting, steps, grad, scale, before, {})))
+            known = {*setting.rule.state_names, "step"}
+            keeps_more = any(optimizer.state.get(m.tensor, {}).keys() - known for m in members)
+            transition = Transition(setting, steps, grad, scale, before, {}, keeps_more)
+            batches.append(Batch(members, transition))
     return batches
 
 

@@ -1,25 +1,24 @@
 """Judges what one step did to some cells. Nothing here knows PyTorch."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from steplaw.auditing.staging import StagedArithmetic
 from steplaw.fast.rounding import narrowed
 from steplaw.interface.optimizer import Optimizer
 from steplaw.interface.tensors import Array, format_of
-from steplaw.numbers.enclosure import Range
-from steplaw.numbers.formats import FLOAT32, Format
-from steplaw.oracle.judging.model import BLOCK
+from steplaw.numbers.enclosure import EnclosureArithmetic, Range
+from steplaw.numbers.formats import Format
+from steplaw.numbers.half_enclosure import bound_for
+from steplaw.oracle.judging.allowed import Allowed, Answer, resolution_of
+from steplaw.oracle.judging.model import BLOCK, bounded_options
 from steplaw.oracle.rule import Cell, Rule
-from steplaw.rules.common import lift
 
 PARAM = "param"
 _SCREENED_AT_ONCE = 1 << 18  # cells, so that the fast path's copies stay small
-_precision = attrgetter("precision")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +42,7 @@ class Transition:
     grad_scale: float  # what the step has to divide the gradient by
     before: Mapping[str, Array]
     after: Mapping[str, Array]
+    keeps_more: bool = False  # it has other state too, perhaps a wider copy of the parameter
 
     @property
     def size(self) -> int:
@@ -58,7 +58,7 @@ class Transition:
 
 
 class Comparison(NamedTuple):
-    """One quantity in some cells. A cell is wrong exactly where its error is above its bound."""
+    """One quantity in some cells."""
 
     quantity: str
     cells: Array
@@ -66,6 +66,7 @@ class Comparison(NamedTuple):
     got: Array
     error: Array
     bound: Array
+    answers: Array
 
 
 def judge(transition: Transition) -> Iterator[Comparison]:
@@ -84,20 +85,35 @@ def compare(transition: Transition, cells: Array) -> list[Comparison]:
     # State that has overflowed is no poison: dividing by it may give 0 or NaN, both legally.
     inputs = list(t.before.values()) if t.grad is None else [t.before[PARAM], t.grad]
     poisoned = ~np.isfinite(inputs).all(axis=0)
-    poisoned |= not np.isfinite(np.hstack(list(t.setting.options.values()))).all()
+    finite_options = bool(np.isfinite(np.hstack(list(t.setting.options.values()))).all())
+    poisoned |= not finite_options
     dead = ~np.isfinite(t.after[PARAM])
     comparisons = []
-    for name, (value, bound, may_overflow) in _ranges(t).items():
+    for name, known in _ranges(t).items():
         got = t.after[name].astype(np.float64) if name in t.after else np.full(t.size, np.nan)
-        invented = ~np.isfinite(got) & np.isfinite(value) & np.isfinite(bound) & ~may_overflow
-        swallowed = np.isfinite(got) & ~np.isfinite(value) & poisoned
-        error = np.where(np.isfinite(got) & np.isfinite(value), abs(got - value), 0.0)
-        error[invented | swallowed] = np.inf
+        answers = Allowed.of(known, poisoned, finite_options).answers(got)
         if name != PARAM:
-            error[dead] = 0  # beside a parameter that is lost, any state will do
-        value, bound = np.broadcast_to(value, t.size), np.where(swallowed, 0.0, bound)
-        comparisons.append(Comparison(name, cells, value, got, error, bound))
+            answers[dead] = Answer.ALLOWED  # beside a parameter that is lost, any state will do
+        value, is_wrong = np.broadcast_to(known.value, t.size), answers == Answer.NOT_ALLOWED
+        is_finite = np.isfinite(got) & np.isfinite(value) & ((name == PARAM) | ~dead)
+        error = np.where(is_finite, abs(got - value), np.where(is_wrong, np.inf, 0.0))
+        bound = np.where(is_wrong & ~np.isfinite(value), 0.0, known.error)
+        comparisons.append(Comparison(name, cells, value, got, error, bound, answers))
     return comparisons
+
+
+@np.errstate(all="ignore")
+def resolution(transition: Transition) -> float:
+    """That of the first cells which have one. A cell that has rightly stood still has none."""
+    for start in range(0, transition.size, BLOCK):
+        part = transition.take(slice(start, start + BLOCK))
+        moved = part.take(np.flatnonzero(part.before[PARAM] != part.after[PARAM]))
+        if moved.size:
+            before, fmt = moved.before[PARAM], format_of(moved.before[PARAM].dtype)
+            finest = resolution_of(_ranges(moved)[PARAM], before.astype(np.float64), fmt)
+            if finest < 1:
+                return finest
+    return math.inf
 
 
 def _ranges(t: Transition) -> dict[str, Range]:
@@ -106,20 +122,22 @@ def _ranges(t: Transition) -> dict[str, Range]:
         return {name: Range(x.astype(np.float64), *exact) for name, x in _at_rest(t).items()}
     rule, options = t.setting.rule, t.setting.options
     fmt = format_of(t.grad.dtype)
-    scalars = min(max(fmt, FLOAT32, key=_precision), t.setting.options_format, key=_precision)
-    ar: Any = StagedArithmetic(fmt, scalars)  # `update` is the rule itself, which takes any numbers
+    ar = bound_for(fmt)
+    if t.setting.options_format.precision < fmt.precision:
+        ar = EnclosureArithmetic(replace(fmt, precision=t.setting.options_format.precision))
     values: dict[str, Any] = {}
     for spelling in rule.spelled_for(options):
         values.update(
             zip(spelling.options, spelling.decode(options[spelling.keyword]), strict=True)
         )
-    lifted = lift(rule.options_type, values, ar.scalar)
-    rates = {o.name: ar.decay_rate(getattr(lifted, o.name)) for o in rule.options if o.decay_rate}
     g = ar.cells(t.grad) if t.grad_scale == 1 else ar.cells(t.grad) / ar.scalar(t.grad_scale)
     state = {name: ar.cells(cells) for name, cells in t.before.items()}
-    cell = Cell(state.pop(PARAM), g, g, state, t.steps + 1, t.steps + 1)
-    stepped: Any = rule.update(ar, replace(lifted, **rates), cell)
-    return {name: each.x.range() for name, each in {PARAM: stepped.param, **stepped.state}.items()}
+    p = state.pop(PARAM)
+    if t.keeps_more:
+        p = ar.within(ar.shown(p.value))
+    cell = Cell(p, g, g, state, t.steps + 1, t.steps + 1)
+    stepped = rule.update(ar, bounded_options(rule, ar, values), cell)
+    return {name: each.stored() for name, each in {PARAM: stepped.param, **stepped.state}.items()}
 
 
 def _at_rest(t: Transition) -> Mapping[str, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from steplaw.checkpoint.atomic import AnyPath, replacing
+from steplaw.atomic import AnyPath, replacing
 from steplaw.checkpoint.layout import (
     REGION_NAMES,
     WORD_BYTES,

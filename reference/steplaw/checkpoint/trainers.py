@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from steplaw.checkpoint.atomic import AnyPath
+from steplaw.atomic import AnyPath
 from steplaw.checkpoint.files import Checkpoint, read, write
 from steplaw.checkpoint.layout import CheckpointError
 from steplaw.interface.regression import SAVED_VERSION, Progress, Regression

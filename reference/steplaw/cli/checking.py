@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 from steplaw import api, identification
-from steplaw.cli import common
+from steplaw.cli import common, outputs
 from steplaw.oracle.plan import DEFAULT_SEARCH
-from steplaw.subjects import DEFAULT_TIMEOUT
 
 
 def check(
@@ -24,14 +23,18 @@ def check(
     shrink: Annotated[bool, typer.Option(help="Without it, a case runs only once.")] = True,
     strict: common.Strict = False,
     profile: common.Profile = None,
-    timeout: common.Timeout = DEFAULT_TIMEOUT,
+    timeout: common.Timeout = None,
+    jobs: common.Jobs = 1,
+    cells: common.Cells = 1,
+    huge: Annotated[bool, typer.Option("--huge", help="Add a tensor of over 2^31 cells.")] = False,
 ) -> int:
     """Judge an implementation against a rule."""
-    common.require_writable(json)
+    subject = common.subject_of(context, target)
+    outputs.require_writable(json, common.files_of(subject))
     with common.progress() as progress:
         report = api.check(
             rule,
-            common.subject_of(context, target),
+            subject,
             dtype=dtype,
             keywords=common.keywords_of(keywords),
             seed=seed,
@@ -41,7 +44,10 @@ def check(
             shrink=shrink,
             strict=strict,
             profile=profile,
+            huge=huge,
             timeout=timeout,
+            jobs=jobs,
+            cells=cells,
             progress=progress,
         )
     return common.deliver(report, json)
@@ -53,16 +59,21 @@ def identify(
     dtype: common.Dtype = "float32",
     keywords: common.With = None,
     json: common.Json = None,
-    timeout: common.Timeout = DEFAULT_TIMEOUT,
+    timeout: common.Timeout = None,
+    jobs: common.Jobs = 1,
+    cells: common.Cells = 1,
 ) -> int:
     """Name the rule, dialect and rounding profile that an implementation follows."""
-    common.require_writable(json)
+    subject = common.subject_of(context, target)
+    outputs.require_writable(json, common.files_of(subject))
     with common.progress() as progress:
         found = identification.identify(
-            common.subject_of(context, target),
+            subject,
             dtype=dtype,
             keywords=common.keywords_of(keywords),
             timeout=timeout,
+            jobs=jobs,
+            cells=cells,
             progress=progress,
         )
     return common.deliver(found, json)

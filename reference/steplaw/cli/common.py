@@ -2,6 +2,7 @@
 
 import ast
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,8 +11,11 @@ from typing import Annotated, Any, Protocol
 
 import typer
 
+from steplaw.cli import outputs
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.examine import Progress
+from steplaw.oracle.report.deviations import nearest_project
+from steplaw.subjects.loading import is_file
 
 RuleName = Annotated[str, typer.Argument(metavar="RULE", help="See `steplaw rules`.")]
 Target = Annotated[
@@ -37,8 +41,16 @@ Only = Annotated[
 Strict = Annotated[bool, typer.Option("--strict", help="Turn notes into failures.")]
 Profile = Annotated[str | None, typer.Option(metavar="NAME", help="Demand this profile's bits.")]
 Timeout = Annotated[
-    float, typer.Option(metavar="SECONDS", help="How long a program may be silent.")
+    float | None,
+    typer.Option(
+        metavar="SECONDS", help="How long one step may take. Default: 30, or 10 for a program."
+    ),
 ]
+Jobs = Annotated[
+    int,
+    typer.Option(metavar="N", help="Worker processes. With 0, a Python subject runs in this one."),
+]
+Cells = Annotated[int, typer.Option(metavar="N", help="Give every tensor a multiple of N cells.")]
 
 _STYLES = {
     "^(FAIL|DOES NOT CONFORM)": "bold red",
@@ -66,16 +78,23 @@ def keywords_of(pairs: list[str] | None) -> dict[str, Any]:
         if not equals or not name.isidentifier():
             raise CheckError(f"--with takes NAME=VALUE, not {pair!r}")
         keywords[name] = {"true": True, "false": False}.get(text, text)
-        with suppress(SyntaxError, ValueError):
+        try:
             keywords[name] = ast.literal_eval(text)
+        except (SyntaxError, ValueError):
+            pass
+        except (TypeError, MemoryError, RecursionError) as error:
+            raise CheckError(f"--with {name} cannot be {text}: {error}") from error
     return keywords
 
 
-def require_writable(path: Path | None) -> None:
-    """Said before the work, not after it."""
-    if path and (path.is_dir() or not path.parent.is_dir()):
-        why = "it is a directory" if path.is_dir() else f"there is no directory {path.parent}"
-        raise CheckError(f"cannot write {path}: {why}")
+def files_of(subject: str | list[str]) -> list[str | Path | None]:
+    """The files that a check of this subject reads, and perhaps some words that name none."""
+    if isinstance(subject, list):
+        return [*subject, shutil.which(subject[0]), nearest_project(Path.cwd())]
+    source = subject.rpartition(":")[0]
+    module = Path(*source.split("."))
+    siblings = Path(source).parent.glob("*.py") if is_file(source) else ()
+    return [source, f"{module}.py", module / "__init__.py", *siblings, nearest_project(Path.cwd())]
 
 
 @contextmanager
@@ -91,7 +110,9 @@ def progress() -> Iterator[Progress]:
 
 def deliver(verdict: Verdict, json_path: Path | None) -> int:
     """Prints it, in colour only on a terminal, and gives the exit status."""
-    text = str(verdict).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+    if json_path:  # first, since nobody may be reading what is printed
+        outputs.write(json_path, [verdict.to_json()])
+    text = str(verdict)
     if sys.stdout.isatty():
         from rich.console import Console
         from rich.text import Text
@@ -101,7 +122,6 @@ def deliver(verdict: Verdict, json_path: Path | None) -> int:
             styled.highlight_regex(re.compile(pattern, re.MULTILINE), style)
         Console(soft_wrap=True).print(styled)
     else:
-        print(text)
-    if json_path:
-        json_path.write_text(verdict.to_json())
+        with suppress(BrokenPipeError):
+            print(text, flush=True)
     return 0 if verdict else 1

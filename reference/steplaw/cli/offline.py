@@ -10,11 +10,11 @@ import typer
 from steplaw import templates
 from steplaw.api import format_named
 from steplaw.catalog import RULES, rule_named
-from steplaw.cli import common
+from steplaw.cli import common, outputs
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.examine import examine
 from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
-from steplaw.oracle.report.deviations import declared
+from steplaw.oracle.report.deviations import declared, nearest_project
 from steplaw.protocol.files import open_lines
 from steplaw.subjects.recorded import RecordedSubject, cases_text, greeting_in
 
@@ -66,20 +66,21 @@ def cases(
     search: common.Search = DEFAULT_SEARCH,
     quick: common.Quick = False,
     case: common.Only = None,
+    cells: common.Cells = 1,
 ) -> None:
     """Write the cases as a program's standard input, to be run anywhere."""
     if context.obj:
         raise CheckError("`cases` runs no program: give what it prints as --offer FILE")
-    common.require_writable(output)
+    outputs.require_writable(output, [offer])
     if output is None and sys.stdout.isatty():
         raise CheckError("the cases are too many for a terminal: give --output FILE")
-    plan = Plan(rule_named(rule), format_named(dtype), seed, search, quick, case)
+    plan = Plan(rule_named(rule), format_named(dtype), seed, search, quick, case, cells=cells)
     greeting = greeting_in(offer) if offer else None
     pieces = cases_text(plan, greeting, common.keywords_of(keywords))
     if output is None:
         sys.stdout.writelines(pieces)
-    else:  # made in full first, so that an interruption spares an earlier file
-        output.write_text("".join(pieces), "ascii", newline="\n")
+    else:
+        outputs.write(output, pieces)
 
 
 def verify(
@@ -93,9 +94,7 @@ def verify(
     ] = None,
 ) -> int:
     """Judge the results that a program has given for a file of cases."""
-    common.require_writable(json)
-    if json and json.exists() and (json.samefile(cases) or json.samefile(results)):
-        raise CheckError(f"the report would overwrite {json}")
+    outputs.require_writable(json, [cases, results, nearest_project(Path.cwd())])
     deviations = tuple(declared(Path.cwd(), RULES))
     with open_lines(cases) as given, open_lines(results) as got, common.progress() as progress:
         subject = RecordedSubject(given, got, name or str(results))

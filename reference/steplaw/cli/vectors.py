@@ -8,7 +8,7 @@ import typer
 
 from steplaw.api import format_named
 from steplaw.catalog import rule_named
-from steplaw.cli import common
+from steplaw.cli import common, outputs
 from steplaw.oracle.errors import CheckError
 from steplaw.vectors import schema_text, vectors_text
 
@@ -24,11 +24,14 @@ def vectors(
     """Write JSON test vectors, for a project without Python."""
     if schema == (rule is not None):
         raise CheckError("give either a rule or --schema")
-    common.require_writable(output)
+    outputs.require_writable(output)
     if rule is None:
         text = schema_text()
     else:
         with common.progress() as progress:
             progress("trying each known fault on each vector")
             text = vectors_text(rule_named(rule), format_named(dtype))
-    (output.write_bytes if output else sys.stdout.buffer.write)(text.encode())
+    if output:
+        outputs.write(output, [text])
+    else:
+        sys.stdout.buffer.write(text.encode())

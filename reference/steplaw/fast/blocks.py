@@ -1,6 +1,7 @@
 """Runs a step over tensors of any size and strides, a cache-sized block at a time."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -22,14 +23,16 @@ class Sweeper:
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self._kernels: dict[tuple[np.dtype[Any], int], Kernels] = {}
+        self._of_caller = threading.local()  # a user's threads may step other parameters at once
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Sweeper, (self.profile,)  # a copy or a pickle needs none of the scratch
 
     def kernels(self, dtype: np.dtype[Any], thread: int = 0) -> Kernels:
-        if (kernels := self._kernels.get((dtype, thread))) is None:
-            kernels = self._kernels[dtype, thread] = Kernels(dtype, self.profile)
+        """For the caller, or for a thread that works for it."""
+        known: dict[object, Kernels] = vars(self._of_caller).setdefault("kernels", {})
+        if (kernels := known.get((dtype, thread))) is None:
+            kernels = known[dtype, thread] = Kernels(dtype, self.profile)
         return kernels
 
     @np.errstate(all="ignore")
@@ -62,17 +65,18 @@ class Sweeper:
         memory_order = sorted(range(param.ndim), key=lambda axis: -abs(param.strides[axis]))
         p, *gs = (np.atleast_1d(each.transpose(memory_order)) for each in (param, *grads))
         named = {name: np.atleast_1d(each.transpose(memory_order)) for name, each in state.items()}
+        repaid = p.size // (block_cells(p) * BLOCKS_PER_THREAD)
+        scratch = [self.kernels(p.dtype, n) for n in range(max(1, min(thread_count(), repaid)))]
 
         @np.errstate(all="ignore")  # each thread has a setting of its own
         def work(thread: int, indices: Iterator[Index]) -> None:
-            kernels = self.kernels(p.dtype, thread)
+            kernels = scratch[thread]
             for at in indices:
                 block = p[at]
                 kernels.fit(block.shape)
                 step(kernels, block, *[g[at] for g in gs], **{n: named[n][at] for n in named})
 
-        repaid = p.size // (block_cells(p) * BLOCKS_PER_THREAD)
-        share(work, block_indices(p), max(1, min(thread_count(), repaid)))
+        share(work, block_indices(p), len(scratch))
 
 
 def block_cells(array: Array) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from steplaw.interface.optimizer import Optimizer, Options, Params, Slot
-from steplaw.interface.tensors import Tensor, as_array, as_parameter, write_back
+from steplaw.interface.tensors import Array, Tensor, as_array, as_parameter, write_back
 from steplaw.numbers.profiles import EXECUTORCH_WHEEL, PLAIN
 
 
@@ -22,6 +22,16 @@ def check_overwritable(grad: Tensor, param: Tensor, what: str) -> None:
     """Refuses a gradient that ExecuTorch's step could not write to, or only by harming `param`."""
     if grad is param or np.shares_memory(as_parameter(grad, what), param):
         raise ValueError(f"{what} shares memory with its parameter, and this step overwrites both")
+    array = np.asarray(grad)
+    if _overlaps_itself(array):
+        raise ValueError(f"{what} has cells that share memory, and this step overwrites each")
+
+
+def _overlaps_itself(array: Array) -> bool:
+    if array.flags.forc:
+        return False
+    addresses = np.tensordot(array.strides, np.indices(array.shape), 1)
+    return bool(np.unique(addresses).size < array.size)
 
 
 class _RateOnly(Optimizer):

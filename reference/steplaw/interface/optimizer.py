@@ -57,6 +57,8 @@ class Optimizer(ABC):
         if not entries or not all(isinstance(entry, Mapping) for entry in entries):
             entries = [{"params": entries}]
         self._groups: list[Group] = []
+        self._listing: list[Slot] = []
+        self._by_identity: dict[int, Slot] = {}
         for entry in entries:
             self.add_group(**entry)
 
@@ -65,13 +67,13 @@ class Optimizer(ABC):
         if params is None or isinstance(params, np.ndarray):
             raise ValueError('a group needs a list of parameters under "params"')
         checked = self._checked(self._defaults, options)
-        listed = self._slots()
-        known = {id(slot.tensor): slot for slot in listed}
-        slots = []
-        for index, tensor in enumerate(params, len(listed)):
-            slot = Slot(tensor, as_parameter(tensor, f"parameter {index}"))
-            slots.append(known.setdefault(id(tensor), slot))
+        numbered = enumerate(params, len(self._listing))
+        new = [Slot(tensor, as_parameter(tensor, f"parameter {i}")) for i, tensor in numbered]
+        if self._listing and self._by_identity.get(id(self._listing[0].tensor)) is None:
+            self._by_identity = {id(slot.tensor): slot for slot in self._listing}  # after a copy
+        slots = [self._by_identity.setdefault(id(slot.tensor), slot) for slot in new]
         self._groups.append(Group(slots, checked))
+        self._listing += slots
 
     def step(self, grads: Sequence[Tensor | None]) -> None:
         """Takes one gradient for each parameter, in order. None skips the parameter."""
@@ -134,7 +136,7 @@ class Optimizer(ABC):
         return options
 
     def _slots(self) -> list[Slot]:
-        return [slot for group in self._groups for slot in group.slots]
+        return self._listing
 
     def _listed(self, grads: Sequence[Any]) -> list[tuple[int, Slot, Any, Options]]:
         """The parameters that have a gradient, with their positions and options."""

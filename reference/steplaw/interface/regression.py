@@ -137,11 +137,20 @@ class Regression(ABC):
         self._progress = Progress()
 
     def step(self) -> None:
-        """Trains on the row at the cursor, and advances."""
-        weights, cursor = self._read_weights(), self._progress.cursor
-        self._train(weights, self._inputs[cursor], self._targets[cursor, ...])
-        self._publish()
-        self._progress = self._progress.advanced(len(self._targets))
+        """Trains on the row at the cursor, and advances. Ctrl-C leaves a whole step, or none."""
+        weights, progress = self._read_weights(), self._progress
+        held = [*weights, *self._accumulators]
+        before = [each.copy() for each in held]
+        try:
+            self._train(weights, self._inputs[progress.cursor], self._targets[progress.cursor, ...])
+            self._publish()
+            self._progress = progress.advanced(len(self._targets))
+        except BaseException:
+            for array, old in zip(held, before, strict=True):
+                array[...] = old
+            self._publish()
+            self._progress = progress
+            raise
 
     def configure(self, **options: Any) -> None:
         """Changes options. The accumulator rule is fixed: it gives the state its meaning."""

@@ -13,18 +13,21 @@ NumPy's warnings about inf and NaN are the caller's to silence.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any, NamedTuple, TypeAlias
+from functools import reduce, wraps
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from steplaw.numbers.arithmetic import Arithmetic, Opaque
 from steplaw.numbers.formats import FLOAT64, Format
+from steplaw.numbers.tally import Tally
 
 Cells: TypeAlias = Any  # a NumPy array, or one NumPy scalar that stands for all cells
+Operation = TypeVar("Operation", bound=Callable[..., Any])
 
+MOST_REMEMBERED = 4096
 ROOT_ALLOWANCE = 8  # in roundings: four units in the last place, for roots and powers
 
 
@@ -34,6 +37,26 @@ class Range(NamedTuple):
     value: Cells
     error: Cells
     may_overflow: Cells
+
+
+def remembered(operation: Operation) -> Operation:
+    """Half the work of a step is on options alone, and the same for every tensor of every case."""
+    known: dict[tuple[object, ...], tuple[object, Any]] = {}
+
+    @wraps(operation)
+    def recalled(*operands: Any) -> Any:
+        key = []
+        for each in operands:
+            if isinstance(each, Enclosure) and not isinstance(each.value, float):
+                return operation(*operands)
+            key.append(repr(each) if isinstance(each, int | float) else id(each))
+        if (found := known.get(tuple(key))) is None:
+            if len(known) == MOST_REMEMBERED:
+                known.clear()
+            found = known[tuple(key)] = operands, operation(*operands)  # held, so no id is reused
+        return found[1]
+
+    return cast(Operation, recalled)
 
 
 @dataclass(eq=False, slots=True)
@@ -47,9 +70,11 @@ class Enclosure(Opaque):
     may_overflow: Cells
     depth: int  # the most roundings of inputs and multiplications in any one product
     terms: int  # the number of products
+    tally: Tally | None = None  # the same counts cell by cell, for the half formats
+    complement: "Enclosure | None" = None  # 1 - this, where that must be taken in a wider format
 
     def __neg__(self) -> "Enclosure":
-        return replace(self, value=-self.value)
+        return replace(self, value=-self.value, complement=None)
 
     def __add__(self, other: "Enclosure") -> "Enclosure":
         return Enclosure(
@@ -62,11 +87,16 @@ class Enclosure(Opaque):
             self.may_overflow | other.may_overflow,
             max(self.depth, other.depth),
             self.terms + other.terms,
+            self.tally + other.tally if self.tally and other.tally else None,
         )
 
+    @remembered
     def __sub__(self, other: "Enclosure") -> "Enclosure":
+        if other.complement is not None and np.all((self.value == 1) & (self.inherited == 0)):
+            return other.complement
         return self + -other
 
+    @remembered
     def __mul__(self, other: "Enclosure") -> "Enclosure":
         return Enclosure(
             self.ar,
@@ -80,15 +110,13 @@ class Enclosure(Opaque):
             self._overflows() | other._overflows(),
             self.depth + other.depth + 1,
             self.terms * other.terms,
+            self.tally * other.tally if self.tally and other.tally else None,
         )
 
+    @remembered
     def __truediv__(self, other: "Enclosure") -> "Enclosure":
-        divisor = other.range()
-        size = abs(divisor.value)
-        least = np.maximum(size - divisor.error, 0)
-        error = divisor.error / size / least
-        error = np.maximum(error, divisor.may_overflow / size)  # x / inf is 0
-        product = self * self.ar.inexact(1 / divisor.value, error, divisor.may_overflow)
+        divisor, reciprocal = self.ar.as_divisor(other)
+        product, size = self * reciprocal, abs(divisor.value)
         # Zero over a nonzero number is zero, however small that number is.
         vanishes = (self.reach == 0) & (size > 0) & ~(divisor.may_overflow | self.may_overflow)
         return replace(
@@ -104,11 +132,20 @@ class Enclosure(Opaque):
     def roundings(self) -> int:
         return self.depth + self.terms - 1
 
-    def range(self) -> Range:
+    def stored(self) -> Range:
+        """A store may round at random, which costs as much as one more rounding."""
+        return self.range(more_roundings=1)
+
+    def range(self, more_roundings: int = 0) -> Range:
         ar, may_overflow = self.ar, self._overflows()
+        # These counts have a rounding to spare: they give one to each cell, which needs none.
         growth = ar.growth(self.roundings)
-        underflow = self.roundings * ar.underflow * (1 + growth)
-        error = growth * self.magnitude + underflow * self.reach + self.inherited
+        rounding = growth * self.magnitude
+        underflow = self.roundings * ar.underflow * (1 + growth) * self.reach
+        if self.tally:
+            rounding = np.fmin(rounding, self._tallied_error(self.tally, more_roundings))
+            underflow = np.where(self._stays_normal(self.tally, rounding), 0.0, underflow)
+        error = rounding + underflow + self.inherited
         error = np.fmin(error, np.inf)  # an unknown error is an unbounded one
         if ar.tracks_grain:
             # Every partial result is a multiple of the grain, and small enough to be stored.
@@ -116,6 +153,20 @@ class Enclosure(Opaque):
             exact = fits & (self.grain >= ar.fmt.smallest_normal) & ~may_overflow
             error = np.where(exact, 0.0, error)
         return Range(self.value, error, may_overflow)
+
+    def _tallied_error(self, tally: Tally, more_roundings: int) -> Cells:
+        """Where two products cancel, only the roundings before their sum meet their full size."""
+        whole = self.ar.growths(tally.roundings + more_roundings)
+        before_sum = self.ar.growths(tally.roundings_in_a_product) * self.magnitude
+        after_sum = whole * (abs(self.value) + self.inherited + before_sum)
+        split = np.where(tally.terms == 2, before_sum + after_sum, np.inf)
+        return np.minimum(whole * self.magnitude, split)
+
+    def _stays_normal(self, tally: Tally, rounding: Cells) -> Cells:
+        """What a partial result has yet to be multiplied by is at most the reach."""
+        smallest = tally.smallest(abs(self.value) - self.inherited - rounding)
+        shrunk = smallest * (1 - self.ar.growth(self.roundings))
+        return shrunk >= self.ar.fmt.smallest_normal * self.reach
 
     def _overflows(self) -> Cells:
         limit = self.ar.fmt.largest / (1 + self.ar.growth(self.roundings))
@@ -137,13 +188,22 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
         exponent = roundings * math.log1p(self.roundoff + self.underflow)
         return math.expm1(exponent) if exponent < 700 else math.inf
 
+    def growths(self, roundings: Cells) -> Cells:
+        return np.expm1(roundings * math.log1p(self.roundoff + self.underflow))
+
+    def shown(self, values: Cells) -> Range:
+        """What a subject shows may be the rounded image of a wider number that it keeps."""
+        return Range(values, self.roundoff * abs(values) + self.underflow, np.False_)
+
     def cells(self, values: Cells) -> Enclosure:
         """Inputs that are known exactly."""
-        return self.within(Range(np.asarray(values, np.float64), np.float64(0), np.False_))
+        return self.within(Range(np.asarray(values, np.float64)[()], np.float64(0), np.False_))
 
     def within(self, known: Range) -> Enclosure:
         """Inputs that are known within a range."""
-        enclosure = self.inexact(*known)
+        return self._with_grain(self.inexact(*known), known)
+
+    def _with_grain(self, enclosure: Enclosure, known: Range) -> Enclosure:
         if self.tracks_grain:
             enclosure.grain = np.where(known.error == 0, _grain(known.value), 0.0)
         return enclosure
@@ -154,17 +214,29 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
         reach = np.maximum(magnitude, magnitude != 0)
         return Enclosure(self, value, magnitude, reach, error, np.float64(0), may_overflow, 1, 1)
 
+    @remembered
     def scalar(self, value: float) -> Enclosure:
         return self.cells(np.float64(value))
 
+    @remembered
     def decay_rate(self, rate: Enclosure) -> Enclosure:
-        """A kernel may hold 1 - rate instead, so the rate is only as precise as 1 is."""
+        """A kernel may hold 1 - rate instead, so the rate may be off by a rounding of 1."""
         return replace(
             rate,
             magnitude=np.maximum(rate.magnitude, 1),
             reach=np.maximum(rate.reach, 1),
             grain=np.minimum(rate.grain, 1),
         )
+
+    @remembered
+    def as_divisor(self, x: Enclosure) -> tuple[Range, Enclosure]:
+        """Its range, and its reciprocal as a new input."""
+        divisor = x.range()
+        size = abs(divisor.value)
+        least = np.maximum(size - divisor.error, 0)
+        error = divisor.error / size / least
+        error = np.maximum(error, divisor.may_overflow / size)  # x / inf is 0
+        return divisor, self.inexact(1 / divisor.value, error, divisor.may_overflow)
 
     def sum(self, terms: Iterable[Enclosure]) -> Enclosure:
         """Over every cell of every term, in any order."""
@@ -179,17 +251,22 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
                 np.any(term.may_overflow),
                 term.depth,
                 term.terms * np.size(term.value),
+                term.tally and term.tally.summed(np.shape(term.value)),
             )
             for term in terms
             if np.size(term.value)
         ]
         return reduce(Enclosure.__add__, totals) if totals else self.zero
 
+    @remembered
     def sqrt(self, x: Enclosure) -> Enclosure:
-        value, error, may_overflow = x.range()
+        return self._root(x.stored(), self.growth(ROOT_ALLOWANCE))
+
+    def _root(self, operand: Range, allowance: float) -> Enclosure:
+        value, error, may_overflow = operand
         root, least = np.sqrt(np.maximum(value, 0)), np.sqrt(np.maximum(value - error, 0))
         moved = np.fmin(error / (root + least), np.sqrt(error))
-        moved = moved + self.growth(ROOT_ALLOWANCE) * (root + moved)
+        moved = moved + allowance * (root + moved)
         return self.inexact(root, moved, may_overflow | (value < error))
 
     def inverse_cbrt(self, x: Enclosure) -> Enclosure:
@@ -201,6 +278,7 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
         moved = np.maximum(moved + allowance * (root + moved), may_overflow * root)
         return self.inexact(root, moved, may_overflow)
 
+    @remembered
     def power(self, base: Enclosure, exponent: int) -> Enclosure:
         """Of an option in [0, 1]: by `pow`, by a running product, or through a logarithm."""
         value = base.value**exponent
@@ -211,7 +289,7 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
         return self.inexact(value, error + FLOAT64.smallest_subnormal, np.False_)
 
     def maximum(self, x: Enclosure, y: Enclosure) -> Enclosure:
-        a, b = x.range(), y.range()
+        a, b = x.stored(), y.stored()
         largest, error = np.maximum(a.value, b.value), np.maximum(a.error, b.error)
         return self.within(Range(largest, error, a.may_overflow | b.may_overflow))
 

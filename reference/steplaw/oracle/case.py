@@ -71,14 +71,12 @@ class Case:
     reuses_gradients: bool = False  # each step's gradients are written over the last step's
     listed_twice: bool = False  # the parameters are one array
     setting: Mapping[str, Any] = field(default_factory=dict)  # more keywords for the constructor
+    tile: int = 1  # every tensor has a multiple of so many cells
+    huge_size: int = 0  # if set, the tensors are spread over so many cells (running/huge.py)
 
     @property
     def check(self) -> str:
         return self.id.rpartition("/")[0]
-
-    @property
-    def level(self) -> str:
-        return self.id.partition("/")[0]
 
     @property
     def fmt(self) -> Format:
@@ -91,7 +89,8 @@ class Case:
     @property
     def cost(self) -> int:
         """Roughly the work of running and judging it, in idle steps."""
-        cells = sum(30 + param.values.size // 30 for param in self.params)
+        cells = sum(30 + param.values.size // max(30, self.tile) for param in self.params)
+        cells += self.huge_size
         return sum(cells + (step.count if isinstance(step, Idle) else 0) for step in self.steps)
 
     def gradients(self) -> list[Gradient]:
@@ -144,6 +143,8 @@ class Frame:
 class Stop:
     kind: Literal["refused", "unsupported", "crashed", "timed-out"]
     message: str
+    origin: str = ""  # where it was raised, if that is known
+    ends_process: bool = False
 
 
 @dataclass(eq=False)
@@ -153,6 +154,21 @@ class Trace:
     frames: list[Frame]
     stop: Stop | None = None
     controls: list["Trace"] = field(default_factory=list)
+    leaves_thread: bool = False
 
     def without_state(self) -> "Trace":
         return replace(self, frames=[replace(frame, state=[]) for frame in self.frames])
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    case: Case
+    trace: Trace
+
+    @property
+    def has_stepped(self) -> bool:
+        """Whether the subject came through a step that had cells to update."""
+        done = self.case.operations[: max(len(self.trace.frames) - 1, 0)]
+        steps = (each for each in done if isinstance(each, Step))
+        has_own_data = bool(self.case.setting)
+        return any(has_own_data or (g and g.values.size) for step in steps for g in step.grads)

@@ -1,18 +1,21 @@
 """What a check is asked to do, and the cases that follow from it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from steplaw.numbers.formats import FLOAT32, Format
 from steplaw.oracle.case import Case
-from steplaw.oracle.cases import cases_of
-from steplaw.oracle.errors import CheckError
+from steplaw.oracle.cases import cases_of, huge
+from steplaw.oracle.cases.tiles import tiled
+from steplaw.oracle.check import Check
+from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.report.deviations import Deviation
-from steplaw.oracle.rule import Check, Rule
+from steplaw.oracle.rule import Rule
 
 DEFAULT_SEARCH = 100
 MOST_SEARCH = 1_000_000
+MOST_CELLS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,16 @@ class Plan:
     profile: str | None = None
     shrinks: bool = True
     deviations: tuple[Deviation, ...] = ()
+    cells: int = 1
+    huge: bool = False
 
     def __post_init__(self) -> None:
+        if not isinstance(self.cells, int) or not 1 <= self.cells <= MOST_CELLS:
+            raise CheckError(f"--cells takes a number from 1 to {MOST_CELLS}, not {self.cells}")
+        if (self.huge or self.cells > 1) and not any(check.huge for check in self.rule.checks):
+            raise WrongRuleError(f"{self.rule.name} has sizes of its own: no --cells and no --huge")
+        if self.huge and huge.SIZE % self.cells:
+            raise CheckError("with --huge, --cells must be a power of two")
         if self.profile is not None and self.profile not in self.rule.profiles:
             known = ", ".join(self.rule.profiles)
             raise CheckError(f"{self.rule.name} has no profile {self.profile!r}; it has {known}")
@@ -48,6 +59,7 @@ class Plan:
             check
             for check in self.rule.checks
             if not (self.quick and check.heavy)
+            and (self.huge or not check.huge)
             and (check.id.startswith(start) or start.startswith(check.id))
         ]
 
@@ -55,6 +67,11 @@ class Plan:
         """Before they are fitted to a subject's offer."""
         for check in self.checks if checks is None else checks:
             for case in cases_of(self.rule, check, self.fmt, self.seed, self.search):
-                names = (case.id, case.check, case.level)
+                names = (case.id, check.id, check.level.name)
                 if self.only is None or any(fnmatchcase(name, self.only) for name in names):
-                    yield case
+                    yield tiled(case, self.cells)
+
+    def baseline(self) -> Iterator[Case]:
+        """The plainest cases, whatever was selected."""
+        whole = replace(self, only=None)
+        return whole.cases([check for check in whole.checks if check.level.is_baseline])

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Gradient, Operation, Values
+from steplaw.oracle.check import BEHAVIOUR, LEVELS, Check
 from steplaw.rules.common import Stepped
 
 if TYPE_CHECKING:
-    from steplaw.oracle.cases.builder import Builder
     from steplaw.oracle.judging.model import Model
 
 
@@ -103,16 +103,8 @@ class Fault:
     pooled: Callable[[Gradient], Gradient] = lambda grad: grad  # what the schedule is fed
     narrows_to: Format | None = None  # the errors seen must be as small as that format's rounding
     is_vague: bool = False  # it only widens the bound to that format's, and so is named last
+    includes: "Fault | None" = None  # another that it has been combined with
     legal: bool = False  # a variation, reported as a note
-
-
-@dataclass(frozen=True)
-class Check:
-    id: str  # level/name
-    cases: "Callable[[Builder], Iterator[Case]]"
-    clause: str
-    advice: str = ""  # if set, a failure is only a note, for this reason
-    heavy: bool = False  # left out of a quick run
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,10 +149,16 @@ class Rule:
     def option(self, name: str) -> Option:
         return next(option for option in self.options if option.name == name)
 
-    def check(self, id: str) -> Check:
+    def check_of(self, case: Case) -> Check:
         """A stored case may come from a check that has since been renamed."""
-        unknown = Check(id, lambda builder: iter(()), "the-update")
-        return next((check for check in self.checks if check.id == id), unknown)
+        if case.check in self._checks:
+            return self._checks[case.check]
+        level, _, name = case.check.partition("/")
+        return Check(LEVELS.get(level, BEHAVIOUR), name, lambda builder: iter(()), "the-update")
+
+    @cached_property
+    def _checks(self) -> dict[str, Check]:
+        return {check.id: check for check in self.checks}
 
     def reference_to(self, clause: str) -> str:
         page, _, anchor = clause.rpartition("#")

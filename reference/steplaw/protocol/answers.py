@@ -1,5 +1,6 @@
 """Takes a program, or the record of one, through a case, and reads its answers as a trace."""
 
+import re
 from collections.abc import Collection
 from typing import Any, Protocol
 
@@ -13,6 +14,7 @@ from steplaw.protocol.requests import Script
 from steplaw.protocol.words import CASES_HEAD, Line, ProtocolError, Source, next_line
 
 MOST_COUNTERS = 1024  # a counter may be shown once for each owner
+_LINE_COUNT = re.compile("lines=([0-9]{1,18})")
 _STOPS = ("refused", "unsupported", "crashed")
 
 
@@ -66,7 +68,9 @@ class Conversation:
     def _read_answer(self) -> list[dict[str, Array]]:
         params = self._script.case.params
         pieces: list[dict[str, bytearray]] = [{} for _ in params]
+        lines = 0
         while (line := next_line(self._peer)).verb != "ok":
+            lines += 1
             if line.verb == "cells":
                 read_cells(line, self._script.buffers)
             elif line.verb == "state":
@@ -77,6 +81,9 @@ class Conversation:
                 break
             else:
                 raise line.error("cells, state, ok or an outcome")
+        said = _LINE_COUNT.fullmatch(line.rest())
+        if line.verb == "ok" and said and int(said[1]) != lines:
+            raise ProtocolError(f"says that it has printed {said[1]} lines, but {lines} came")
         shown = [{name: np.frombuffer(raw) for name, raw in each.items()} for each in pieces]
         return shown if any(shown) else []
 

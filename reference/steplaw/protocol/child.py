@@ -3,22 +3,17 @@
 import os
 import re
 import selectors
-import signal
 import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
+from steplaw.protocol.group import PATIENCE, ProcessGroup, ending
 from steplaw.protocol.words import LONGEST_LINE, ProtocolError
 
 SPARE_BYTES, BYTES_PER_CELL = 1 << 20, 200  # that one answer may take
 STDERR_KEPT, STDERR_SHOWN = 1 << 13, 150
 CHUNK = 1 << 16
-PATIENCE = 0.05  # seconds between looks at whether it still runs
-
-# It leads the process group, and ends the group if this process dies without the chance to.
-_WATCHDOG = ("/bin/sh", "-c", "read _; kill -s KILL 0")
-_SIGNALS = {int(each): each.name for each in signal.Signals}
 
 
 class SilenceError(ProtocolError):
@@ -35,15 +30,12 @@ class Child:
     def __init__(self, command: Sequence[str], timeout: float) -> None:
         self._timeout = timeout
         self._unsent, self._unread, self._stderr = memoryview(b""), bytearray(), b""
-        pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+        pipe = subprocess.PIPE
         with ExitStack() as stack:
-            self._watchdog = stack.enter_context(
-                subprocess.Popen(_WATCHDOG, 0, None, pipe, nowhere, nowhere, process_group=0)
-            )
+            self._group = ProcessGroup()
+            stack.callback(self._group.kill)
             self._process = process = stack.enter_context(
-                subprocess.Popen(
-                    command, 0, None, pipe, pipe, pipe, process_group=self._watchdog.pid
-                )
+                subprocess.Popen(command, 0, None, pipe, pipe, pipe, process_group=self._group.id)
             )
             stack.callback(self._kill)
             assert process.stdin and process.stdout and process.stderr
@@ -91,8 +83,7 @@ class Child:
             self.kill()
 
     def _kill(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):  # macOS, when all are dead
-            os.killpg(self._watchdog.pid, signal.SIGKILL)
+        self._group.kill()
         self._process.kill()  # it may have left the group
 
     def _wait(self) -> None:
@@ -112,7 +103,7 @@ class Child:
                 self._stderr = (self._stderr + chunk)[-STDERR_KEPT:]
         is_late = time.monotonic() > self._deadline
         if status is not None and (is_late or not events):
-            raise ProtocolError(_ending(status))
+            raise ProtocolError(ending(status))
         if is_late:
             raise SilenceError(f"does not answer within {self._timeout:g} s")
 
@@ -128,10 +119,3 @@ class Child:
             self._selector.register(self._stdin, selectors.EVENT_WRITE)
         elif is_watched and not self._unsent:
             self._selector.unregister(self._stdin)
-
-
-def _ending(status: int) -> str:
-    if status < 0:
-        return f"dies of {_SIGNALS.get(-status, f'signal {-status}')}"
-    through_a_shell = _SIGNALS.get(status - 128)
-    return f"exits with status {status}" + f" ({through_a_shell})" * bool(through_a_shell)

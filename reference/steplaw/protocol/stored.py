@@ -33,7 +33,7 @@ from steplaw.protocol.greeting import HEAD, Greeting
 from steplaw.protocol.requests import FIRST_LINE, Script, Terms
 from steplaw.protocol.words import CASES_HEAD, VERSION, Line, ProtocolError
 
-_OF_THE_PLAN = ("seed", "search", "quick", "only")
+_OF_THE_PLAN = ("seed", "search", "quick", "only", "cells")
 _OF_A_CASE = ("id", "about", "dyadic", "reuses_gradients", "listed_twice")
 
 
@@ -47,7 +47,7 @@ class Head:
 
 
 @dataclass(frozen=True)
-class Run:
+class TaggedCase:
     tag: str  # a digest of its lines, which the program repeats
     case: Case
 
@@ -79,14 +79,14 @@ def read_head(file: LineFile) -> Head:
             raise CheckError(f"{file.path} has version {version}; this steplaw reads {VERSION}")
         made = _commented(next(lines, ""))
         rule, fmt = rule_named(made["rule"]), FORMATS[made["dtype"]]
-        plan = Plan(rule, fmt, **{name: made[name] for name in _OF_THE_PLAN})
+        plan = Plan(rule, fmt, **{name: made[name] for name in _OF_THE_PLAN if name in made})
         greeting = Greeting(**{kind: tuple(names) for kind, names in made["greeting"].items()})
         return Head(plan, greeting, dict(made["keywords"]))
 
 
-def read_cases(file: LineFile, head: Head, terms: Terms) -> Iterator[list[Run]]:
+def read_cases(file: LineFile, head: Head, terms: Terms) -> Iterator[list[TaggedCase]]:
     """After the head. Each case comes with its control runs after it."""
-    group: list[Run] = []
+    group: list[TaggedCase] = []
     with _reading(file):
         lines, count = iter(file), 0
         while (opening := Line(next(lines, ""))).verb == "case":
@@ -100,7 +100,7 @@ def read_cases(file: LineFile, head: Head, terms: Terms) -> Iterator[list[Run]]:
             if group and not note["control"]:
                 yield group
                 group = []
-            group.append(Run(tag, case))
+            group.append(TaggedCase(tag, case))
             count += 1
         if (written := _commented(opening.text)["runs"]) != count:
             raise ValueError(f"it holds {count} runs of the {written} that were written")

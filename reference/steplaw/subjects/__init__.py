@@ -1,32 +1,53 @@
-"""Adapters: from whatever a user names to a subject that the engine can run."""
+"""From whatever a user names to a subject that the engine can run."""
 
+import math
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any, TypeVar
 
+from steplaw.oracle.errors import CheckError
 from steplaw.oracle.rule import Rule
 from steplaw.oracle.running.subject import Subject
-from steplaw.subjects import keras, onnx, optax, pytorch
-from steplaw.subjects.adapter import AdaptedSubject
-from steplaw.subjects.classes import plain_adapter
-from steplaw.subjects.loading import load, name_of
+from steplaw.subjects.libraries import adapted
+from steplaw.subjects.loading import loaded, name_of
+from steplaw.subjects.workers.messages import Target
+from steplaw.subjects.workers.pool import DebuggerWantedError, Workers, WorkerSubject
+from steplaw.subjects.workers.starting import can_use_workers
 
-DEFAULT_TIMEOUT = 10.0  # seconds that a program may stay silent
+PROGRAM_TIMEOUT, PYTHON_TIMEOUT = 10.0, 30.0  # seconds of silence; a Python step may compile first
+MOST_JOBS = 64
 
-# Each has `adapter(rule, target)`, which is None for a target that is not of its library.
-_LIBRARIES = (pytorch, keras, onnx, optax)
+T = TypeVar("T")
+Opener = Callable[[Rule], Subject]  # raises `WrongRuleError` if the subject does not suit the rule
 
 
-def open_subject(
-    rule: Rule, target: Any, keywords: Mapping[str, Any], timeout: float = DEFAULT_TIMEOUT
-) -> Subject:
-    """`target` is a class, "file.py:Class", "package.module:Class", or a command as a list."""
+def with_subject(
+    work: Callable[[Opener], T],
+    target: Any,
+    keywords: Mapping[str, Any],
+    timeout: float | None = None,
+    jobs: int = 1,
+) -> T:
+    """Does the work on a class, "file.py:Class", "package.module:Class", or a command as a list.
+
+    Nothing that it starts outlives the call.
+    """
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise CheckError(f"the timeout must be a number of seconds above zero, not {timeout}")
+    if not isinstance(jobs, int) or not 0 <= jobs <= MOST_JOBS:
+        raise CheckError(f"--jobs takes a number from 0 to {MOST_JOBS}, not {jobs}")
+    name = name_of(target)
     if type(target) in (list, tuple):
         from steplaw.subjects.program import ProgramSubject
 
-        return ProgramSubject(rule, [os.fspath(word) for word in target], keywords, timeout)
-    name = name_of(target)
-    target = load(target) if isinstance(target, str) else target
-    adapters = (library.adapter(rule, target) for library in _LIBRARIES)
-    adapter = next(filter(None, adapters), None) or plain_adapter(name, target)
-    return AdaptedSubject(rule, name, adapter, keywords)
+        command, seconds = list(map(os.fspath, target)), timeout or PROGRAM_TIMEOUT
+        with ExitStack() as opened:
+            enter = opened.enter_context
+            return work(lambda rule: enter(ProgramSubject(rule, command, keywords, seconds)))
+    if jobs and can_use_workers():
+        workers = Workers(Target(name, target, keywords), jobs, timeout or PYTHON_TIMEOUT)
+        with suppress(DebuggerWantedError), workers:
+            return work(lambda rule: WorkerSubject(rule, workers))
+    with loaded(target) as value:
+        return work(lambda rule: adapted(rule, name, value, keywords))

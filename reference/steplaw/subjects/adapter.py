@@ -1,17 +1,15 @@
 """A subject in this process."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from steplaw.oracle.case import Case, Trace
-from steplaw.oracle.cases import cases_of
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.rule import Rule
-from steplaw.oracle.running.drive import Driver
-from steplaw.oracle.running.subject import Offer, Subject, fit
+from steplaw.oracle.running.drive import Driver, Watcher
+from steplaw.oracle.running.subject import Offer, Subject
 from steplaw.subjects.keywords import Keywords, fixed_options, foreign_options, options_of
 
 
@@ -37,17 +35,15 @@ class AdaptedSubject(Subject):
         self._driver = Driver(
             rule, partial(adapter.build, **others), spellings, adapter.shows_state
         )
-        if others:
-            _require_buildable(rule, name, self._driver, others, self.offer)
 
-    def run(self, case: Case) -> Trace:
-        return self._driver.run(case)
+    def run(self, case: Case, watcher: Watcher = lambda frame: None) -> Trace:
+        return self._driver.run(case, watcher)
 
 
 def offer_of(rule: Rule, name: str, adapter: Adapter, given: Mapping[str, Any]) -> Offer:
     constructor = adapter.constructor
-    for keyword in () if constructor.takes_any else given.keys() - constructor.named:
-        raise CheckError(f"{name} takes no keyword {keyword!r}")
+    if not constructor.takes_any and (foreign := sorted(given.keys() - constructor.named)):
+        raise CheckError(f"{name} takes no keyword {foreign[0]!r}")
     spellings = constructor.spellings(rule)
     spelled = {spelling.keyword for spelling in spellings}
     remarks = tuple(foreign_options(rule, constructor.named))
@@ -74,19 +70,3 @@ def offer_of(rule: Rule, name: str, adapter: Adapter, given: Mapping[str, Any]) 
         adapter.longest_run,
         remarks,
     )
-
-
-def _require_buildable(
-    rule: Rule, name: str, driver: Driver, keywords: Mapping[str, Any], offer: Offer
-) -> None:
-    """A keyword that lets nothing be built, in any format, is bad usage and not a finding."""
-    stops = []
-    for fmt in (FLOAT32, FLOAT64, FLOAT16, BFLOAT16):
-        cases = (fit(rule, case, offer) for case in cases_of(rule, rule.checks[0], fmt, seed=0))
-        for case in filter(None, cases):
-            stop = driver.run(replace(case, operations=())).stop
-            if stop is None:
-                return
-            stops.append(stop.message)
-    if stops:
-        raise WrongRuleError(f"{name} cannot be built with {', '.join(keywords)}: {stops[0]}")

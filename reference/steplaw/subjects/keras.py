@@ -12,6 +12,7 @@ from steplaw.oracle.rule import Rule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
+from steplaw.subjects.peers import call_subject
 
 
 def adapter(rule: Rule, target: Any) -> Adapter | None:
@@ -28,6 +29,7 @@ def adapter(rule: Rule, target: Any) -> Adapter | None:
     )
 
 
+@peers.adapter_class
 class _Optimizer:
     def __init__(self, optimizer_class: Any, params: list[Array], **keywords: Any) -> None:
         import keras
@@ -40,8 +42,10 @@ class _Optimizer:
             raise NotImplementedError("Keras needs floatx and x64_mode set for float64")
         self._params = params
         self._variables = [keras.Variable(np.array(param), dtype=dtype) for param in params]
-        self._optimizer = optimizer_class(**peers.zero_as_none(optimizer_class, keywords))
-        self._optimizer.build(self._variables)
+        self._optimizer = call_subject(
+            optimizer_class, **peers.zero_as_none(optimizer_class, keywords)
+        )
+        call_subject(self._optimizer.build, self._variables)
 
     def step(self, grads: list[Array | None]) -> None:
         from keras import ops
@@ -53,17 +57,17 @@ class _Optimizer:
             None if grad is None else ops.convert_to_tensor(np.array(grad), grad.dtype.name)
             for grad in grads
         ]
-        self._optimizer.apply(tensors, self._variables)
+        call_subject(self._optimizer.apply, tensors, self._variables)
         for param, variable in zip(self._params, self._variables, strict=True):
             param[...] = ops.convert_to_numpy(variable.value)
 
     def configure(self, learning_rate: float) -> None:
-        self._optimizer.learning_rate = learning_rate
+        call_subject(setattr, self._optimizer, "learning_rate", learning_rate)
 
     def save(self) -> dict[str, Array]:
         store: dict[str, Array] = {}
-        self._optimizer.save_own_variables(store)
+        call_subject(self._optimizer.save_own_variables, store)
         return store
 
     def load(self, saved: dict[str, Array]) -> None:
-        self._optimizer.load_own_variables(saved)
+        call_subject(self._optimizer.load_own_variables, saved)

@@ -1,16 +1,19 @@
 """Finds the object that "file.py:Class" or "package.module:Class" names."""
 
 import importlib
-import importlib.util
 import os
+import pkgutil
 import sys
-from contextlib import redirect_stdout
-from functools import cache, reduce
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from steplaw.oracle.errors import CheckError
+from steplaw.oracle.errors import CheckError, words_of
+
+_NEVER_RELOADED = {"__main__", "steplaw", "numpy", "ml_dtypes", *sys.builtin_module_names}
 
 
 def name_of(target: Any) -> str:
@@ -22,40 +25,71 @@ def name_of(target: Any) -> str:
     return f"{named.__module__}:{named.__name__}"
 
 
-def load(spec: str) -> Any:
-    source, _, name = spec.rpartition(":")
+def is_file(source: str) -> bool:
+    return source.endswith(".py") or os.sep in source
+
+
+@contextmanager
+def loaded(target: Any) -> Iterator[Any]:
+    """The object itself, or the one that it names. A file is read afresh, with its siblings."""
+    if not isinstance(target, str):
+        yield target
+        return
+    source, _, name = target.rpartition(":")
     if not source or not name:
-        raise CheckError(
-            f"{spec!r} names no subject: write file.py:Class, package.module:Class or -- ./program"
-        )
-    is_file = source.endswith(".py") or os.sep in source
-    if is_file and not Path(source).is_file():
+        forms = "file.py:Class, package.module:Class or -- ./program"
+        raise CheckError(f"{target!r} names no subject: write {forms}")
+    if is_file(source) and not Path(source).is_file():
         raise CheckError(f"there is no file {source}")
-    try:
-        with redirect_stdout(sys.stderr):
-            module = _from_file(Path(source).resolve()) if is_file else _from_module(source)
-    except (Exception, SystemExit) as error:
-        raise CheckError(f"{source} fails to import: {type(error).__name__}: {error}") from error
-    try:
-        return reduce(getattr, name.split("."), module)
-    except AttributeError as error:
-        raise CheckError(f"{source} has no {name}") from error
+    path = Path(source).resolve() if is_file(source) else None
+    with _as_script_in(path.parent) if path else _first_on_path(Path.cwd()):
+        try:
+            with redirect_stdout(sys.stderr):
+                module = _executed(path) if path else importlib.import_module(source)
+        except (Exception, SystemExit) as error:
+            raise CheckError(f"{source} fails to import: {words_of(error)}") from error
+        try:
+            value = reduce(getattr, name.split("."), module)
+        except AttributeError as error:
+            raise CheckError(f"{source} has no {name}") from error
+        yield value
 
 
-@cache
-def _from_file(path: Path) -> ModuleType:
-    """As for a script, its neighbours can be imported. It shadows no module of the same name."""
-    sys.path.append(str(path.parent))
-    name = path.stem if path.stem not in sys.modules else f"{path.stem}_{len(sys.modules)}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise ImportError("it is not a Python file")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+def _executed(path: Path) -> ModuleType:
+    module = ModuleType(path.stem)
+    module.__file__ = str(path)
+    sys.modules.setdefault(path.stem, module)
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module
 
 
-def _from_module(name: str) -> ModuleType:
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    return importlib.import_module(name)
+@contextmanager
+def _first_on_path(directory: Path) -> Iterator[None]:
+    """Cached bytecode would hide an edit that keeps a file's size, within the same second."""
+    writes_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    sys.path.insert(0, str(directory))
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = writes_none
+        with suppress(ValueError):
+            sys.path.remove(str(directory))
+
+
+@contextmanager
+def _as_script_in(directory: Path) -> Iterator[None]:
+    """Modules that have the name of a sibling are set aside meanwhile."""
+    siblings = {each.name for each in pkgutil.iter_modules([str(directory)])} - _NEVER_RELOADED
+
+    def taken_out() -> dict[str, ModuleType]:
+        names = [name for name in sys.modules if name.partition(".")[0] in siblings]
+        return {name: sys.modules.pop(name) for name in names}
+
+    earlier = taken_out()
+    try:
+        with _first_on_path(directory):
+            yield
+    finally:
+        taken_out()
+        sys.modules.update(earlier)

@@ -13,6 +13,7 @@ from steplaw.oracle.rule import Rule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords
+from steplaw.subjects.peers import call_subject
 
 _DOMAIN = "ai.onnx.preview.training"
 
@@ -63,6 +64,7 @@ def adapter(rule: Rule, target: Any) -> Adapter | None:
     return Adapter(partial(_Optimizer, target), keywords, keywords, longest_run=peers.LONGEST_RUN)
 
 
+@peers.adapter_class
 class _Optimizer:
     """An operator keeps nothing: the state and the counts are its caller's."""
 
@@ -109,7 +111,7 @@ class _Optimizer:
         evaluator = onnx.reference.ReferenceEvaluator(
             node, opsets={_DOMAIN: 1}, new_ops=[self._implementation]
         )
-        return evaluator.run(None, inputs)
+        return call_subject(evaluator.run, None, inputs)
 
     def _attributes(self) -> dict[str, Any]:
         listed = self._operator.attributes.items()

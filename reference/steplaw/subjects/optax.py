@@ -1,6 +1,7 @@
 """Any function of the options that returns an Optax `GradientTransformation`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from steplaw.oracle.rule import Rule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
+from steplaw.subjects.peers import call_subject
 
 _RATES = {"learning_rate", "lr"}
 
@@ -49,6 +51,7 @@ def _step(transformation: Any, params: Any, state: Any, grads: Any) -> tuple[Any
     return optax.apply_updates(params, updates), state
 
 
+@peers.adapter_class
 class _Optimizer:
     """`compiled` outlives the instance, since XLA takes longer than any case."""
 
@@ -65,7 +68,7 @@ class _Optimizer:
         peers.require_contiguous(params, "JAX")
         transformation = self._build(keywords)
         with self._precision():
-            self._state = transformation.init(self._on_device(params))
+            self._state = call_subject(transformation.init, self._on_device(params))
 
     def step(self, grads: list[Array | None]) -> None:
         if any(grad is None for grad in grads):
@@ -73,7 +76,7 @@ class _Optimizer:
         peers.require_contiguous(grads, "JAX")
         with self._precision():
             inputs = self._on_device(self._params), self._state, self._on_device(grads)
-            stepped, self._state = self._step(*inputs)
+            stepped, self._state = call_subject(self._step, *inputs)
         for param, values in zip(self._params, stepped, strict=True):
             param[...] = values
 
@@ -93,7 +96,7 @@ class _Optimizer:
             self._state = self._on_device(saved)
 
     def _build(self, keywords: dict[str, Any]) -> Any:
-        transformation = self._factory(**peers.zero_as_none(self._factory, keywords))
+        transformation = call_subject(self._factory, **peers.zero_as_none(self._factory, keywords))
         if not _is_transformation(transformation):
             kind = type(transformation).__name__
             raise NotImplementedError(f"it returns {kind}, not an Optax transformation")
@@ -106,11 +109,17 @@ class _Optimizer:
             self._step = self._compiled.setdefault(repr(keywords), jax.jit(self._step))
         return transformation
 
-    def _precision(self) -> Any:
+    @contextmanager
+    def _precision(self) -> Iterator[None]:
         """Without x64, JAX narrows float64 in silence."""
         import jax
 
-        return jax.enable_x64(jax.enable_x64.value or self._params[0].dtype == np.float64)
+        before = jax.config.jax_enable_x64
+        jax.config.update("jax_enable_x64", before or self._params[0].dtype == np.float64)
+        try:
+            yield
+        finally:
+            jax.config.update("jax_enable_x64", before)
 
     @staticmethod
     def _on_device(tree: Any) -> Any:

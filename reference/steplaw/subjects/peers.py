@@ -2,11 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from functools import wraps
+from traceback import walk_tb
+from typing import Any, TypeVar
 
 from steplaw.interface.tensors import Array
-from steplaw.oracle.errors import WrongRuleError
+from steplaw.oracle.errors import WrongRuleError, words_of
 from steplaw.oracle.rule import Rule
+from steplaw.oracle.running.drive import AdapterError
+
+T = TypeVar("T")
 
 LONGEST_RUN = 2000  # steps, for a library that takes up to a millisecond over each
 
@@ -35,3 +40,32 @@ def require_contiguous(arrays: Iterable[Array | None], library: str) -> None:
     """The library would see a packed copy, so the case would test only the copying."""
     if not all(each is None or each.flags.c_contiguous for each in arrays):
         raise NotImplementedError(f"{library} has no strided tensors")
+
+
+def call_subject(function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
+    """An adapter enters the subject through this, so that a traceback tells whose error it is."""
+    return function(*arguments, **keywords)
+
+
+def adapter_class(cls: type[T]) -> type[T]:
+    """What its methods raise outside `call_subject` is steplaw's fault, and no finding."""
+    for name, method in list(vars(cls).items()):
+        if inspect.isfunction(method) and (name == "__init__" or not name.startswith("_")):
+            setattr(cls, name, _guarded(method, cls.__module__.rpartition(".")[2]))
+    return cls
+
+
+def _guarded(method: Callable[..., T], library: str) -> Callable[..., T]:
+    @wraps(method)
+    def guarded(*arguments: Any, **keywords: Any) -> T:
+        try:
+            return method(*arguments, **keywords)
+        except NotImplementedError:
+            raise
+        except Exception as error:
+            if any(f.f_code is call_subject.__code__ for f, _ in walk_tb(error.__traceback__)):
+                raise
+            blame = f"steplaw's adapter for {library} has failed, perhaps on this version of it"
+            raise AdapterError(f"{blame}: {words_of(error)}") from error
+
+    return guarded

@@ -1,6 +1,5 @@
 """A subject in another process, in any language."""
 
-import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -39,9 +38,9 @@ def agree(
     options = frozenset(greeting.options) - {each.keyword for each in rule.spellings}
     names = {each.options[0]: each.keyword for each in rule.spelled_for(options)}
     others = {key: value for key, value in keywords.items() if key not in names.values()}
-    for key in others.keys() - set(greeting.keywords):
-        kind = WrongRuleError if key in options else CheckError
-        raise kind(f"{name} takes no keyword {key!r} under {rule.name}")
+    if foreign := sorted(others.keys() - set(greeting.keywords)):
+        kind = WrongRuleError if foreign[0] in options else CheckError
+        raise kind(f"{name} takes no keyword {foreign[0]!r} under {rule.name}")
     abilities = Adapter(
         object,
         Keywords(options | set(rule.setting_keywords)),
@@ -71,11 +70,11 @@ class ProgramSubject(Subject):
         self, rule: Rule, command: Sequence[str], keywords: Mapping[str, Any], timeout: float
     ) -> None:
         if os.name != "posix":
-            raise CheckError("on this system, check a program with `steplaw cases` and `verify`")
+            raise CheckError(
+                "a live program needs Linux or macOS; here, use `steplaw cases` and `verify`"
+            )
         if not command:
             raise CheckError("the command is empty")
-        if not 0 < timeout < math.inf:
-            raise CheckError(f"the timeout must be a number of seconds above zero, not {timeout}")
         self.name = name_of(list(command))
         self._rule, self._command, self._timeout = rule, list(command), timeout
         self._child: Child | None = None
@@ -96,6 +95,8 @@ class ProgramSubject(Subject):
         _OPEN.add(self)
 
     def run(self, case: Case) -> Trace:
+        if case.huge_size:
+            raise CheckError("--huge is for Python subjects: a program is sent every cell as text")
         if case.fmt.name not in self.greeting.formats:
             formats = ", ".join(self.greeting.formats)
             return Trace([], Stop("unsupported", f"it offers {formats}, not {case.fmt.name}"))
@@ -103,13 +104,20 @@ class ProgramSubject(Subject):
             why = f"the program had stalled {MOST_STALLS} times, first in {self._stalls[0]}"
             self.gave_up = why
             # Not "unsupported", with which a check could pass on the few cases that did run.
-            return Trace([], Stop("timed-out", f"not run, as {why}"))
+            return Trace([], Stop("timed-out", f"not run, as {why}", ends_process=True))
         try:
             if self._child is None and self._start() != self.greeting:
                 raise ProtocolError("greets otherwise than before")
         except ProtocolError as error:
             self._stalls.append(case.id)
-            return Trace([], Stop("crashed", f"started again, the program {self._abandon(error)}"))
+            return Trace(
+                [],
+                Stop(
+                    "crashed",
+                    f"started again, the program {self._abandon(error)}",
+                    ends_process=True,
+                ),
+            )
         return self._converse(case)
 
     def close(self) -> None:
@@ -130,7 +138,11 @@ class ProgramSubject(Subject):
             if isinstance(error, SilenceError | FloodError):
                 self._stalls.append(case.id)
             message = f"the program {self._abandon(error)}"
-            stop = Stop("timed-out" if isinstance(error, SilenceError) else "crashed", message)
+            stop = Stop(
+                "timed-out" if isinstance(error, SilenceError) else "crashed",
+                message,
+                ends_process=True,
+            )
             return replace(conversation.trace, stop=stop)
 
     def _start(self) -> Greeting:

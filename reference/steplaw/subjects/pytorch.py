@@ -3,6 +3,7 @@
 import copy
 import sys
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from steplaw.oracle.rule import Rule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
+from steplaw.subjects.peers import call_subject
 
 
 def adapter(rule: Rule, target: Any) -> Adapter | None:
@@ -19,6 +21,7 @@ def adapter(rule: Rule, target: Any) -> Adapter | None:
     if not (torch and isinstance(target, type) and issubclass(target, torch.optim.Optimizer)):
         return None
     peers.require_one_gradient(rule, "a PyTorch optimizer")
+    import_module("torch._dynamo")  # or else each new runner would, in its first constructor
     return Adapter(
         partial(_Optimizer, target),
         keywords_of(target, skip=1),
@@ -39,6 +42,14 @@ def _sharing(array: Array) -> Any:
     return torch.from_numpy(array)
 
 
+def _as_a_scheduler_sets(old: Any, new: Any) -> Any:
+    """An option that is kept as a tensor is filled, not replaced."""
+    if isinstance(old, tuple | list):
+        return tuple(map(_as_a_scheduler_sets, old, new))
+    return old.fill_(new) if hasattr(old, "fill_") else new
+
+
+@peers.adapter_class
 class _Optimizer:
     def __init__(self, optimizer_class: Any, params: list[Array], **keywords: Any) -> None:
         import torch
@@ -47,27 +58,28 @@ class _Optimizer:
         pairs = zip(params, self._memory, strict=True)
         once = {id(param): torch.nn.Parameter(tensor) for param, tensor in pairs}
         self._params = [once[id(param)] for param in params]
-        self._optimizer = optimizer_class(self._params, **keywords)
+        self._optimizer = call_subject(optimizer_class, self._params, **keywords)
 
     def step(self, grads: list[Array | None]) -> None:
         for param, grad in zip(self._params, grads, strict=True):
             param.grad = None if grad is None else _sharing(grad)
-        self._optimizer.step()
+        call_subject(self._optimizer.step)
         for param, memory in zip(self._params, self._memory, strict=True):
             if param.data_ptr() != memory.data_ptr():  # it has assigned to `param.data`
                 memory.copy_(param.detach())
 
     def configure(self, **options: Any) -> None:
         for group in self._optimizer.param_groups:
-            for name in options.keys() - group.keys():
-                raise NotImplementedError(f"{name} is not kept in the parameter groups")
-            group.update(options)
+            for name, value in options.items():
+                if name not in group:
+                    raise NotImplementedError(f"{name} is not kept in the parameter groups")
+                group[name] = _as_a_scheduler_sets(group[name], value)
 
     def save(self) -> Any:
-        return copy.deepcopy(self._optimizer.state_dict())
+        return copy.deepcopy(call_subject(self._optimizer.state_dict))
 
     def load(self, saved: Any) -> None:
-        self._optimizer.load_state_dict(saved)
+        call_subject(self._optimizer.load_state_dict, saved)
 
     def state(self) -> list[dict[str, Array]]:
         states = (self._optimizer.state.get(param, {}) for param in self._params)

@@ -14,7 +14,7 @@ from steplaw.protocol.answers import Conversation, OtherCaseError
 from steplaw.protocol.files import LineFile, open_lines
 from steplaw.protocol.greeting import FEATURES, HEAD, Greeting, read_greeting
 from steplaw.protocol.requests import Script
-from steplaw.protocol.stored import Head, Run, read_cases, read_head, write_cases
+from steplaw.protocol.stored import Head, TaggedCase, read_cases, read_head, write_cases
 from steplaw.protocol.words import Line, ProtocolError
 from steplaw.subjects.program import agree
 
@@ -45,6 +45,7 @@ class RecordedSubject(Subject):
     """It reads both files as `cases()` is taken, and can run only the case just given."""
 
     takes_new_cases = False
+    may_lose_lines = True
 
     def __init__(self, cases: LineFile, results: LineFile, name: str) -> None:
         self.name, self._cases, self._results = name, cases, results
@@ -81,7 +82,7 @@ class RecordedSubject(Subject):
     def run(self, case: Case) -> Trace:
         return self._traces[case.id]
 
-    def _read(self, run: Run) -> Trace:
+    def _read(self, run: TaggedCase) -> Trace:
         results, id = self._results, run.case.id
         state_names = self.plan.rule.state_names if self.offer.shows_state else ()
         try:

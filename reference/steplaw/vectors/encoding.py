@@ -9,10 +9,10 @@ import numpy as np
 from steplaw.interface.tensors import dtype_of
 from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.oracle.case import Case, Configure, Resume, Step, Stop, Trace, Values
+from steplaw.oracle.judging.allowed import Allowed
 from steplaw.oracle.judging.judge import judge
 from steplaw.oracle.rule import Rule
 from steplaw.oracle.running.drive import Driver
-from steplaw.vectors.allowed import Allowed
 from steplaw.vectors.selection import Vector
 
 
@@ -28,7 +28,7 @@ def encoded(vector: Vector, flags: list[str]) -> dict[str, Any]:
         "params": [_bits(param.values, case.fmt) for param in case.params],
         **_setting(case.setting, case.fmt),
         "operations": list(_operations(vector)),
-        **({"profiles": _profiles(rule, case)} if case.level == "bits" else {}),
+        **({"profiles": _profiles(rule, case)} if rule.check_of(case).level.compares_bits else {}),
         "flags": flags,
     }
 

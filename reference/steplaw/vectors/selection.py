@@ -11,10 +11,11 @@ from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Configure, Gradient, Operation, Resume, Step, Tensor
 from steplaw.oracle.cases import cases_of, storage
 from steplaw.oracle.diagnosis.faults import known_faults
+from steplaw.oracle.judging.allowed import Allowed
 from steplaw.oracle.judging.model import NO_FAULT, model_of
 from steplaw.oracle.rule import Fault, Rule
 from steplaw.oracle.running.subject import is_refused
-from steplaw.vectors.allowed import Allowed, allowed_after_steps
+from steplaw.vectors.expectations import allowed_after_steps
 
 SEED = 0
 FEW_CELLS = 6  # of each parameter of a case that is cut down
@@ -72,16 +73,16 @@ def candidates(rule: Rule, fmt: Format) -> tuple[list[Vector], set[Vector]]:
     sample: set[Vector] = set()
     for check in rule.checks:
         # A file cannot lay out memory, and a note is no reason to fail.
-        if check.heavy or check.advice or check in storage.CHECKS:
+        if check.heavy or check.huge or check.advice or check in storage.CHECKS:
             continue
         cases = [case for case in cases_of(rule, check, fmt, SEED) if _is_fair(rule, case)]
         # Whole cases reach a kernel's vector blocks and their tails, and tell profiles apart.
-        whole = cases if check.id.startswith("bits/") else cases[-1:]
+        whole = cases if check.level.compares_bits else cases[-1:]
         sized = (case if case in whole and _is_small(case) else _cut_down(case) for case in cases)
         small = [Vector.of(rule, case) for case in sized if _is_small(case)]
         # By a hash, since every n-th case would keep missing the same option or value.
         shuffled = sorted(small, key=lambda vector: zlib.crc32(vector.case.id.encode()))
-        sample.update(shuffled if check.id.startswith("rule/") else shuffled[:SAMPLE])
+        sample.update(shuffled if check.level.is_baseline else shuffled[:SAMPLE])
         sample.update(vector for vector in small if vector.case in whole)
         vectors += small
     return vectors, sample

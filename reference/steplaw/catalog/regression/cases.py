@@ -11,8 +11,8 @@ import numpy as np
 from steplaw.oracle.case import Case, Configure, Operation, Resume, Step, Values
 from steplaw.oracle.cases import edges, search, sequences
 from steplaw.oracle.cases.builder import Builder, Data, Switches, labelled
+from steplaw.oracle.check import ACCURACY, BEHAVIOUR, BITS, EDGES, RULE, Check
 from steplaw.oracle.judging.model import model_of
-from steplaw.oracle.rule import Check
 
 Placement: TypeAlias = list[list[int]]
 
@@ -172,17 +172,31 @@ def profiles(b: Builder) -> Iterator[Case]:
 
 
 CHECKS = (
-    Check("rule/first-step", lambda b: _exact(b, steps=1), "the-update"),
-    Check("rule/later-steps", lambda b: _exact(b, steps=4), "the-update"),
-    Check("accuracy/realistic", realistic, "conformance#the-error-bound"),
-    Check("edges/special-values", special_values, "ieee-edge-cases"),
-    Check("edges/learning-rates", learning_rates, "ieee-edge-cases"),
-    Check("behaviour/epochs", epochs, "the-cursor"),
-    Check("behaviour/changed-options", changed_options, "conformance#changing-options"),
-    Check("behaviour/resume", resume, "resuming"),
-    Check("behaviour/new-owners", new_owners, "resuming"),
-    Check("behaviour/empty-shares", empty_shares, "empty-shares"),
-    Check("behaviour/sizes", sizes, "the-residual"),
+    Check(RULE, "first-step", lambda b: _exact(b, steps=1), "the-update", tells_rules_apart=True),
+    Check(RULE, "later-steps", lambda b: _exact(b, steps=4), "the-update", tells_rules_apart=True),
+    Check(
+        ACCURACY,
+        "realistic",
+        realistic,
+        "conformance#the-error-bound",
+        tells_rules_apart=True,
+        tests_causes=True,
+    ),
+    Check(EDGES, "special-values", special_values, "ieee-edge-cases"),
+    Check(EDGES, "learning-rates", learning_rates, "ieee-edge-cases"),
+    Check(BEHAVIOUR, "epochs", epochs, "the-cursor"),
+    Check(
+        BEHAVIOUR,
+        "changed-options",
+        changed_options,
+        "conformance#changing-options",
+        needs="configure",
+        tells_rules_apart=True,
+    ),
+    Check(BEHAVIOUR, "resume", resume, "resuming", needs="save"),
+    Check(BEHAVIOUR, "new-owners", new_owners, "resuming", needs="save"),
+    Check(BEHAVIOUR, "empty-shares", empty_shares, "empty-shares"),
+    Check(BEHAVIOUR, "sizes", sizes, "the-residual"),
     search.CHECK,
-    Check("bits/profiles", profiles, "rounding-profiles"),
+    Check(BITS, "profiles", profiles, "rounding-profiles", tells_rules_apart=True),
 )

@@ -48,7 +48,7 @@ class Training(Model):
             self.placement = operation.setting.get("placement", self.placement)
         super().apply(operation)
 
-    def step(self, step: Step) -> None:
+    def step(self, step: Step, count: int = 1) -> None:
         self.train(self.residual())
         self.counts[0] += 1
 
@@ -62,9 +62,9 @@ class Training(Model):
         stepped = (self.fault.update or update)(ar, self.lifted, cell)
         chosen = np.zeros(size, bool)
         chosen[held] = True
-        self.params[0] = select(chosen, stepped.param.range(), weights)
+        self.params[0] = select(chosen, stepped.param.stored(), weights)
         self.state[0][ACCUMULATOR] = select(
-            chosen, stepped.state[ACCUMULATOR].range(), accumulators
+            chosen, stepped.state[ACCUMULATOR].stored(), accumulators
         )
         inputs = [*weights.value, *self.row, self.target]
         self.poisoned[0] = np.full(size, not (self.finite_options and np.isfinite(inputs).all()))

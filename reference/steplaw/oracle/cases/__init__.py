@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case
-from steplaw.oracle.cases import accuracy, bits, edges, exact, search, sequences, storage
+from steplaw.oracle.cases import accuracy, bits, edges, exact, huge, search, sequences, storage
 from steplaw.oracle.cases.builder import Builder
-from steplaw.oracle.rule import Check, Rule
+from steplaw.oracle.check import Check
+from steplaw.oracle.rule import Rule
 
 CELLWISE_CHECKS = (
     *exact.CHECKS,
@@ -15,6 +16,7 @@ CELLWISE_CHECKS = (
     *edges.CHECKS,
     *sequences.CHECKS,
     *storage.CHECKS,
+    huge.CHECK,
     search.CHECK,
     bits.CHECK,
 )
@@ -28,4 +30,5 @@ def cases_of(rule: Rule, check: Check, fmt: Format, seed: int, search: int = 0) 
 
 def fixed_cases(rule: Rule, fmt: Format, seed: int = 0) -> Iterator[Case]:
     for check in rule.checks:
-        yield from cases_of(rule, check, fmt, seed)
+        if not check.huge:
+            yield from cases_of(rule, check, fmt, seed)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from steplaw.interface.tensors import Array
-from steplaw.oracle.case import Case
+from steplaw.oracle.case import Case, Idle, Operation
 from steplaw.oracle.cases.builder import WIDE, Builder, Shape, labelled
-from steplaw.oracle.rule import Check
+from steplaw.oracle.check import ACCURACY, Check
 
 SHAPES: list[Shape] = [(WIDE,)]
 TINY: list[Shape] = [(1,), (2,)]
@@ -82,11 +82,31 @@ def large_rates(b: Builder) -> Iterator[Case]:
         yield b.case(labelled(on, "small"), options, map(b.normal, TINY), steps, about=(rate, *on))
 
 
+def sharp(b: Builder) -> Iterator[Case]:
+    """Moves from zero by powers of two, where even a half format has little to round.
+
+    After a wait on zeros, a bias correction is near 1, and its own rounding hardly counts.
+    """
+    shape, rate = (24,), b.rule.rate
+    powers = b.step([b.cast(np.outer(2.0 ** np.arange(-4, 8), [1, -1]).reshape(shape))])
+    [zeros] = b.steps([shape], 1, b.zeros)
+    trials = [(on, "", b.realistic_options(on)) for on in b.paths]
+    trials += [((), f"other{n}", b.realistic_options((), n)) for n in (1, 2)]
+    trials += [((), f"dyadic{n}", b.dyadic_options((), n)) for n in (0, 1)]
+    for on, label, values in trials:
+        options, start = {**values, rate.name: rate.dyadic[0]}, [b.zeros(shape)]
+        yield b.case(labelled(on, label), options, start, [powers, zeros, powers])
+        if not on:
+            late: list[Operation] = [Idle(zeros.grads, 48), powers, zeros]
+            yield b.case(labelled(on, label, "late"), options, start, late)
+
+
 _BOUND = "conformance#the-error-bound"
 CHECKS = (
-    Check("accuracy/realistic", realistic, _BOUND),
-    Check("accuracy/from-zero", from_zero, _BOUND),
-    Check("accuracy/badly-scaled", badly_scaled, _BOUND),
-    Check("accuracy/small-options", small_options, _BOUND),
-    Check("accuracy/large-rates", large_rates, _BOUND),
+    Check(ACCURACY, "realistic", realistic, _BOUND, tells_rules_apart=True, tests_causes=True),
+    Check(ACCURACY, "from-zero", from_zero, _BOUND, tests_causes=True),
+    Check(ACCURACY, "badly-scaled", badly_scaled, _BOUND),
+    Check(ACCURACY, "small-options", small_options, _BOUND),
+    Check(ACCURACY, "large-rates", large_rates, _BOUND),
+    Check(ACCURACY, "sharp", sharp, _BOUND, tells_rules_apart=True, tests_causes=True),
 )

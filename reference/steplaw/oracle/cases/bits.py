@@ -5,7 +5,7 @@ from math import copysign
 
 from steplaw.oracle.case import Case
 from steplaw.oracle.cases.builder import Builder, Shape, labelled
-from steplaw.oracle.rule import Check
+from steplaw.oracle.check import BITS, Check
 
 
 def profiles(b: Builder) -> Iterator[Case]:
@@ -23,4 +23,4 @@ def profiles(b: Builder) -> Iterator[Case]:
     yield b.case("subnormals", b.realistic_options(()), [tiny((8,))], b.steps([(8,)], 1, tiny))
 
 
-CHECK = Check("bits/profiles", profiles, "rounding-profiles")
+CHECK = Check(BITS, "profiles", profiles, "rounding-profiles", tells_rules_apart=True)

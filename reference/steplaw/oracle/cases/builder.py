@@ -19,6 +19,9 @@ Switches: TypeAlias = tuple[str, ...]  # the options that are on, of those that 
 
 WIDE = 63  # leaves a tail of a different length after blocks of 2, 4, 8, 16 and 32
 
+# Lists of tensors, "o" for an ordinary one and "x" for an odd one: at each place, and in runs.
+PLACES = ("xoo", "oxo", "oox", "xxoo", "oxxo", "ooxx", "xoxox", "xxxoxxx")
+
 
 class Builder:
     def __init__(self, rule: Rule, fmt: Format, seed: int, name: str, search: int = 0) -> None:

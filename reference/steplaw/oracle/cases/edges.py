@@ -6,7 +6,7 @@ from itertools import combinations, product
 
 from steplaw.oracle.case import Case
 from steplaw.oracle.cases.builder import Builder, Shape, labelled
-from steplaw.oracle.rule import Check
+from steplaw.oracle.check import EDGES, Check
 
 SHAPES: list[Shape] = [(19,), (2,)]
 SPECIAL_CELLS = [0, 5, 18]  # in a vector block and in a tail; the other cells must not be spoiled
@@ -93,11 +93,11 @@ def refusals(b: Builder) -> Iterator[Case]:
 
 _IEEE = "ieee-edge-cases"
 CHECKS = (
-    Check("edges/zeros", zeros, _IEEE),
-    Check("edges/subnormals", subnormals, _IEEE),
-    Check("edges/largest", largest, _IEEE),
-    Check("edges/non-finite-data", non_finite_data, _IEEE),
-    Check("edges/learning-rates", learning_rates, _IEEE),
-    Check("edges/unusual-options", unusual_options, "the-update"),
-    Check("edges/refusals", refusals, "refusals"),
+    Check(EDGES, "zeros", zeros, _IEEE),
+    Check(EDGES, "subnormals", subnormals, _IEEE),
+    Check(EDGES, "largest", largest, _IEEE),
+    Check(EDGES, "non-finite-data", non_finite_data, _IEEE, tests_causes=True),
+    Check(EDGES, "learning-rates", learning_rates, _IEEE),
+    Check(EDGES, "unusual-options", unusual_options, "the-update"),
+    Check(EDGES, "refusals", refusals, "refusals"),
 )

@@ -8,8 +8,8 @@ import numpy as np
 from steplaw.interface.tensors import Array
 from steplaw.oracle.case import Case, Tensor
 from steplaw.oracle.cases.builder import WIDE, Builder, Shape, Switches
+from steplaw.oracle.check import RULE, Check
 from steplaw.oracle.judging.model import model_of
-from steplaw.oracle.rule import Check
 
 POOL = 256  # candidate cells
 ENOUGH = 8  # of them must stay exact, or the run ends a step earlier
@@ -63,6 +63,6 @@ def _exact_cells(b: Builder, pool: Case) -> list[Array]:
 
 
 CHECKS = (
-    Check("rule/first-step", first_step, "the-update"),
-    Check("rule/later-steps", later_steps, "the-update"),
+    Check(RULE, "first-step", first_step, "the-update", tells_rules_apart=True),
+    Check(RULE, "later-steps", later_steps, "the-update", tells_rules_apart=True),
 )

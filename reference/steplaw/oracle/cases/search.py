@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from steplaw.oracle.case import Case
 from steplaw.oracle.cases.builder import Builder
-from steplaw.oracle.rule import Check
+from steplaw.oracle.check import BEHAVIOUR, Check
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -43,4 +43,4 @@ def search(b: Builder) -> Iterator[Case]:
         yield from draw_cases(b, cases(b.rule, b.fmt))
 
 
-CHECK = Check("behaviour/search", search, "the-update", heavy=True)
+CHECK = Check(BEHAVIOUR, "search", search, "the-update", heavy=True)

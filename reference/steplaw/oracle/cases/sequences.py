@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import product
 
 from steplaw.oracle.case import Case, Configure, Idle, Operation, Resume, Save, Step
-from steplaw.oracle.cases.builder import Builder, Shape, labelled
-from steplaw.oracle.rule import Check
+from steplaw.oracle.cases.builder import PLACES, Builder, Shape, labelled
+from steplaw.oracle.check import BEHAVIOUR, Check
 
 SHAPES: list[Shape] = [(5,), (5,), (2, 2)]
 PAUSES: list[Operation] = [Resume(), Save()]
@@ -24,6 +24,11 @@ def missing_gradients(b: Builder) -> Iterator[Case]:
     for on in b.paths:
         yield b.dyadic_case("gaps", on, SHAPES, _patterned(b, "ggg -gg g-g gg- ggg"))
         yield b.dyadic_case("none", on, SHAPES, _patterned(b, "--- ggg --- ggg"), 1)
+    for places in PLACES:
+        shapes = SHAPES[:1] * len(places)
+        before, after = b.steps(shapes, 2)
+        gaps = b.step(None if each == "x" else b.integers(SHAPES[0]) for each in places)
+        yield b.dyadic_case(places, b.richest[0], shapes, [before, gaps, after])
 
 
 def zero_gradients(b: Builder) -> Iterator[Case]:
@@ -117,11 +122,18 @@ def counters(b: Builder) -> Iterator[Case]:
 
 
 CHECKS = (
-    Check("behaviour/missing-gradients", missing_gradients, "conformance#missing-gradients"),
-    Check("behaviour/zero-gradients", zero_gradients, "conformance#missing-gradients"),
-    Check("behaviour/late-gradients", late_gradients, "conformance#missing-gradients"),
-    Check("behaviour/changed-options", changed_options, "conformance#changing-options"),
-    Check("behaviour/resume", resume, "conformance#resuming"),
-    Check("behaviour/long-runs", long_runs, "conformance#long-runs", heavy=True),
-    Check("behaviour/counters", counters, "conformance#long-runs", heavy=True),
+    Check(BEHAVIOUR, "missing-gradients", missing_gradients, "conformance#missing-gradients"),
+    Check(BEHAVIOUR, "zero-gradients", zero_gradients, "conformance#missing-gradients"),
+    Check(BEHAVIOUR, "late-gradients", late_gradients, "conformance#missing-gradients"),
+    Check(
+        BEHAVIOUR,
+        "changed-options",
+        changed_options,
+        "conformance#changing-options",
+        needs="configure",
+        tells_rules_apart=True,
+    ),
+    Check(BEHAVIOUR, "resume", resume, "conformance#resuming", needs="save"),
+    Check(BEHAVIOUR, "long-runs", long_runs, "conformance#long-runs", heavy=True),
+    Check(BEHAVIOUR, "counters", counters, "conformance#long-runs", heavy=True),
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from steplaw.oracle.case import Case, Gradient, Operation, Resume, Step
 from steplaw.oracle.cases.builder import Builder, Shape
-from steplaw.oracle.rule import Check
+from steplaw.oracle.check import BEHAVIOUR, Check
 
 ROWS: dict[str, list[Any]] = {
     "distinct": [[0, 2], [1, 2], [4, 0]],
@@ -54,4 +54,4 @@ def sparse_rows(b: Builder) -> Iterator[Case]:
     yield b.dyadic_case("many-rows", (), [(50, 2)], many)
 
 
-CHECK = Check("behaviour/sparse-rows", sparse_rows, "sparse-rows")
+CHECK = Check(BEHAVIOUR, "sparse-rows", sparse_rows, "sparse-rows", needs="step_sparse")

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 from steplaw.oracle.case import Case, Step, Tensor
-from steplaw.oracle.cases.builder import Builder, Shape, labelled
+from steplaw.oracle.cases.builder import PLACES, Builder, Shape, labelled
 from steplaw.oracle.cases.edges import NON_FINITE
-from steplaw.oracle.rule import Check
+from steplaw.oracle.check import BEHAVIOUR, Check
 from steplaw.oracle.running.memory import LAYOUTS
 
 SHAPES: list[Shape] = [(19,), (2, 3)]
@@ -63,7 +63,10 @@ def ranks(b: Builder) -> Iterator[Case]:
 
 
 def empty_tensors(b: Builder) -> Iterator[Case]:
-    return _of_shapes(b, {"among-others": [(3,), (0,), (2, 0), (3,)], "alone": [(0,)]})
+    groups: dict[str, list[Shape]] = {"among-others": [(3,), (0,), (2, 0), (3,)], "alone": [(0,)]}
+    for places in PLACES:
+        groups[places] = [(0,) if each == "x" else (3,) for each in places]
+    return _of_shapes(b, groups)
 
 
 def scalars(b: Builder) -> Iterator[Case]:
@@ -97,6 +100,10 @@ def many_parameters(b: Builder) -> Iterator[Case]:
     """Past the tensors that one launch of a fused kernel takes, and an 8-bit index."""
     shapes: list[Shape] = [(1 + index % 3,) for index in range(260)]
     yield b.dyadic_case("", b.richest[0], shapes, b.steps(shapes, 2))
+    # Wherever a launch ends, in one of these it ends on an empty tensor.
+    for parity in (0, 1):
+        shapes = [(2 * ((index + parity) % 2),) for index in range(260)]
+        yield b.dyadic_case(f"empty{parity}", (), shapes, b.steps(shapes, 1))
 
 
 def listed_twice(b: Builder) -> Iterator[Case]:
@@ -108,19 +115,22 @@ def listed_twice(b: Builder) -> Iterator[Case]:
 
 _MEMORY, _SIZES = "conformance#memory", "conformance#shapes-and-sizes"
 CHECKS = (
-    Check("behaviour/gradient-untouched", gradient_untouched, _MEMORY),
-    Check("behaviour/reused-storage", reused_storage, _MEMORY),
-    Check("behaviour/sizes", sizes, _SIZES),
-    Check("behaviour/ranks", ranks, _SIZES),
-    Check("behaviour/empty-tensors", empty_tensors, _SIZES),
-    Check("behaviour/layouts", layouts, "conformance#layouts"),
-    Check("behaviour/scalars", scalars, _SIZES, advice="a tensor without dimensions is mishandled"),
+    Check(BEHAVIOUR, "gradient-untouched", gradient_untouched, _MEMORY, tells_rules_apart=True),
+    Check(BEHAVIOUR, "reused-storage", reused_storage, _MEMORY),
+    Check(BEHAVIOUR, "sizes", sizes, _SIZES),
+    Check(BEHAVIOUR, "ranks", ranks, _SIZES),
+    Check(BEHAVIOUR, "empty-tensors", empty_tensors, _SIZES),
+    Check(BEHAVIOUR, "layouts", layouts, "conformance#layouts"),
     Check(
-        "behaviour/listed-twice",
+        BEHAVIOUR, "scalars", scalars, _SIZES, advice="a tensor without dimensions is mishandled"
+    ),
+    Check(
+        BEHAVIOUR,
+        "listed-twice",
         listed_twice,
         "conformance#legal-variation",
         advice="a parameter that is listed twice is not updated twice",
     ),
-    Check("behaviour/many-parameters", many_parameters, _SIZES, heavy=True),
-    Check("behaviour/large-tensors", large_tensors, _SIZES, heavy=True),
+    Check(BEHAVIOUR, "many-parameters", many_parameters, _SIZES, heavy=True),
+    Check(BEHAVIOUR, "large-tensors", large_tensors, _SIZES, heavy=True),
 )

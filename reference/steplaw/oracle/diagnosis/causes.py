@@ -1,137 +1,143 @@
-"""Finds the known fault that reproduces a failure."""
+"""One search for the explanation that fits both the runs that failed and those that passed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
 
 from steplaw.numbers.formats import Format
-from steplaw.oracle.case import Case, Trace
+from steplaw.oracle.case import Case, Run
+from steplaw.oracle.diagnosis.explanations import combined, edits_of, scaled_moves
 from steplaw.oracle.diagnosis.faults import known_faults
 from steplaw.oracle.diagnosis.traits import UNMODELLED, traits_of
 from steplaw.oracle.judging.judge import fits, predicts
-from steplaw.oracle.judging.symptoms import WRONG_STATE, Symptom
+from steplaw.oracle.judging.model import NO_FAULT
+from steplaw.oracle.judging.symptoms import WRONG_STATE, FailedRun
 from steplaw.oracle.rule import Fault, Rule
 
-SAMPLE = 16  # of the failures, to choose among the faults that fit one
-MOST = 0.75
+SAMPLE = 24  # of the failures, to choose among explanations that all fit
+MOST_COST = 1000  # of a case that explanations are tried on
+CLEAR_MAJORITY = 0.75
 
 
-@dataclass(frozen=True, eq=False)
-class Sighting:
-    case: Case
-    trace: Trace
-    symptom: Symptom
+def tests_causes(rule: Rule, case: Case) -> bool:
+    """Not where things underflow or overflow: a fault's model and a real one differ there."""
+    is_ordinary = case.dyadic or rule.check_of(case).tests_causes
+    return is_ordinary and case.cost < MOST_COST
 
 
-def is_cheap(case: Case) -> bool:
-    return case.cost < 1000
+class CauseSearch:
+    def __init__(self, rule: Rule, passed: Sequence[Run], failures: Sequence[FailedRun]) -> None:
+        self._rule, self._passed = rule, list(passed)
+        self._failures = [each for each in failures if self._is_modelled(each, 20 * MOST_COST)]
+        self._edited_for: set[object] = set()
 
+    def reproduces(self, fault: Fault, run: Run) -> bool:
+        """Whether the rule, with this fault, allows all that the subject did."""
+        is_of_state = isinstance(run, FailedRun) and run.symptom.kind is WRONG_STATE
+        trace = run.trace if is_of_state else run.trace.without_state()
+        try:
+            return fits(self._rule, run.case, trace, fault)
+        except _ILL_FORMED:
+            return False
 
-def _siblings(sighting: Sighting, others: list[Sighting]) -> list[Sighting]:
-    """Failures of the rule level that differ from this one only in their numbers."""
-    case = sighting.case
-    alike = (s for s in others if (s.case.check, s.case.about) == (case.check, case.about))
-    return list(alike) if case.level == "rule" else []
+    def explains(self, fault: Fault, failure: FailedRun) -> bool:
+        """It also says what the wrong value is, and does not merely leave it unbounded."""
+        if not self.reproduces(fault, failure):
+            return False
+        is_of_state = failure.symptom.kind is WRONG_STATE
+        trace = failure.trace if is_of_state else failure.trace.without_state()
+        return fault.is_vague or predicts(self._rule, failure.case, trace, fault, failure.symptom)
 
+    def cause_of(self, failure: FailedRun, beside: Fault = NO_FAULT) -> Fault | None:
+        """`beside` holds the faults that have been found before.
 
-def _are_like_rounding(sightings: list[Sighting], fmt: Format) -> bool:
-    """A half format's bound is wide enough to hold a wrong formula, so the errors are measured.
-
-    They are measured from zero, where a parameter is nothing but its update.
-    """
-    from_zero = [s for s in sightings if not any(p.values.any() for p in s.case.params)]
-    small = sum(_is_like_rounding(each, fmt) for each in from_zero)
-    return small > 0 and small >= MOST * len(from_zero)
-
-
-def _is_like_rounding(sighting: Sighting, fmt: Format) -> bool:
-    return (sighting.symptom.relative_miss or 0.0) <= 4 * fmt.unit_roundoff
-
-
-def combined(rule: Rule, first: Fault, second: Fault) -> Fault | None:
-    """Both at once, under the second's name; or None, if they replace the same part of the rule."""
-    if (first.apply and second.apply) or (first.schedule and second.schedule):
-        return None
-    update = first.update or second.update
-    if second.wraps:
-        update = second.wraps(first.update or rule.update)
-    elif first.update and second.update:
-        if not first.wraps:
+        A cause must reproduce every ordinary run that passed, and every one that failed without
+        anything that this failure lacks. Of several, the one that explains most failures wins.
+        """
+        if not self._is_modelled(failure):
             return None
-        update = first.wraps(second.update)
-    return replace(
-        second,
-        update=update,
-        wraps=None if first.update else second.wraps,
-        schedule=first.schedule or second.schedule,
-        apply=first.apply or second.apply,
-        options=lambda values: second.options(first.options(values)),
-        pooled=lambda grad: second.pooled(first.pooled(grad)),
-    )
-
-
-class Suspects:
-    """`witnesses` are runs that passed: a fault which would have shown in one is not the cause."""
-
-    def __init__(self, rule: Rule, witnesses: Sequence[tuple[Case, Trace]]) -> None:
-        self._rule, self._witnesses = rule, witnesses
-        self._ruled_out: dict[tuple[Fault, bool], bool] = {}
-
-    def explains(self, fault: Fault, sighting: Sighting, firmly: bool = False) -> bool:
-        is_of_state = sighting.symptom.kind is WRONG_STATE
-        trace = sighting.trace if is_of_state else sighting.trace.without_state()
-        run = self._rule, sighting.case, trace, fault
-        return fits(*run) and (not firmly or predicts(*run, sighting.symptom))
-
-    def behind(
-        self, sighting: Sighting, others: list[Sighting], named: Sequence[Fault] = ()
-    ) -> Fault | None:
-        """The fault that explains this failure and most others: alone, or beside a `named` one."""
-        marks = traits_of(self._rule, sighting.case).marks
-        # Known faults show on small cases, and trying them all on a large one takes long.
-        if not marks.isdisjoint(UNMODELLED) or not is_cheap(sighting.case):
-            return None
-        faults = known_faults(self._rule, sighting.case.fmt)
-        alone = [each for each in faults if not each.is_vague]
-        together = [combined(self._rule, old, new) for old in named for new in alone]
-        # Lost precision shows on the plainest cases first.
-        vague = [each for each in faults if each.is_vague and marks <= {"large", "tiny"}]
-        cheap = [each for each in others if is_cheap(each.case)] or others[:1]
+        traits = traits_of(self._rule, failure.case)
+        as_plain = [
+            each
+            for each in self._failures
+            if (tests_causes(self._rule, each.case) or each.case.check == failure.case.check)
+            and traits.covers(traits_of(self._rule, each.case))
+        ]
+        evidence: list[Run] = [*as_plain, *self._passed]
+        cheap = [each for each in self._failures if each.case.cost < MOST_COST]
         sample = cheap[:: max(len(cheap) // SAMPLE, 1)]
-        for group in (alone, list(filter(None, together)), vague):
-            fitting = [each for each in group if self.explains(each, sighting, firmly=True)]
-            scores = {fault: self._score(fault, sample) for fault in fitting}
-            for fault in sorted(fitting, key=lambda fault: -scores[fault]):
-                if self._is_credible(fault, scores[fault] / len(sample), sighting, others):
+        for candidates in self._candidates(failure, as_plain, beside):
+            fitting = [each for each in candidates if self.explains(each, failure)]
+            fitting.sort(key=lambda fault: -sum(self.explains(fault, each) for each in sample))
+            for fault in fitting:
+                if self._fits_all(fault, evidence) and self._is_of_its_size(fault, failure):
                     return fault
         return None
 
-    def _score(self, fault: Fault, sample: list[Sighting]) -> int:
-        return sum(self.explains(fault, each, firmly=not fault.is_vague) for each in sample)
+    def _candidates(
+        self, failure: FailedRun, as_plain: list[FailedRun], beside: Fault
+    ) -> Iterator[Iterable[Fault]]:
+        """In groups, the most specific first."""
+        rule, known = self._rule, known_faults(self._rule, failure.case.fmt)
+        exact = [each for each in known if not each.is_vague]
 
-    def _is_credible(
-        self, fault: Fault, share: float, sighting: Sighting, others: list[Sighting]
-    ) -> bool:
-        if fault.narrows_to and not (
-            share >= MOST and _are_like_rounding(others, fault.narrows_to)
-        ):
-            return False
-        if fault.is_vague and fault.narrows_to:
-            return _is_like_rounding(sighting, fault.narrows_to)
-        if fault.narrows_to and sighting.symptom.operation == 0:
-            return False  # no state has been read yet, so anything else is as likely
-        # A shrunk case, or one set of small numbers, fits many faults by chance.
-        explained = (s for s in others if is_cheap(s.case) and self.explains(fault, s, firmly=True))
-        found = sighting if sighting in others else next(explained, None)
-        if found is None or not all(self.explains(fault, s) for s in _siblings(found, others)):
-            return False
-        return not self._is_ruled_out(fault, len(sighting.case.all_options()) > 1)
+        def alone_and_beside(faults: Iterable[Fault]) -> Iterator[Iterable[Fault]]:
+            faults = list(faults)
+            yield faults
+            if beside is not NO_FAULT:
+                yield filter(None, (combined(rule, beside, each) for each in faults))
 
-    def _is_ruled_out(self, fault: Fault, changes_options: bool) -> bool:
-        """Forms of one fault differ on changing options, so those count only where they matter."""
-        if (fault, changes_options) not in self._ruled_out:
-            self._ruled_out[fault, changes_options] = not all(
-                fits(self._rule, case, trace.without_state(), fault)
-                for case, trace in self._witnesses
-                if changes_options or len(case.all_options()) == 1
-            )
-        return self._ruled_out[fault, changes_options]
+        yield from alone_and_beside(exact)
+        yield from alone_and_beside(scaled_moves(rule, [failure, *as_plain]))
+        traits = traits_of(rule, failure.case)
+        # There are hundreds of edits, and a like failure would give them the same evidence.
+        likeness = traits.switches, traits.marks, beside
+        if tests_causes(rule, failure.case) and likeness not in self._edited_for:
+            self._edited_for.add(likeness)
+            yield from alone_and_beside(edits_of(rule))
+        if self._fails_wherever_it_rounds(traits.switches):
+            yield [each for each in known if each.is_vague]
+
+    def _fails_wherever_it_rounds(self, switches: tuple[str, ...]) -> bool:
+        """A narrow format would show in nearly every ordinary case that has anything to round."""
+
+        def count(runs: Iterable[Run]) -> int:
+            cases = {run.case for run in runs if tests_causes(self._rule, run.case)}
+            inexact = (traits_of(self._rule, case) for case in cases if not case.dyadic)
+            return sum(set(switches) <= set(each.switches) for each in inexact)
+
+        failed = count(self._failures)
+        return failed > 0 and failed >= CLEAR_MAJORITY * (failed + count(self._passed))
+
+    def _fits_all(self, fault: Fault, evidence: list[Run]) -> bool:
+        for position, run in enumerate(evidence):
+            if not self.reproduces(fault, run):
+                evidence.insert(0, evidence.pop(position))  # it is likely to rule out the next too
+                return False
+        return True
+
+    def _is_of_its_size(self, fault: Fault, failure: FailedRun) -> bool:
+        """A half format's bound can hold a wrong formula, so lost precision is measured as well.
+
+        It is measured from zero, where a parameter is nothing but its update.
+        """
+        if fault.narrows_to is None:
+            return True
+        ordinary = [each for each in self._failures if tests_causes(self._rule, each.case)]
+        from_zero = [f for f in ordinary if not any(p.values.any() for p in f.case.params)]
+        small = sum(_is_like_rounding(each, fault.narrows_to) for each in from_zero)
+        if not small or small < CLEAR_MAJORITY * len(from_zero):
+            return False
+        if fault.is_vague:
+            small = sum(_is_like_rounding(each, fault.narrows_to) for each in ordinary)
+            return _is_like_rounding(failure, fault.narrows_to) and 2 * small > len(ordinary)
+        return failure.symptom.operation > 0  # before that, no state has been read
+
+    def _is_modelled(self, failure: FailedRun, most_cost: int = MOST_COST) -> bool:
+        marks = traits_of(self._rule, failure.case).marks
+        return marks.isdisjoint(UNMODELLED) and failure.case.cost < most_cost
+
+
+_ILL_FORMED = (TypeError, AttributeError, NameError, LookupError, ValueError, ArithmeticError)
+
+
+def _is_like_rounding(failure: FailedRun, fmt: Format) -> bool:
+    return (failure.symptom.relative_miss or 0.0) <= 4 * fmt.unit_roundoff

@@ -1,20 +1,21 @@
-"""Groups what went wrong by cause, and finds the smallest case that shows each cause."""
+"""Groups what went wrong by its cause, and finds the smallest case that shows each cause."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from steplaw.oracle.case import Case
-from steplaw.oracle.diagnosis.causes import Sighting, Suspects, combined
-from steplaw.oracle.diagnosis.faults import known_faults
-from steplaw.oracle.diagnosis.shrink import shrink
-from steplaw.oracle.diagnosis.traits import traits_of
+from steplaw.oracle.case import Case, Run
+from steplaw.oracle.diagnosis.causes import CauseSearch, tests_causes
+from steplaw.oracle.diagnosis.explanations import combined
+from steplaw.oracle.diagnosis.shrink_cases import one_cell, one_parameter, shrunk
+from steplaw.oracle.diagnosis.traits import AMONG_CELLS, AMONG_PARAMETERS, traits_of
 from steplaw.oracle.judging import symptoms as kinds
 from steplaw.oracle.judging.judge import judge, same_bits
 from steplaw.oracle.judging.model import NO_FAULT
-from steplaw.oracle.judging.symptoms import Symptom
+from steplaw.oracle.judging.symptoms import FailedRun, Symptom
 from steplaw.oracle.rule import Fault, Rule
-from steplaw.oracle.running.subject import Subject, trace_of
+from steplaw.oracle.running.subject import Subject, run_once
 
 MOST_CAUSES = 6  # of wrong values; what is left after them is one group
 MOST_WITHOUT_CAUSE = 2
@@ -23,65 +24,69 @@ SKIPPED = Fault("cells-skipped", "some cells are not updated", "conformance#shap
 
 @dataclass(eq=False)
 class Diagnosis:
-    shown: Sighting  # shrunk
-    sightings: list[Sighting]  # the first is the one that was shrunk
+    shown: FailedRun  # shrunk
+    failures: list[FailedRun]  # the first is the one that was shrunk
     cause: Fault | None = None
     is_reproduced: bool = False  # whether the model, given that cause, does what the subject did
+    never_passes_with: tuple[str, ...] = ()  # options that every one of these failures has on
 
 
-class Doctor:
-    def __init__(self, rule: Rule, subject: Subject, suspects: Suspects, shrinks: bool) -> None:
-        self._rule, self._subject, self._suspects = rule, subject, suspects
+class Diagnoser:
+    """`passed` are runs on ordinary data in which every value was allowed."""
+
+    def __init__(self, rule: Rule, subject: Subject, passed: Sequence[Run], shrinks: bool) -> None:
+        self._rule, self._subject, self._passed = rule, subject, passed
         self._shrinks = shrinks and subject.takes_new_cases
-        self._established = NO_FAULT  # the faults named so far, all at once
-        self._named: list[Fault] = []  # what to try another fault beside
 
-    def diagnose(self, sightings: Sequence[Sighting]) -> list[Diagnosis]:
-        values = [each for each in sightings if each.symptom.kind in kinds.VALUE_KINDS]
+    def diagnose(self, failures: Sequence[FailedRun]) -> list[Diagnosis]:
+        values = [each for each in failures if each.symptom.kind in kinds.VALUE_KINDS]
         # A wrong parameter says more than the wrong state behind it.
         values.sort(key=lambda each: each.symptom.kind is kinds.WRONG_STATE)
-        groups: dict[tuple[str, str], list[Sighting]] = {}
-        for each in sightings:
-            if each.symptom.kind not in kinds.VALUE_KINDS:
-                groups.setdefault(_likeness(each.symptom), []).append(each)
         found = self._wrong_values(values)
         named = {each.cause.id: each for each in found if each.cause}
-        for rank, ((kind, _), group) in enumerate(groups.items()):
-            if kind in named:
-                named[kind].sightings += group
+        for rank, group in enumerate(_by_origin([f for f in failures if f not in values])):
+            if same := named.get(group[0].symptom.kind.id):
+                same.failures += group
             else:
                 shown = self._shrunk(group[0]) if rank < MOST_CAUSES else group[0]
                 found.append(Diagnosis(shown, group))
-        return found
+        return [replace(each, never_passes_with=self._never_passing(each)) for each in found]
 
-    def _wrong_values(self, pending: list[Sighting]) -> list[Diagnosis]:
+    def _wrong_values(self, pending: list[FailedRun]) -> list[Diagnosis]:
+        self._search = CauseSearch(self._rule, self._passed, pending)
+        self._established = NO_FAULT  # the faults named so far, all at once
         found: list[Diagnosis] = []
         for _ in range(2 * MOST_CAUSES):
             if not pending or len(found) == MOST_CAUSES:
                 break
             diagnosis = self._next_cause(pending)
-            pending = [each for each in pending if each not in diagnosis.sightings]
-            if twin := self._twin(diagnosis, found):
-                twin.sightings += diagnosis.sightings
+            pending = [each for each in pending if each not in diagnosis.failures]
+            if earlier := self._repeated(diagnosis, found):
+                earlier.failures += diagnosis.failures
             else:
                 found.append(diagnosis)
         return [*found, Diagnosis(pending[0], pending)] if pending else found
 
-    def _next_cause(self, pending: list[Sighting]) -> Diagnosis:
-        first, explains, known = pending[0], self._suspects.explains, self._established
+    def _next_cause(self, pending: list[FailedRun]) -> Diagnosis:
+        first, search, known = pending[0], self._search, self._established
 
-        def is_new(sighting: Sighting) -> bool:
+        def is_new(failure: FailedRun) -> bool:
             """On extreme data a named fault may just be modelled too simply, and may absorb it."""
-            return known is NO_FAULT or not first.case.dyadic or not explains(known, sighting)
+            is_ordinary = known is not NO_FAULT and tests_causes(self._rule, first.case)
+            return not (is_ordinary and search.reproduces(known, failure))
 
-        if known is not NO_FAULT and explains(known, first, firmly=True):
-            together = [each for each in pending if explains(known, each)]
+        if known is not NO_FAULT and search.explains(known, first):
+            together = [each for each in pending if search.reproduces(known, each)]
             return Diagnosis(first, together, known, is_reproduced=True)
-        if fault := self._suspects.behind(first, pending, self._named):
-            shown = self._shrunk(first, lambda s: explains(fault, s, firmly=True) and is_new(s))
-            return self._establish(fault, shown, [s for s in pending if explains(fault, s)])
+        if fault := search.cause_of(first, known):
+            explains = partial(search.explains, fault)
+            shown = self._shrunk(first, lambda each: explains(each) and is_new(each))
+            return self._establish(fault, shown, pending)
         shown = self._shrunk(first, is_new)
-        needs = traits_of(self._rule, shown.case)
+        fault = search.cause_of(shown, known) if shown is not first else None
+        if fault and not fault.legal:
+            return self._establish(fault, shown, pending)
+        needs = traits_of(self._rule, shown.case).also_in(traits_of(self._rule, first.case))
         alike = [
             each
             for each in pending
@@ -89,23 +94,30 @@ class Doctor:
             or needs.within(traits_of(self._rule, each.case))
             or (each.case.check == first.case.check and not self._shrinks)
         ]
-        # Two faults at once reproduce nothing, but shrinking often leaves one of them.
-        left = self._suspects.behind(shown, pending) if shown is not first else None
-        if left and not left.legal:
-            return self._establish(
-                left, shown, [first, *(s for s in alike[1:] if explains(left, s))]
-            )
-        return Diagnosis(shown, alike, needs.cause or (SKIPPED if _skipped(first) else None))
+        passed = (traits_of(self._rule, run.case) for run in self._passed)
+        return Diagnosis(shown, alike, needs.cause(passed) or self._of_size(first, shown))
 
-    def _establish(self, fault: Fault, shown: Sighting, sightings: list[Sighting]) -> Diagnosis:
-        alone = [each for each in known_faults(self._rule, shown.case.fmt) if each.id == fault.id]
-        both = combined(self._rule, self._established, fault) if fault in alone else fault
+    def _of_size(self, first: FailedRun, shown: FailedRun) -> Fault | None:
+        """What shrinking could not take away, where the rule treats each cell alone."""
+        if first.case.dyadic and leaves_cells_alone(first):
+            return SKIPPED
+        if shown is first or shown.case.setting or self._rule.pool or shown.symptom.cell is None:
+            return None
+        for cause, alone in {AMONG_PARAMETERS: one_parameter, AMONG_CELLS: one_cell}.items():
+            case = alone(shown.case, shown.symptom)
+            run = run_once(self._subject, case) if case else None
+            if run and run.trace.stop is None and self._search.reproduces(NO_FAULT, run):
+                return cause
+        return None
+
+    def _establish(self, fault: Fault, shown: FailedRun, pending: list[FailedRun]) -> Diagnosis:
+        includes_others = fault.includes is self._established
+        both = fault if includes_others else combined(self._rule, self._established, fault)
         self._established = both or self._established
-        latest = [fault if fault in alone else alone[0]] if self._named else []
-        self._named = [self._established, *latest]
-        return Diagnosis(shown, sightings, fault, is_reproduced=True)
+        explained = [each for each in pending[1:] if self._search.reproduces(fault, each)]
+        return Diagnosis(shown, [pending[0], *explained], fault, is_reproduced=True)
 
-    def _twin(self, new: Diagnosis, found: list[Diagnosis]) -> Diagnosis | None:
+    def _repeated(self, new: Diagnosis, found: list[Diagnosis]) -> Diagnosis | None:
         """The earlier diagnosis that this one merely repeats."""
         switches = set(traits_of(self._rule, new.shown.case).switches)
         is_of_state = new.shown.symptom.kind is kinds.WRONG_STATE and not new.is_reproduced
@@ -115,49 +127,78 @@ class Doctor:
             frames = shown.trace.frames[: shown.symptom.operation + 2]
             shown = replace(shown, trace=replace(shown.trace, frames=frames))
         for old in found:
-            if old.cause and new.cause and old.cause.id == new.cause.id:
+            if old.cause and new.cause and old.cause.text == new.cause.text:
                 return old
             if old.cause and old.cause.legal:
                 continue  # a note must not absorb a failure
-            if old.cause and old.is_reproduced and self._suspects.explains(old.cause, shown, True):
+            if old.cause and old.is_reproduced and self._search.explains(old.cause, shown):
                 return old
             if is_of_state and switches >= set(traits_of(self._rule, old.shown.case).switches):
                 return old
         causeless = [old for old in found if old.cause is None]
         return causeless[-1] if not new.cause and len(causeless) >= MOST_WITHOUT_CAUSE else None
 
-    def _shrunk(
-        self, sighting: Sighting, keeps: Callable[[Sighting], bool] = lambda _: True
-    ) -> Sighting:
-        kind = sighting.symptom.kind
-        if not self._shrinks or kind.is_note or kind is kinds.TIMED_OUT:
-            return sighting
-        latest = sighting
+    def _never_passing(self, diagnosis: Diagnosis) -> tuple[str, ...]:
+        def switches(runs: Sequence[Run]) -> list[set[str]]:
+            return [set(traits_of(self._rule, run.case).switches) for run in runs]
 
-        def still_fails(case: Case) -> Symptom | None:
-            nonlocal latest
-            trace = trace_of(self._subject, case)
+        always_on = set.intersection(*switches([diagnosis.shown, *diagnosis.failures]))
+        passed = switches([run for run in self._passed if run.trace.stop is None])
+        return tuple(sorted(always_on.difference(*passed))) if passed else ()
+
+    def _shrunk(
+        self, failure: FailedRun, keeps: Callable[[FailedRun], bool] = lambda _: True
+    ) -> FailedRun:
+        kind = failure.symptom.kind
+        if not self._shrinks or kind.is_note or kind is kinds.TIMED_OUT or self._subject.gave_up:
+            return failure
+
+        def fails_alike(case: Case) -> FailedRun | None:
+            if self._subject.gave_up:
+                return None
+            trace = run_once(self._subject, case).trace
             for symptom in judge(self._rule, case, trace).failures:
-                again = Sighting(case, trace, symptom)
-                if _likeness(symptom) == _likeness(sighting.symptom) and keeps(again):
-                    latest = again
-                    return symptom
+                again = FailedRun(case, trace, symptom)
+                if _origin(symptom) == _origin(failure.symptom) and keeps(again):
+                    return again
             return None
 
-        offered = self._subject.offer.options
-        shrink(self._rule, sighting.case, sighting.symptom, offered, still_fails)
-        return latest
+        return shrunk(self._rule, failure, self._subject.offer.options, fails_alike)
 
 
-def _likeness(symptom: Symptom) -> tuple[str, str]:
-    """Messages that differ only in their numbers and shapes have one cause."""
-    words = re.findall(r"[A-Za-z]{2,}", symptom.message.partition("\n")[0])
-    return symptom.kind.id, "" if symptom.kind.is_note else " ".join(words[:6])
+def _by_origin(failures: list[FailedRun]) -> list[list[FailedRun]]:
+    """A refusal of unusual input is no separate matter, if ordinary input is refused there too."""
+    groups: dict[tuple[str, str], list[FailedRun]] = {}
+    for each in failures:
+        groups.setdefault(_origin(each.symptom), []).append(each)
+    failing = {origin for (_, origin), g in groups.items() if not g[0].symptom.kind.is_note}
+    apart = (
+        [
+            f
+            for f in group
+            if not (f.symptom.kind.is_note and _raised_at(f.symptom) in failing - {""})
+        ]
+        for group in groups.values()
+    )
+    return list(filter(None, apart))
 
 
-def _skipped(sighting: Sighting) -> bool:
-    symptom, frames = sighting.symptom, sighting.trace.frames
+def _origin(symptom: Symptom) -> tuple[str, str]:
+    return symptom.kind.id, "" if symptom.kind.is_note else _raised_at(symptom)
+
+
+def _raised_at(symptom: Symptom) -> str:
+    """A program tells no place. Its messages have one origin if they differ only in numbers."""
+    if symptom.stop is None:
+        return ""
+    words = re.findall(r"[A-Za-z]{2,}", symptom.stop.message.partition("\n")[0])
+    return symptom.stop.origin or " ".join(words[:6])
+
+
+def leaves_cells_alone(failure: FailedRun) -> bool:
+    """Whether the wrong cells are simply as they were."""
+    symptom, frames = failure.symptom, failure.trace.frames
     if symptom.kind is not kinds.WRONG_VALUE or symptom.parameter is None:
         return False
     before, after = (frames[symptom.operation + i].params[symptom.parameter] for i in (0, 1))
-    return sighting.case.dyadic and bool(same_bits(before, after)[symptom.wrong].all())
+    return bool(same_bits(before, after)[symptom.wrong].all())

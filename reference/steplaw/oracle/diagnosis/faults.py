@@ -1,8 +1,8 @@
 """The faults that any rule can have. A rule's own are in its registration."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -261,15 +261,17 @@ def _rounded(known: Range, fmt: Format) -> Range:
 
 
 def _of_precision(rule: Rule, fmt: Format) -> Iterator[Fault]:
-    def narrow_state(ar: EnclosureArithmetic, o: Any, c: Cell) -> Stepped[Enclosure]:
+    def narrow_state(
+        names: Collection[str], ar: EnclosureArithmetic, o: Any, c: Cell
+    ) -> Stepped[Enclosure]:
         stepped = rule.update(ar, o, c)
-        exact = {name: each.range() for name, each in stepped.state.items()}
+        exact = {name: each.range() for name, each in stepped.state.items() if name in names}
         stored = {name: _rounded(known, fmt) for name, known in exact.items()}
         changed = sum((stored[name].value != exact[name].value for name in exact), np.False_)
         # The step may use the state before or after it is narrowed.
         param = stepped.param
         slack = changed * (len(stored) * fmt.unit_roundoff) * (param.magnitude - c.p.magnitude)
-        state = {name: ar.within(known) for name, known in stored.items()}
+        state = {**stepped.state, **{name: ar.within(known) for name, known in stored.items()}}
         return Stepped(replace(param, inherited=param.inherited + slack), state, stepped.grad)
 
     name = fmt.name
@@ -278,6 +280,10 @@ def _of_precision(rule: Rule, fmt: Format) -> Iterator[Fault]:
         apply = _revaluing(lambda g: _narrowed(g, fmt))
         yield Fault(f"gradient-in-{name}", text, _BOUND, apply=apply)
     text = f"the state is stored in {name}"
-    yield Fault(f"state-in-{name}", text, "state", narrow_state, narrows_to=fmt)
+    names = rule.reference.cell_state
+    for one in names if len(names) > 1 else ():
+        id, part = f"{one.replace('_', '-')}-in-{name}", f"{one} is stored in {name}"
+        yield Fault(id, part, "state", partial(narrow_state, [one]), narrows_to=fmt)
+    yield Fault(f"state-in-{name}", text, "state", partial(narrow_state, names), narrows_to=fmt)
     text = f"precision is lost: the errors are larger than rounding, though within those of {name}"
     yield Fault(f"precision-of-{name}", text, _BOUND, narrows_to=fmt, is_vague=True)

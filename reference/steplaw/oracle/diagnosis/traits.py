@@ -1,6 +1,8 @@
 """What sets a case apart. The traits that survive shrinking are the ones that a failure needs."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,6 +12,11 @@ from steplaw.oracle.rule import Fault, Rule
 
 # A failure that needs one of these has its cause there, whatever the details.
 CAUSES = {
+    "huge": Fault(
+        "huge-size-wrong",
+        "it goes wrong only on 2^31 cells or more, as when a size or an index has 32 bits",
+        "conformance#shapes-and-sizes",
+    ),
     "layout": Fault(
         "strides-ignored", "an array's strides or alignment are ignored", "conformance#layouts"
     ),
@@ -33,10 +40,20 @@ CAUSES = {
         "a step on which a parameter has no gradient is mishandled",
         "conformance#missing-gradients",
     ),
+    "empty": Fault(
+        "empty-wrong",
+        "an empty tensor in the list spoils the step of the others",
+        "conformance#shapes-and-sizes",
+    ),
     "long": Fault(
         "long-run-wrong",
         "it goes wrong only after many steps, as with a narrow counter",
         "conformance#long-runs",
+    ),
+    "zero": Fault(
+        "zero-gradient-wrong",
+        "a gradient of zero is mishandled, as when it is taken for a missing one",
+        "conformance#missing-gradients",
     ),
     "large": Fault(
         "large-values-wrong",
@@ -49,6 +66,16 @@ CAUSES = {
         "conformance#the-error-bound",
     ),
 }
+AMONG_CELLS = Fault(
+    "position-wrong",
+    "a cell that is right alone is wrong in a larger tensor, as with a wrong index, block or tail",
+    "conformance#shapes-and-sizes",
+)
+AMONG_PARAMETERS = Fault(
+    "list-wrong",
+    "a parameter that is right alone is wrong in a list of several",
+    "conformance#shapes-and-sizes",
+)
 UNMODELLED = ("layout", "reuse")  # a known fault that fits such a failure does so by chance
 MANY_STEPS = 100
 USUAL_SIZES = (2.0**-10, 16.0)
@@ -60,23 +87,43 @@ class Traits:
     marks: frozenset[str]
     extents: tuple[int, ...]  # steps, parameters, cells
 
+    def covers(self, other: "Traits") -> bool:
+        """Whether the other has nothing that this lacks, whatever its size."""
+        return set(other.switches) <= set(self.switches) and other.marks <= self.marks
+
     def within(self, other: "Traits") -> bool:
         as_large = all(a <= b for a, b in zip(self.extents, other.extents, strict=True))
-        return as_large and set(self.switches) <= set(other.switches) and self.marks <= other.marks
+        return as_large and other.covers(self)
 
-    @property
-    def cause(self) -> Fault | None:
+    def also_in(self, other: "Traits") -> "Traits":
+        """Without the marks that only shrinking has brought in, as it brings in zeros."""
+        return replace(self, marks=self.marks & other.marks)
+
+    def cause(self, passed: Iterable["Traits"]) -> Fault | None:
+        """The first mark without which a run with the same options has passed."""
         # Among many cells, or beside an inf, some value is extreme by chance.
         is_isolated = self.extents[-1] <= 2 and "non-finite" not in self.marks
         marks = self.marks if is_isolated else self.marks - {"large", "tiny"}
-        return next((cause for mark, cause in CAUSES.items() if mark in marks), None)
+        alike = [each for each in passed if set(self.switches) <= set(each.switches)]
+        needed = {mark for mark in marks if any(mark not in each.marks for each in alike)}
+        return next((cause for mark, cause in CAUSES.items() if mark in needed), None)
+
+
+_KNOWN: "WeakKeyDictionary[Case, Traits]" = WeakKeyDictionary()
 
 
 def traits_of(rule: Rule, case: Case) -> Traits:
+    if case not in _KNOWN:
+        _KNOWN[case] = _traits(rule, case)
+    return _KNOWN[case]
+
+
+def _traits(rule: Rule, case: Case) -> Traits:
     operations = {type(each) for each in case.operations}
     steps = case.steps_through(len(case.operations))
     sizes = abs(np.concatenate([flat(each) for each in case.arrays()]))
     marks = {
+        "huge": case.huge_size > 0,
         "layout": any(each.layout != "contiguous" for each in (*case.params, *case.gradients())),
         "reuse": case.reuses_gradients,
         "resume": Resume in operations,
@@ -88,6 +135,7 @@ def traits_of(rule: Rule, case: Case) -> Traits:
         "non-finite": not np.isfinite(sizes).all(),
         "large": (sizes > USUAL_SIZES[1]).any(),
         "tiny": ((sizes > 0) & (sizes < USUAL_SIZES[0])).any(),
+        "zero": any(not grad.values.all() for grad in case.gradients()),
         "empty": any(not param.values.size for param in case.params),
     }
     switches = [
@@ -95,6 +143,6 @@ def traits_of(rule: Rule, case: Case) -> Traits:
         for option in rule.options
         if option.off is not None and any(o[option.name] != option.off for o in case.all_options())
     ]
-    cells = max(param.values.size for param in case.params)
+    cells = max(param.values.size for param in case.params) // case.tile
     present = frozenset(mark for mark, is_present in marks.items() if is_present)
     return Traits(tuple(switches), present, (steps, len(case.params), cells))

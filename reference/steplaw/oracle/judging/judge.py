@@ -1,5 +1,6 @@
 """Compares what a subject did with what the rule allows."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +11,7 @@ from steplaw.numbers.enclosure import Range
 from steplaw.numbers.formats import FLOAT64
 from steplaw.oracle.case import Case, Frame, Step, Stop, Trace
 from steplaw.oracle.judging import symptoms as kinds
+from steplaw.oracle.judging.allowed import Allowed, resolution_of
 from steplaw.oracle.judging.model import NO_FAULT, Model, flat, model_of
 from steplaw.oracle.judging.symptoms import Kind, Symptom
 from steplaw.oracle.rule import Fault, Rule
@@ -19,31 +21,37 @@ from steplaw.oracle.running.subject import is_refused
 @dataclass
 class Judgement:
     symptoms: list[Symptom] = field(default_factory=list)  # at most one of each kind
-    unsupported: str | None = None
+    unsupported: Stop | None = None
+    could_fail: bool = False  # whether some cell had to move, or some option to be refused
+    resolution: float = math.inf  # see allowed.resolution_of
     state_shown: dict[str, bool] = field(default_factory=dict)  # for the state that the rule has
 
     @property
     def failures(self) -> list[Symptom]:
         return [each for each in self.symptoms if not each.kind.is_note]
 
-    def add(self, symptom: Symptom) -> None:
-        if all(each.kind != symptom.kind for each in self.symptoms):
-            self.symptoms.append(symptom)
+    def add(self, *symptoms: Symptom) -> None:
+        for symptom in symptoms:
+            if all(each.kind != symptom.kind for each in self.symptoms):
+                self.symptoms.append(symptom)
 
 
 def judge(rule: Rule, case: Case, trace: Trace) -> Judgement:
     judgement = Judgement()
     if trace.stop and trace.stop.kind == "unsupported":
-        judgement.unsupported = trace.stop.message
+        judgement.unsupported = trace.stop
+    if trace.leaves_thread:
+        judgement.add(Symptom(kinds.STRAY_THREAD, len(trace.frames) - 2))
     if is_refused(rule, case):
+        judgement.could_fail = judgement.unsupported is None
         if trace.stop is None:
             judgement.add(Symptom(kinds.ACCEPTS, -1))
         elif trace.stop.kind in ("crashed", "timed-out"):
-            judgement.add(Symptom(kinds.RUDE_REFUSAL, -1, message=trace.stop.message))
+            judgement.add(Symptom(kinds.RUDE_REFUSAL, -1, stop=trace.stop))
         return judgement
     wrong = _follow(model_of(rule, case), trace, judgement)
-    if wrong is None and case.level == "edges":
-        flushed = _follow(model_of(rule, case, flushes=False), trace, Judgement())
+    if wrong is None and rule.check_of(case).level.notes_legal_variation:
+        flushed = _follow(model_of(rule, case, flushes=False), trace)
         wrong = flushed and replace(flushed, kind=kinds.FLUSHED)
     if wrong := wrong or _resume_differs(case, trace):
         judgement.add(wrong)
@@ -58,7 +66,7 @@ def judge(rule: Rule, case: Case, trace: Trace) -> Judgement:
 
 def fits(rule: Rule, case: Case, trace: Trace, fault: Fault = NO_FAULT) -> bool:
     """Whether the rule, with this fault, allows every value in the trace."""
-    return _follow(model_of(rule, case, fault), trace, Judgement()) is None
+    return _follow(model_of(rule, case, fault), trace) is None
 
 
 @np.errstate(all="ignore")
@@ -102,74 +110,86 @@ def first_difference(
 
 
 @np.errstate(all="ignore")
-def _follow(model: Model, trace: Trace, judgement: Judgement) -> Symptom | None:
-    """The first wrong parameter or, failing that, the first wrong state. Adds all else it sees."""
+def _follow(model: Model, trace: Trace, judgement: Judgement | None = None) -> Symptom | None:
+    """The first wrong parameter or, failing that, the first wrong state.
+
+    All else that it sees goes into the judgement, if there is one.
+    """
     case, wrong_state = model.case, None
+    level = model.rule.check_of(case).level
     before = [param.values for param in case.params]
     for operation, frame in enumerate(trace.frames, -1):
         if operation >= 0:
             model.follow(case.operations[operation])
-        if case.level == "behaviour":
-            for symptom in _memory(model, frame, operation):
-                judgement.add(symptom)
-        for symptom in _parameters(model, before, frame, operation):
-            if not symptom.kind.is_note:
-                return symptom
-            judgement.add(symptom)
-        wrong_state = wrong_state or _state(model, frame, operation, judgement.state_shown)
+        if judgement:
+            _weigh(model, before, judgement)
+            if level.watches_memory:
+                judgement.add(*_memory(model, frame, operation))
+            judgement.add(*_variations(model, frame, operation, level.notes_legal_variation))
+        if wrong := _parameters(model, before, frame, operation):
+            return wrong
+        shown = judgement.state_shown if judgement else {}
+        wrong_state = wrong_state or _state(model, frame, operation, shown)
         model.restart(replace(frame, state=[]) if wrong_state else frame)
         before = frame.params
     return wrong_state
 
 
-def _parameters(
-    model: Model, before: list[Array], frame: Frame, operation: int
-) -> Iterator[Symptom]:
+def _allowed(model: Model, index: int) -> Allowed:
+    # A fault that divides by zero must be seen to, unless the model itself may overflow.
+    is_sure = model.fault is not NO_FAULT and (model.case.dyadic or model.case.fmt is not FLOAT64)
+    return Allowed.of(model.params[index], model.poisoned[index] | is_sure, model.finite_options)
+
+
+def _weigh(model: Model, before: list[Array], judgement: Judgement) -> None:
+    """How much this step can show.
+
+    Only a cell's first move gives a resolution: up to there, every subject is in the same place.
+    """
+    for index in model.poisoned:
+        if not judgement.could_fail:
+            judgement.could_fail = bool(_allowed(model, index).refuses(flat(before[index])).any())
+        is_unmoved = (before[index] == model.case.params[index].values).reshape(-1)
+        if is_unmoved.any():
+            start = np.where(is_unmoved, flat(before[index]), np.nan)
+            finest = resolution_of(model.params[index], start, model.case.fmt)
+            judgement.resolution = min(judgement.resolution, finest)
+
+
+def _parameters(model: Model, before: list[Array], frame: Frame, operation: int) -> Symptom | None:
     if not model.case.listed_twice:
         held = [frame.params[i] if i in model.poisoned else each for i, each in enumerate(before)]
         if moved := first_difference(kinds.MOVED, operation, held, frame.params):
-            yield moved
-    for index, poisoned in model.poisoned.items():
+            return moved
+    for index in model.poisoned:
         expected, seen = model.params[index], flat(frame.params[index])
-        masks = {kinds.WRONG_VALUE: _outside(expected, seen)}
-        if not (np.isfinite(seen).all() and np.isfinite(expected.value).all()):
-            # A fault that divides by zero must be seen to, unless the model itself may overflow.
-            is_sure = model.case.dyadic or model.case.fmt is not FLOAT64
-            is_required = poisoned | (is_sure and model.fault is not NO_FAULT)
-            masks |= _non_finite(expected, seen, is_required, model.finite_options)
-        if model.case.level == "edges":
-            zero = (seen == 0) & (expected.value == 0) & (expected.error == 0)
-            masks[kinds.ZERO_SIGN] = zero & ~same_bits(seen, expected.value)
+        if (wrong := _allowed(model, index).refuses(seen)).any():
+            is_finite, should_be = np.isfinite(seen), np.isfinite(expected.value)
+            masks = {
+                kinds.WRONG_VALUE: wrong & (is_finite == should_be),
+                kinds.SWALLOWED: wrong & is_finite,
+                kinds.INVENTED: wrong,
+            }
+            kind = next(kind for kind, mask in masks.items() if mask.any())
+            return _at(Symptom(kind, operation, index), masks[kind], expected, seen)
+    return None
+
+
+def _variations(model: Model, frame: Frame, operation: int, of_zeros: bool) -> Iterator[Symptom]:
+    """Values that are allowed, but not the reference's."""
+    for index, poisoned in model.poisoned.items():
+        if not (of_zeros or poisoned.any()):
+            continue
+        expected, seen = model.params[index], flat(frame.params[index])
+        non_finite = poisoned & ~np.isfinite(expected.value) & ~np.isfinite(seen)
+        zero = of_zeros & (seen == 0) & (expected.value == 0) & (expected.error == 0)
+        masks = {
+            kinds.OTHER_NON_FINITE: non_finite & (np.isnan(seen) != np.isnan(expected.value)),
+            kinds.ZERO_SIGN: zero & ~same_bits(seen, expected.value),
+        }
         for kind, mask in masks.items():
             if mask.any():
                 yield _at(Symptom(kind, operation, index), mask, expected, seen)
-
-
-def _outside(expected: Range, seen: Array) -> Array:
-    """Finite, and too far from a finite result."""
-    distance = abs(seen - expected.value)
-    far: Array = (distance > expected.error) & np.isfinite(seen) & np.isfinite(expected.value)
-    return far
-
-
-def _invented(expected: Range, seen: Array) -> Array:
-    certain = np.isfinite(expected.value) & np.isfinite(expected.error) & ~expected.may_overflow
-    invented: Array = certain & ~np.isfinite(seen)
-    return invented
-
-
-def _non_finite(
-    expected: Range, seen: Array, poisoned: Array, finite_options: bool
-) -> dict[Kind, Array]:
-    required = poisoned & ~np.isfinite(expected.value)
-    # Under an infinite option, the sign of an inf may be that of a rounding error.
-    opposite = required & np.isinf(seen) & (seen == -expected.value) & finite_options
-    return {
-        kinds.WRONG_VALUE: _outside(expected, seen) | opposite,
-        kinds.SWALLOWED: required & np.isfinite(seen),
-        kinds.INVENTED: _invented(expected, seen),
-        kinds.OTHER_NON_FINITE: required & (np.isnan(seen) != np.isnan(expected.value)),
-    }
 
 
 def _state(model: Model, frame: Frame, operation: int, shown: dict[str, bool]) -> Symptom | None:
@@ -181,7 +201,7 @@ def _state(model: Model, frame: Frame, operation: int, shown: dict[str, bool]) -
             shown[name] = is_shown or shown.get(name, False)
             if not is_shown:
                 continue
-            wrong = _outside(expected, seen) | _invented(expected, seen)
+            wrong = Allowed.of(expected).refuses(seen)
             wrong &= alive if alive.size == seen.size else alive.all()
             if wrong.any():
                 symptom = Symptom(kinds.WRONG_STATE, operation, index, subject=name)
@@ -205,7 +225,7 @@ def _memory(model: Model, frame: Frame, operation: int) -> Iterator[Symptom]:
         if left is None:
             wrong = ~same_bits(given, seen)
             yield _at(symptom, wrong, Range(given, 0.0, False), seen) if wrong.any() else symptom
-        elif (wrong := _outside(left, seen)).any():
+        elif (wrong := Allowed.of(left).refuses(seen)).any():
             kind = kinds.OVERWRITTEN if index in frame.overwritten else kinds.GRADIENT_SPARED
             yield _at(replace(symptom, kind=kind), wrong, left, seen)
 
@@ -229,7 +249,7 @@ def _stopped(rule: Rule, case: Case, stop: Stop, operation: int) -> Symptom:
     kind = kinds.CRASHED if stop.kind == "crashed" else kinds.TIMED_OUT
     if stop.kind == "refused":
         kind = kinds.REFUSED if _is_ordinary(rule, case) else kinds.STRICTER
-    return Symptom(kind, operation, message=stop.message)
+    return Symptom(kind, operation, stop=stop)
 
 
 def _is_ordinary(rule: Rule, case: Case) -> bool:

@@ -8,11 +8,13 @@ import numpy as np
 
 from steplaw.interface.tensors import Array
 from steplaw.numbers.enclosure import Cells, Enclosure, EnclosureArithmetic, Range
+from steplaw.numbers.half_enclosure import bound_for
 from steplaw.oracle.case import Case, Configure, Frame, Gradient, Idle, Operation, Step, Values
 from steplaw.oracle.rule import Cell, Fault, Rule
 from steplaw.rules.common import lift
 
 BLOCK = 1 << 14  # cells at a time, so that temporaries stay small
+MOST_IDLE_STEPS = 64  # that are followed one by one
 NO_FAULT = Fault("", "", "")
 
 
@@ -29,6 +31,12 @@ def select(mask: Cells, chosen: Range, otherwise: Range) -> Range:
     return Range(*(np.where(mask, a, b) for a, b in zip(chosen, otherwise, strict=True)))
 
 
+def bounded_options(rule: Rule, ar: EnclosureArithmetic, values: Values) -> Any:
+    lifted = lift(rule.options_type, values, ar.scalar)
+    rates = {o.name: ar.decay_rate(getattr(lifted, o.name)) for o in rule.options if o.decay_rate}
+    return replace(lifted, **rates) if rates else lifted
+
+
 def model_of(rule: Rule, case: Case, fault: Fault = NO_FAULT, flushes: bool = True) -> "Model":
     return (rule.model or Model)(rule, case, fault, flushes)
 
@@ -38,10 +46,10 @@ class Model:
 
     def __init__(self, rule: Rule, case: Case, fault: Fault, flushes: bool) -> None:
         self.rule, self.case, self.fault = rule, case, fault
-        fmt = case.fmt
+        self.ar = bound_for(case.fmt, flushes, tracks_grain=case.dyadic)
         if fault.is_vague and fault.narrows_to:
-            fmt = replace(fmt, precision=fault.narrows_to.precision)
-        self.ar = EnclosureArithmetic(fmt, flushes=flushes, tracks_grain=case.dyadic)
+            coarser = replace(case.fmt, precision=fault.narrows_to.precision)
+            self.ar = EnclosureArithmetic(coarser, flushes=flushes, tracks_grain=case.dyadic)
         self.params = [exactly(param.values) for param in case.params]
         self.state: list[dict[str, Range]] = [{} for _ in case.params]
         self.counts = [0] * len(case.params)
@@ -55,12 +63,7 @@ class Model:
     def set_options(self, options: Values) -> None:
         self.options = options
         self._values = self.fault.options(options)
-        lifted = lift(self.rule.options_type, self._values, self.ar.scalar)
-        for option in self.rule.options:
-            if option.decay_rate:
-                rate = self.ar.decay_rate(getattr(lifted, option.name))
-                lifted = replace(lifted, **{option.name: rate})
-        self.lifted = lifted
+        self.lifted = bounded_options(self.rule, self.ar, self._values)
         self.finite_options = bool(np.isfinite(list(options.values())).all())
 
     def follow(self, operation: Operation) -> None:
@@ -70,11 +73,27 @@ class Model:
     def apply(self, operation: Operation) -> None:
         if isinstance(operation, Configure):
             self.set_options({**self.options, **operation.changes})
+        elif isinstance(operation, Idle):
+            self._wait(operation)
         elif isinstance(operation, Step):
             self.step(operation)
 
-    def step(self, step: Step) -> None:
-        count = step.count if isinstance(step, Idle) else 1
+    def _wait(self, idle: Idle) -> None:
+        """Once the state stands still, only the count goes on. If it never does, it is unknown."""
+        left = idle.count
+        for _ in range(min(left - 1, MOST_IDLE_STEPS)):
+            before = [{name: x.value.copy() for name, x in each.items()} for each in self.state]
+            self.step(idle)
+            left -= 1
+            pairs = zip(before, self.state, strict=True)
+            if all((x.value == old.get(n, 0)).all() for old, new in pairs for n, x in new.items()):
+                break
+        else:
+            for known in (x for each in self.state for x in each.values() if left > 1):
+                known.error[...], known.may_overflow[...] = np.inf, True
+        self.step(idle, left)
+
+    def step(self, step: Step, count: int = 1) -> None:
         self.clock += count
         grads = {
             index: grad
@@ -93,7 +112,7 @@ class Model:
     def restart(self, frame: Frame) -> None:
         """Goes on from what the subject shows, so that errors do not pile up along a run."""
         for index, poisoned in self.poisoned.items():
-            expected, seen = self.params[index], self.as_shown(frame.params[index])
+            expected, seen = self.params[index], self.ar.shown(flat(frame.params[index]))
             # An overflow binds nothing: a wider number that the subject keeps may come back.
             value = np.where(poisoned | np.isfinite(expected.value), expected.value, 0.0)
             unknown = expected._replace(value=value, error=np.inf)
@@ -102,7 +121,7 @@ class Model:
             for name, shown in frame.state[index].items() if frame.state else ():
                 known = self.state[index].get(name)
                 if known is not None and known.value.size == shown.size:
-                    seen = self.as_shown(shown)._replace(may_overflow=known.may_overflow)
+                    seen = self.ar.shown(flat(shown))._replace(may_overflow=known.may_overflow)
                     self.state[index][name] = select(seen.error < known.error, seen, known)
 
     def forget(self, names: Collection[str], counts: bool) -> None:
@@ -111,11 +130,6 @@ class Model:
                 state.pop(name, None)
         if counts:
             self.counts = [0] * len(self.counts)
-
-    def as_shown(self, values: Array) -> Range:
-        """What a subject shows may be the rounded image of a wider number that it keeps."""
-        cells = flat(values)
-        return Range(cells, self.ar.roundoff * abs(cells) + self.ar.underflow, np.False_)
 
     def expected_state(self, index: int) -> dict[str, Range]:
         return self.state[index] | dict.fromkeys(self.rule.counters, exactly(self.counts[index]))
@@ -129,7 +143,7 @@ class Model:
         blocks = (self.ar.cells(each[block]) for each in cells for block in _blocks(each.size))
         schedule = self.fault.schedule or pool.schedule
         shared = schedule(self.ar, self.lifted, self.ar.within(before), blocks)
-        total = Range(*map(np.atleast_1d, getattr(shared, pool.state).range()))
+        total = Range(*map(np.atleast_1d, getattr(shared, pool.state).stored()))
         for state in self.state if pool.spans_parameters else [self.state[first]]:
             state[pool.state] = total
         return shared, not all(np.isfinite(each).all() for each in cells)
@@ -161,7 +175,7 @@ class Model:
                 left = self.grads_left.get(index) or exactly(values)
                 self.grads_left[index] = left
                 writes.append((left, stepped.grad))
-            for target, result in [(target, enclosure.range()) for target, enclosure in writes]:
+            for target, result in [(target, enclosure.stored()) for target, enclosure in writes]:
                 for array, part in zip(target, result, strict=True):
                     array[cells] = part
 

@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from steplaw.oracle.case import Case, Trace
-from steplaw.oracle.diagnosis.causes import Sighting
+from steplaw.oracle.case import Run
 from steplaw.oracle.judging.judge import first_difference, same_bits
-from steplaw.oracle.judging.symptoms import WRONG_BITS
+from steplaw.oracle.judging.symptoms import WRONG_BITS, FailedRun
 from steplaw.oracle.report import describe
 from steplaw.oracle.rule import Rule
 from steplaw.oracle.running.drive import Driver
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ProfileMatch:
     profile: str
     differing_cells: int
-    differences: list[Sighting]  # the first in each case
+    differences: list[FailedRun]  # the first in each case
 
     @property
     def first_difference(self) -> str | None:
@@ -27,19 +26,20 @@ class Comparison:
         return f"{case.id}, {describe.place(case, symptom)}: {describe.outcome(case, symptom)}"
 
 
-def compare(rule: Rule, profile: str, runs: Sequence[tuple[Case, Trace]]) -> Comparison:
+def compare(rule: Rule, profile: str, runs: Sequence[Run]) -> ProfileMatch:
     build = partial(rule.reference, profile=profile)
     reference = Driver(rule, build, rule.upstream_spellings, shows_state=False)
     cells, differences = 0, []
-    for case, trace in runs:
+    for run in runs:
+        case, trace = run.case, run.trace
         frames = list(zip(reference.run(case).frames, trace.frames, strict=False))
         found = (
             first_difference(WRONG_BITS, operation, ours.params, theirs.params)
             for operation, (ours, theirs) in enumerate(frames, -1)
         )
         if symptom := next(filter(None, found), None):
-            differences.append(Sighting(case, trace, symptom))
+            differences.append(FailedRun(case, trace, symptom))
             ours, theirs = frames[-1]
             pairs = zip(ours.params, theirs.params, strict=True)
             cells += max(sum(int((~same_bits(*pair)).sum()) for pair in pairs), 1)
-    return Comparison(profile, cells, differences)
+    return ProfileMatch(profile, cells, differences)

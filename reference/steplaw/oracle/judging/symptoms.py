@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from steplaw.interface.tensors import Array
+from steplaw.oracle.case import Run, Stop
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,8 @@ class Kind:
     text: str
     clause: str = ""  # if empty, the check's own
     is_note: bool = False
+    lists_cases: bool = False  # its text says in which cases it was seen
+    follows_wrong_values: bool = False  # a wrong formula can look like this too
 
 
 WRONG_VALUE = Kind("wrong-value", "a parameter is wrong")
@@ -36,6 +39,7 @@ RESUME_DIFFERS = Kind(
     "resume-differs",
     "the state does not come through save and load bit for bit",
     "conformance#resuming",
+    follows_wrong_values=True,
 )
 REFUSED = Kind("refused", "ordinary input is refused", "conformance#outcomes")
 CRASHED = Kind("crashed", "the subject crashed", "conformance#outcomes")
@@ -43,14 +47,40 @@ TIMED_OUT = Kind("timed-out", "the subject did not answer in time", "conformance
 WRONG_BITS = Kind("wrong-bits", "the bits are not the profile's", "rounding-profiles")
 
 _LEGAL = "conformance#legal-variation"
-OTHER_NON_FINITE = Kind("nan-for-inf", "NaN stands in place of inf, or inf of NaN", _LEGAL, True)
-ZERO_SIGN = Kind("zero-sign", "a zero has the other sign", _LEGAL, True)
-FLUSHED = Kind("flushes-subnormals", "subnormals are flushed to zero", _LEGAL, True)
-ACCEPTS = Kind("accepts-refused", "options that upstream refuses are accepted", "refusals", True)
-RUDE_REFUSAL = Kind(
-    "crashes-on-refused", "options that upstream refuses cause a crash", "refusals", True
+OTHER_NON_FINITE = Kind(
+    "nan-for-inf",
+    "NaN stands in place of inf, or inf of NaN",
+    _LEGAL,
+    True,
+    follows_wrong_values=True,
 )
-STRICTER = Kind("refuses-unusual", "non-finite or out-of-range input is refused", _LEGAL, True)
+ZERO_SIGN = Kind("zero-sign", "a zero has the other sign", _LEGAL, True, follows_wrong_values=True)
+FLUSHED = Kind(
+    "flushes-subnormals", "subnormals are flushed to zero", _LEGAL, True, follows_wrong_values=True
+)
+ACCEPTS = Kind(
+    "accepts-refused",
+    "options that upstream refuses are accepted",
+    "refusals",
+    True,
+    lists_cases=True,
+)
+RUDE_REFUSAL = Kind(
+    "crashes-on-refused",
+    "options that upstream refuses cause a crash",
+    "refusals",
+    True,
+    lists_cases=True,
+)
+STRICTER = Kind(
+    "refuses-unusual", "non-finite or out-of-range input is refused", _LEGAL, True, lists_cases=True
+)
+STRAY_THREAD = Kind(
+    "stray-thread",
+    "a thread is left running, which would keep a process from ending",
+    "conformance#outcomes",
+    True,
+)
 GRADIENT_SPARED = Kind(
     "gradient-spared", "upstream overwrites the gradient, but here it is left alone", _LEGAL, True
 )
@@ -66,6 +96,13 @@ class Symptom:
     error: float = 0.0
     seen: float | None = None
     subject: str = ""  # what the numbers are of, if not of the parameter
-    message: str = ""  # the subject's own words
+    stop: Stop | None = None
     wrong: Array | None = None  # a mask over the cells
     relative_miss: float | None = None  # the median over those cells
+
+
+@dataclass(frozen=True, eq=False)
+class FailedRun(Run):
+    """A run with one of its symptoms, which may be only a note."""
+
+    symptom: Symptom

@@ -13,6 +13,7 @@ from steplaw.oracle.case import Case, Configure, Gradient, Idle, Operation, Resu
 from steplaw.oracle.judging.model import flat
 from steplaw.oracle.judging.symptoms import Symptom
 from steplaw.oracle.rule import Rule
+from steplaw.oracle.running.huge import SUMMARIES, marked_cells
 
 MOST_OPERATIONS, MOST_CELLS, MOST_CHARACTERS = 7, 6, 240
 
@@ -44,13 +45,16 @@ def place(case: Case, symptom: Symptom) -> str:
         when = f"step {steps}"
     else:
         when = f"{_operation(case, operation, symptom)}, after step {steps}"
-    parts = {"parameter": symptom.parameter, "cell": symptom.cell}
+    cell: int | str | None = symptom.cell
+    if case.huge_size and symptom.cell is not None:
+        cell = [*marked_cells(case.huge_size), *["among the zeros"] * SUMMARIES][symptom.cell]
+    parts = {"parameter": symptom.parameter, "cell": cell}
     return ", ".join([when, *(f"{name} {n}" for name, n in parts.items() if n is not None)])
 
 
 def outcome(case: Case, symptom: Symptom) -> str:
     if symptom.expected is None or symptom.seen is None:
-        return as_text(symptom.message)
+        return as_text(symptom.stop.message, 2 * MOST_CHARACTERS) if symptom.stop else ""
     expected = number(symptom.expected, case.fmt)
     if math.isfinite(symptom.expected) and symptom.error:
         miss = abs(symptom.seen - symptom.expected)
@@ -145,7 +149,7 @@ def _operation(case: Case, operation: Operation, symptom: Symptom) -> str:
 
 def _particulars(case: Case, index: int) -> Iterator[str]:
     param = case.params[index]
-    shapes = [each.values.shape for each in case.params]
+    shapes = [(case.huge_size,) if case.huge_size else each.values.shape for each in case.params]
     if len(shapes) < 5 and set(shapes) != {(1,)} and not case.setting:
         yield f"shape {' and '.join(map(str, shapes))}"
     elif shapes[index] != (1,) and not case.setting:

@@ -38,16 +38,23 @@ class Deviation:
         return as_text(", ".join(f"{key} {value}" for key, value in named.items() if value != "*"))
 
 
+def nearest_project(directory: Path) -> Path | None:
+    candidates = (each / "pyproject.toml" for each in (directory, *directory.parents))
+    return next((each for each in candidates if each.is_file()), None)
+
+
 def declared(directory: Path, rules: Collection[str]) -> list[Deviation]:
     """From the nearest pyproject.toml at or above the directory."""
-    candidates = (each / "pyproject.toml" for each in (directory, *directory.parents))
-    path = next((each for each in candidates if each.is_file()), None)
+    path = nearest_project(directory)
     if path is None:
         return []
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("steplaw", {})
-        for key in table.keys() - {"deviations"}:
-            raise ValueError(f"[tool.steplaw] has no key {key!r}")
+        tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {})
+        table = tools.get("steplaw", {}) if isinstance(tools, dict) else {}
+        if not isinstance(table, dict):
+            raise ValueError("[tool.steplaw] must be one table, in single brackets")
+        if unknown := sorted(table.keys() - {"deviations"}):
+            raise ValueError(f"[tool.steplaw] has no key {unknown[0]!r}")
         entries = table.get("deviations", [])
         if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
             raise ValueError("write each deviation under [[tool.steplaw.deviations]]")
@@ -88,4 +95,6 @@ def excused(report: Report, deviations: Iterable[Deviation], is_whole: bool) -> 
             finding = replace(finding, severity="known", reason=reason)
         findings.append(finding)
     stale = [f"deviation no longer occurs: {each}" for each in relevant if each not in used]
-    return replace(report, findings=tuple(findings), stale_deviations=tuple(stale * is_whole))
+    return replace(
+        report, findings=tuple(findings), stale_deviations=tuple(stale if is_whole else ())
+    )

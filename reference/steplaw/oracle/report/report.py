@@ -3,13 +3,20 @@
 import json
 import shlex
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Literal
+
+from steplaw.oracle.check import BITS
 
 REPORT_VERSION = 1
 MOST_FAILURES_SHOWN = 6
 
 _LABELS = {"failure": "FAIL", "known": "known", "note": "note"}
+
+
+def resolution_in_words(resolution: float) -> str:
+    share = f"{100 * resolution:.2g}%" if 1e-4 <= resolution < 1 else f"a share of {resolution:g}"
+    return f"a move that is off by {share} would have failed"
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,8 @@ class Report:
     nearest_profile: str | None  # if none matches
     first_differing_bits: str | None  # from the nearest profile
     stale_deviations: tuple[str, ...] = ()
+    resolution: float | None = None  # a move that is off by this share would have failed
+    not_judged: dict[str, int] = field(default_factory=dict)  # cases that could not have failed
 
     @property
     def failures(self) -> list[Finding]:
@@ -97,6 +106,11 @@ class Report:
         yield from (str(each) for each in self.findings if each.severity != "failure")
         yield from (f"stale {each}" for each in self.stale_deviations)
         yield from (f"not tested: {each}" for each in self.not_tested)
+        if unjudged := sum(self.not_judged.values()):
+            count = f"{unjudged} cases" if unjudged > 1 else "1 case"
+            yield f"not judged: {count} in which nothing had to move, or no bound was finite"
+        if self.resolution is not None:
+            yield f"resolution: {resolution_in_words(self.resolution)}"
         yield "CONFORMS" if self.conforms else "DOES NOT CONFORM"
 
     def _levels(self) -> Iterator[str]:
@@ -109,14 +123,15 @@ class Report:
             verdict = f"{failed} of {count} cases fail" if failed else f"{count} cases pass"
             if known and not failed:
                 verdict = f"{count - known} cases pass, {known} deviate as declared"
-            if level == "bits" and not failed and (self.profiles or self.nearest_profile):
+            compares_bits = level == BITS.name
+            if compares_bits and not failed and (self.profiles or self.nearest_profile):
                 matches = " and ".join(self.profiles)
                 verdict = (
                     f"matches {matches}"
                     if matches
                     else f"no profile; the nearest is {self.nearest_profile}"
                 )
-            elif not count or (level == "bits" and not failed and not known):
+            elif not count or (compares_bits and not failed and not known):
                 verdict = "not tested"
             yield f"  {level:<10} {verdict}"
 

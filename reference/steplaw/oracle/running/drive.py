@@ -2,17 +2,25 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
+from traceback import walk_tb
 from typing import Any
 
 import numpy as np
 
 from steplaw.interface.tensors import Array
 from steplaw.oracle.case import Case, Configure, Frame, Idle, Resume, Save, Step, Stop, Trace
+from steplaw.oracle.errors import CheckError, words_of
 from steplaw.oracle.rule import Rule, Spelling, spell
-from steplaw.oracle.running.memory import Placed
+from steplaw.oracle.running.huge import HugeWorkspace
 from steplaw.oracle.running.workspace import Workspace
+
+Watcher = Callable[[Frame | None], None]  # told each frame, and None after each unseen step
+
+
+class AdapterError(CheckError):
+    """steplaw's own adapter has failed, which says nothing about the subject."""
 
 
 class Driver:
@@ -24,30 +32,40 @@ class Driver:
         self._rule, self._build = rule, rule.adapt(build)
         self._spellings, self._shows_state = spellings, shows_state
 
-    def run(self, case: Case) -> Trace:
+    def run(self, case: Case, watcher: Watcher = lambda frame: None) -> Trace:
         trace = Trace([])
+
+        def record(frame: Frame | None) -> None:
+            if frame:
+                trace.frames.append(frame)
+            watcher(frame)
+
         # Cases overflow on purpose, and standard output belongs to the report.
         with warnings.catch_warnings(), np.errstate(all="ignore"), redirect_stdout(sys.stderr):
             warnings.simplefilter("ignore")
             try:
-                for frame in self._frames(case):
-                    trace.frames.append(frame)
-            except KeyboardInterrupt:
+                self._drive(case, record)
+            except (KeyboardInterrupt, AdapterError):
                 raise
             except BaseException as error:  # a subject may call sys.exit
                 trace.stop = _stop(error)
         return trace
 
-    def _frames(self, case: Case) -> Iterator[Frame]:
-        memory, options, setting = Workspace(case), dict(case.options), dict(case.setting)
+    def _drive(self, case: Case, record: Watcher) -> None:
+        memory = HugeWorkspace(case) if case.huge_size else Workspace(case)
+        options, setting = dict(case.options), dict(case.setting)
         instance = self._build(memory.views(), **setting, **spell(self._spellings, options))
-        yield memory.frame([])
+        record(memory.frame([]))
         for operation in case.operations:
             state = []
             match operation:
                 case Step():
-                    self._step(instance, operation, *memory.lend(operation))
-                    state = self._state(instance, len(case.params))
+                    grads, previous = memory.lent_views(operation)
+                    for _ in range(operation.count if isinstance(operation, Idle) else 1):
+                        self._step(instance, operation, grads, previous)
+                        record(None)
+                    if self._shows_state and not case.huge_size:
+                        state = self._state(instance, len(case.params))
                 case Configure(changes):
                     options |= changes
                     changed = [s for s in self._spellings if changes.keys() & set(s.options)]
@@ -55,29 +73,27 @@ class Driver:
                 case Save():
                     instance.save()
                 case Resume():
+                    assert isinstance(memory, Workspace)
                     saved = instance.save()
                     memory.move()
                     setting |= operation.setting
                     keywords = spell(self._spellings, options)
                     instance = self._build(memory.views(), **setting, **keywords)
                     instance.load(saved)
-            yield memory.frame(state)
+            record(memory.frame(state))
 
     def _step(
-        self, instance: Any, step: Step, grads: list[Placed | None], previous: list[Placed | None]
+        self, instance: Any, step: Step, grads: list[Array | None], previous: list[Array | None]
     ) -> None:
-        views = _views(grads)
         if step.sparse:
-            pairs = zip(step.grads, views, strict=True)
+            pairs = zip(step.grads, grads, strict=True)
             instance.step_sparse([grad and (np.array(grad.rows), view) for grad, view in pairs])
-            return
-        second = [_views(previous)] if self._rule.takes_two_gradients else []
-        for _ in range(step.count if isinstance(step, Idle) else 1):
-            instance.step(list(views), *second)
+        elif self._rule.takes_two_gradients:
+            instance.step(list(grads), list(previous))
+        else:
+            instance.step(list(grads))
 
     def _state(self, instance: Any, count: int) -> list[dict[str, Array]]:
-        if not self._shows_state:
-            return []
         try:
             shown = [each or {} for each in instance.state()]
         except NotImplementedError:
@@ -91,12 +107,10 @@ class Driver:
         ]
 
 
-def _views(placed: list[Placed | None]) -> list[Array | None]:
-    return [None if each is None else each.view() for each in placed]
-
-
 def _stop(error: BaseException) -> Stop:
-    message = f"{type(error).__name__}: {error}".removesuffix(": ")
+    *_, (frame, line) = walk_tb(error.__traceback__)
+    origin = f"{type(error).__name__} at {frame.f_code.co_filename}:{line}"
+    message = words_of(error)
     if isinstance(error, NotImplementedError):
-        return Stop("unsupported", str(error) or message)
-    return Stop("refused" if isinstance(error, ValueError) else "crashed", message)
+        return Stop("unsupported", message.removeprefix("NotImplementedError: "), origin)
+    return Stop("refused" if isinstance(error, ValueError) else "crashed", message, origin)

@@ -1,12 +1,12 @@
 """An implementation under test, as the engine sees it, and the cases that suit what it offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from steplaw.numbers.formats import FLOAT32
-from steplaw.oracle.case import Case, Configure, Operation, Resume, Save, Step, Trace, Values
+from steplaw.oracle.case import Case, Configure, Operation, Resume, Run, Save, Step, Trace, Values
 from steplaw.oracle.cases.builder import Builder
 from steplaw.oracle.errors import WrongRuleError
 from steplaw.oracle.rule import Rule
@@ -28,11 +28,20 @@ class Subject(ABC):
     name: str
     offer: Offer
     takes_new_cases: bool = True  # a file of results does not, so its failures are not shrunk
+    may_lose_lines: bool = False  # as a log that was copied from a device may
     gave_up: str | None = None  # why, once a case has not been run
 
     @abstractmethod
     def run(self, case: Case) -> Trace:
         """Whatever goes wrong inside the subject is the trace's `stop`, never an exception."""
+
+    def runs(self, cases: Iterable[Case]) -> Iterator[Run]:
+        """In the order of the cases. Each trace has its control runs, unless it has stopped."""
+        for case in cases:
+            trace = self.run(case)
+            if trace.stop is None:
+                trace.controls = [self.run(control) for control in case.controls()]
+            yield Run(case, trace)
 
     def close(self) -> None:
         return
@@ -44,11 +53,9 @@ class Subject(ABC):
         self.close()
 
 
-def trace_of(subject: Subject, case: Case) -> Trace:
-    trace = subject.run(case)
-    if trace.stop is None:
-        trace.controls = [subject.run(control) for control in case.controls()]
-    return trace
+def run_once(subject: Subject, case: Case) -> Run:
+    [run] = subject.runs([case])
+    return run
 
 
 def fit(rule: Rule, case: Case, offer: Offer) -> Case | None:
@@ -78,27 +85,6 @@ def require_acceptable(rule: Rule, fixed: Values) -> None:
     refusals = [rule.refusal({**b.dyadic_options(on), **fixed}) for on in b.combinations]
     if all(refusals):
         raise WrongRuleError(f"{rule.name} refuses the fixed options: {refusals[0]}")
-
-
-def not_offered(rule: Rule, offer: Offer) -> Iterator[str]:
-    """What the offer leaves untested, in words."""
-    names = [option.name for option in rule.options]
-    if missing := [name for name in names if name not in {*offer.options, *offer.fixed}]:
-        yield f"options not offered: {', '.join(missing)}"
-    if offer.fixed:
-        yield f"other values of: {', '.join(offer.fixed)}"
-    changeable = [o.name for o in rule.options if o.changeable and o.name in offer.options]
-    if frozen := [name for name in changeable if name not in offer.changeable]:
-        yield f"changing options between steps (configure): {', '.join(frozen)}"
-    if not offer.saves:
-        yield "resuming (save and load)"
-    if not offer.shows_state and rule.reference.cell_state:
-        yield "state values (state): judged only by their effect on later steps"
-    if rule.takes_sparse and not offer.takes_sparse:
-        yield "sparse gradients (step_sparse)"
-    if offer.longest_run:
-        yield f"runs of more than {offer.longest_run} steps"
-    yield from offer.remarks
 
 
 def _fitted(operation: Operation, offer: Offer) -> Operation | None:

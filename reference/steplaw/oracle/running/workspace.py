@@ -52,6 +52,12 @@ class Workspace:
                 grads[index] = self._lend(index, "present", grad)
         return grads, previous
 
+    def lent_views(self, step: Step) -> tuple[list[Array | None], list[Array | None]]:
+        present, previous = (
+            [None if each is None else each.view() for each in role] for role in self.lend(step)
+        )
+        return present, previous
+
     def frame(self, state: list[dict[str, Array]]) -> Frame:
         """What can be seen now. It ends the loan of the gradients."""
         pairs = enumerate(zip(self.params, self._guarded, strict=True))

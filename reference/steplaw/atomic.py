@@ -1,6 +1,7 @@
 """Replaces a file in one step."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,12 +23,18 @@ def replacing(path: AnyPath) -> Iterator[Path]:
         draft.chmod(mode)  # safetensors makes its files private to their owner
         _sync(draft)
         draft.replace(target)
-    _sync(target.parent)
+    if os.name == "posix":  # elsewhere a directory cannot be opened
+        _sync(target.parent)
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
     try:
-        os.fsync(descriptor)
+        if sys.platform == "darwin":  # its fsync leaves the data in the drive's cache
+            import fcntl
+
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        else:
+            os.fsync(descriptor)
     finally:
         os.close(descriptor)

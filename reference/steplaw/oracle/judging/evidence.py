@@ -1,0 +1,84 @@
+"""What the runs of a check have shown, and whether that is enough for a verdict."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from steplaw.oracle.case import Case, Gradient, Run, Step, Stop, Tensor
+from steplaw.oracle.judging import symptoms as kinds
+from steplaw.oracle.judging.judge import Judgement
+from steplaw.oracle.judging.model import model_of
+from steplaw.oracle.judging.symptoms import FailedRun
+from steplaw.oracle.plan import Plan
+from steplaw.oracle.rule import Rule
+
+MOST_KEPT = 2000  # of one kind in one check, so that a long search stays within memory
+
+
+class Evidence:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.judged = Counter({check.id: 0 for check in plan.checks})  # cases that could fail
+        self.not_judged = Counter[str]()  # those that ran, but in which nothing had to move
+        self._finest = {False: math.inf, True: math.inf}  # by whether decay takes part in the move
+        self.has_stepped = False
+        self.symptoms: list[FailedRun] = []
+        self.unsupported: dict[str, list[tuple[Case, Stop]]] = {}  # by origin
+        self.state_shown: dict[str, bool] = {}
+        self._seen = Counter[tuple[str, kinds.Kind]]()
+
+    @property
+    def failures(self) -> list[FailedRun]:
+        return [each for each in self.symptoms if not each.symptom.kind.is_note]
+
+    @property
+    def resolution(self) -> float:
+        """Decay is easy to judge, and must not speak for the gradient's part of a move."""
+        return self._finest[False] if self._finest[False] < 1 else self._finest[True]
+
+    def add(self, run: Run, judgement: Judgement) -> None:
+        case, stop = run.case, judgement.unsupported
+        for name, is_shown in judgement.state_shown.items():
+            self.state_shown[name] = is_shown or self.state_shown.get(name, False)
+        if stop:
+            self.unsupported.setdefault(stop.origin or stop.message, []).append((case, stop))
+        if judgement.failures or (judgement.could_fail and not stop):
+            self.judged[case.check] += 1
+        elif not stop:
+            self.not_judged[case.check] += 1
+        self.has_stepped |= run.has_stepped
+        # Where a failure is only a note, it would not have kept anything from conforming.
+        if self._plan.strict or not self._plan.rule.check_of(case).advice:
+            self._refine(case, judgement.resolution)
+        for symptom in judgement.symptoms:
+            self._seen[case.check, symptom.kind] += 1
+            if self._seen[case.check, symptom.kind] <= MOST_KEPT:
+                self.symptoms.append(FailedRun(case, run.trace, symptom))
+
+    def _refine(self, case: Case, resolution: float) -> None:
+        if resolution < min(self._finest[False], 1):
+            decays = _decays(self._plan.rule, case)
+            self._finest[decays] = min(self._finest[decays], resolution)
+
+
+@np.errstate(all="ignore")
+def _decays(rule: Rule, case: Case) -> bool:
+    """Whether its parameters would move without any gradient."""
+    if case.setting or not any(param.values.any() for param in case.params):
+        return False
+    one = np.ones(1, case.params[0].values.dtype)
+    for options in case.all_options():
+        model = model_of(rule, Case(options, (Tensor(one),), ()))
+        model.follow(Step((Gradient(0 * one),)))
+        if model.params[0].value != 1:
+            return True
+    return False
+
+
+def rounded_up(resolution: float) -> float | None:
+    """To two digits. None if a subject that never moves might have passed."""
+    if not resolution < 1:
+        return None
+    unit = 10.0 ** (math.floor(math.log10(resolution)) - 1)
+    return min(float(f"{math.ceil(resolution / unit) * unit:.2g}"), 1.0)

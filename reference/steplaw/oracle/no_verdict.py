@@ -1,0 +1,85 @@
+"""The reasons for which a check that has run still gives no verdict."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from steplaw.oracle.diagnosis.diagnose import leaves_cells_alone
+from steplaw.oracle.errors import CannotStepError, CheckError
+from steplaw.oracle.judging.evidence import Evidence
+from steplaw.oracle.judging.judge import fits, same_bits
+from steplaw.oracle.judging.model import model_of
+from steplaw.oracle.judging.symptoms import FailedRun
+from steplaw.oracle.plan import Plan
+from steplaw.oracle.report.describe import as_text
+from steplaw.oracle.rule import Rule
+
+_CELLS_HINT = "if it takes only whole tiles, give their size as --cells N"
+
+
+def require_a_step(name: str, evidence: Evidence) -> None:
+    """A subject that raises at every step has shown nothing. One that ends its process has."""
+    stops = [(f, f.symptom.stop) for f in evidence.failures if f.symptom.stop]
+    if evidence.has_stepped or not stops or any(stop.ends_process for _, stop in stops):
+        return
+    first, stop = stops[0]
+    if not any(each.trace.frames for each, _ in stops):
+        raise CannotStepError(f"{name} could not be built, in {first.case.id}: {stop.message}")
+    message = as_text(stop.message)
+    raise CannotStepError(
+        f"{name} cannot take one step, in {first.case.id}: {message} ({_CELLS_HINT})"
+    )
+
+
+def require_a_judged_move(plan: Plan, evidence: Evidence) -> None:
+    """For a check in which nothing has failed."""
+    if evidence.resolution < 1:
+        return
+    declined = [each for group in evidence.unsupported.values() for each in group]
+    ran = evidence.judged.total() + evidence.not_judged.total()
+    if not ran and not declined:
+        raise CheckError(f"no case that this subject can take matches {plan.only!r}")
+    if declined and not ran:
+        tiles = f" ({_CELLS_HINT})" if declined[0][1].origin else ""
+        raise CheckError(f"nothing could be tested: {as_text(declined[0][1].message)}" + tiles)
+    if declined and len(declined) >= evidence.judged.total():
+        why = f"{len(declined)} cases are unsupported ({as_text(declined[0][1].message)})"
+        hint = _CELLS_HINT
+    elif plan.only:
+        why = f"in no case of {plan.only!r} must a parameter move by more than its error bound"
+        hint = "select more, or leave out --case"
+    else:
+        why = f"with these options, no move is larger than its error bound in {plan.fmt.name}"
+        hint = "fix fewer options with --with, or take a wider --dtype"
+    raise CheckError(f"no verdict, since a wrong step could have passed too: {why}; {hint}")
+
+
+def require_whole_answers(rule: Rule, name: str, evidence: Evidence) -> None:
+    if evidence.failures and all(_has_lost_a_line(rule, each) for each in evidence.failures):
+        case = evidence.failures[0].case.id
+        seen = (
+            "some cells are not shown to move, but the next step goes on from where they should be"
+        )
+        raise CheckError(f"{name} seems to have lost a `cells` line in {case}: {seen}")
+
+
+@np.errstate(all="ignore")
+def _has_lost_a_line(rule: Rule, failure: FailedRun) -> bool:
+    """Whether the run is right, once the cells that seem to stand still are moved."""
+    if not leaves_cells_alone(failure):
+        return False
+    case, frames, index = failure.case, list(failure.trace.frames), failure.symptom.parameter
+    assert index is not None
+    model, at = model_of(rule, case), failure.symptom.operation + 1
+    for operation, frame in zip(case.operations[:at], frames, strict=False):
+        model.restart(frame)
+        model.follow(operation)
+    stale = frames[at].params[index]
+    is_stale = same_bits(frames[at - 1].params[index], stale).reshape(stale.shape)
+    due = model.params[index].value.reshape(stale.shape).astype(stale.dtype)
+    while at < len(frames) and same_bits(frames[at].params[index], stale).all():
+        params = list(frames[at].params)
+        params[index] = np.where(is_stale, due, stale)
+        frames[at] = replace(frames[at], params=params)
+        at += 1
+    return at < len(frames) and fits(rule, case, replace(failure.trace, frames=frames))

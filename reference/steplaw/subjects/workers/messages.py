@@ -1,0 +1,48 @@
+"""What the oracle and a worker say to each other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from steplaw.oracle.case import Case, Stop
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    subject: Any  # the object, or the text that names it
+    keywords: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """With no cases, it asks for the subject's offer. Each reply comes with the tag."""
+
+    tag: int
+    rule: str
+    cases: tuple[Case, ...] = ()
+
+
+@dataclass(frozen=True)
+class CaseEnded:
+    """It follows the case's frames."""
+
+    stop: Stop | None
+    leaves_thread: bool = False
+
+
+@dataclass(frozen=True)
+class RunnerEnded:
+    status: int
+
+
+class Loaded:
+    pass
+
+
+class Unpicklable:
+    """The subject could not be rebuilt in a new interpreter."""
+
+
+class DebuggerWanted:
+    pass

@@ -1,0 +1,186 @@
+"""The oracle's side: hands out batches of cases, and reads the traces back in their order."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import count, groupby, islice
+from typing import Any, Self
+
+from steplaw.oracle.case import Case, Frame, Run, Stop, Trace
+from steplaw.oracle.errors import CheckError
+from steplaw.oracle.rule import Rule
+from steplaw.oracle.running.subject import Offer, Subject
+from steplaw.protocol.group import PATIENCE, ending
+from steplaw.subjects.workers import messages
+from steplaw.subjects.workers.messages import CaseEnded, Request, Target
+from steplaw.subjects.workers.starting import HostProcess, pickled_for_new_interpreter
+
+BATCH = 32  # cases
+LEAST_TIME_TO_LOAD = 60.0  # seconds
+CELLS_PER_TIMEOUT, LONGEST_IN_TIMEOUTS = 1 << 17, 100
+TIME_FOR_HANGS, FEWEST_HANGS = 120.0, 3  # seconds of waiting, after which the rest is not run
+
+
+class DebuggerWantedError(Exception):
+    """The subject has reached a breakpoint, so it has to run in this process."""
+
+
+class _LostError(Exception):
+    def __init__(self, stop: Stop) -> None:
+        self.stop = stop
+
+
+class Worker:
+    """One host, started when it is needed and again after it is lost."""
+
+    def __init__(self, target: Target, timeout: float) -> None:
+        self._target, self._timeout = target, timeout
+        self._host: HostProcess | None = None
+        self._tags, self._tag = count(1), 0
+        self._pickled = pickled_for_new_interpreter(target)
+
+    def offer(self, rule: Rule) -> Offer:
+        self._send(rule, ())
+        offer: Offer = self._while_loading()
+        return offer
+
+    def begin(self, rule: Rule, cases: Iterable[Case]) -> None:
+        self._rule, self._cases = rule, deque(cases)
+        self._send(rule, tuple(self._cases))
+
+    def next_trace(self) -> Trace:
+        """Of the cases begun. If a case has ended the process, the others go on in a new one."""
+        case, trace = self._cases.popleft(), Trace([])
+        cells = case.huge_size or sum(param.values.size for param in case.params)
+        timeout = self._timeout * min(1 + cells // CELLS_PER_TIMEOUT, LONGEST_IN_TIMEOUTS)
+        try:
+            while not isinstance(reply := self._receive(timeout), CaseEnded):
+                if isinstance(reply, Frame):
+                    trace.frames.append(reply)
+            trace.stop, trace.leaves_thread = reply.stop, reply.leaves_thread
+        except _LostError as lost:
+            trace.stop = lost.stop
+            if self._cases:
+                self._send(self._rule, tuple(self._cases))
+        return trace
+
+    def end(self) -> int:
+        host, self._host = self._host, None
+        return host.end() if host else 0
+
+    def _start(self) -> None:
+        self._host, self._tag = HostProcess(self._target, self._pickled), 0
+        if isinstance(self._while_loading(), messages.Unpicklable):
+            self.end()
+            self._pickled = None
+            self._start()
+
+    def _while_loading(self) -> Any:
+        try:
+            return self._receive(max(self._timeout, LEAST_TIME_TO_LOAD))
+        except _LostError as lost:
+            raise CheckError(f"{self._target.name} fails to load: {lost.stop.message}") from None
+
+    def _send(self, rule: Rule, cases: tuple[Case, ...]) -> None:
+        if self._host is None:
+            self._start()
+        assert self._host is not None
+        self._tag = next(self._tags)
+        with suppress(ConnectionError):  # reading will tell what has become of it
+            self._host.connection.send(Request(self._tag, rule.name, cases))
+
+    def _receive(self, timeout: float) -> Any:
+        """Passes over the replies to earlier requests."""
+        while True:
+            tag, reply = self._next_message(timeout)
+            if isinstance(reply, messages.DebuggerWanted):
+                raise DebuggerWantedError
+            if isinstance(reply, messages.RunnerEnded):
+                raise _LostError(_death(reply.status))
+            if tag == self._tag and isinstance(reply, CheckError):
+                raise reply
+            if tag == self._tag:
+                return reply
+
+    def _next_message(self, timeout: float) -> Any:
+        host, deadline = self._host, time.monotonic() + timeout
+        assert host is not None
+        while not host.connection.poll(PATIENCE):
+            if host.has_ended() and not host.connection.poll():
+                raise _LostError(_death(self.end()))
+            if time.monotonic() > deadline:
+                self.end()
+                message = f"it does not return within {timeout:g} s"
+                raise _LostError(Stop("timed-out", message, "a time-out", ends_process=True))
+        try:
+            return host.connection.recv()
+        except Exception:  # the end of the socket, or half a message
+            time.sleep(PATIENCE)  # so that the status is its own, and not that of the kill
+            raise _LostError(_death(self.end())) from None
+
+
+def _death(status: int) -> Stop:
+    message = f"the process {ending(status)}"
+    return Stop("crashed", message, message, ends_process=True)
+
+
+class Workers:
+    def __init__(self, target: Target, jobs: int, timeout: float) -> None:
+        self.name, self.timeout = target.name, timeout
+        self.all = [Worker(target, timeout) for _ in range(jobs)]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self.all:
+            worker.end()
+
+
+class WorkerSubject(Subject):
+    def __init__(self, rule: Rule, workers: Workers) -> None:
+        self._rule, self._workers = rule, workers.all
+        self.name, self.offer = workers.name, workers.all[0].offer(rule)
+        self._hangs, self._has_stepped = 0, False
+        self._most_hangs = max(FEWEST_HANGS, TIME_FOR_HANGS / workers.timeout)
+
+    def run(self, case: Case) -> Trace:
+        self._workers[0].begin(self._rule, [case])
+        return self._workers[0].next_trace()
+
+    def runs(self, cases: Iterable[Case]) -> Iterator[Run]:
+        """The batches, and so the traces, do not depend on the number of workers."""
+        batches, begun = _batches(cases), deque[tuple[Worker, list[Case]]]()
+
+        def begin_next(worker: Worker) -> None:
+            if not self.gave_up and (batch := next(batches, None)):
+                worker.begin(self._rule, (run for c in batch for run in (c, *c.controls())))
+                begun.append((worker, batch))
+
+        for worker in self._workers:
+            begin_next(worker)
+        while begun:
+            worker, batch = begun.popleft()
+            runs = [self._read(worker, case) for case in batch if not self.gave_up]
+            if self.gave_up:
+                worker.end()
+            begin_next(worker)  # before the caller takes its time over these
+            yield from runs
+
+    def _read(self, worker: Worker, case: Case) -> Run:
+        trace = worker.next_trace()
+        controls = [worker.next_trace() for _ in case.controls()]
+        trace.controls = [] if trace.stop else controls
+        run = Run(case, trace)
+        self._has_stepped |= run.has_stepped
+        self._hangs += sum(bool(t.stop and t.stop.kind == "timed-out") for t in (trace, *controls))
+        if self._hangs >= (self._most_hangs if self._has_stepped else FEWEST_HANGS):
+            self.gave_up = f"the subject had hung {self._hangs} times, last in {case.id}"
+        return run
+
+
+def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
+    for _, of_one_check in groupby(cases, lambda case: case.check):
+        while batch := list(islice(of_one_check, BATCH)):
+            yield batch

@@ -1,0 +1,30 @@
+"""What each cell may hold after a step, for a subject that is never looked at in between."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from steplaw.numbers.enclosure import Range
+from steplaw.oracle.case import Case, Step
+from steplaw.oracle.judging.allowed import Allowed
+from steplaw.oracle.judging.model import NO_FAULT, model_of, select
+from steplaw.oracle.rule import Fault, Rule
+
+_ANYTHING = Range(0.0, np.inf, True)
+
+
+def allowed_after_steps(rule: Rule, case: Case, fault: Fault = NO_FAULT) -> Iterator[list[Allowed]]:
+    """For each step, for each parameter. NumPy's warnings are the caller's to silence."""
+    model = model_of(rule, case, fault)
+    # On small integers, a fault's non-finite result is a division by zero in any evaluation.
+    always_required = fault is not NO_FAULT and case.dyadic
+    latest = [Allowed.of(known, True).in_format(case.fmt) for known in model.params]
+    for operation in case.operations:
+        model.follow(operation)
+        for index, poisoned in model.poisoned.items():
+            known, required = model.params[index], poisoned | always_required
+            latest[index] = Allowed.of(known, required, model.finite_options).in_format(case.fmt)
+            # A subject may be finite here, so this cell is no reason to require an inf later.
+            model.params[index] = select(np.isfinite(known.value) | required, known, _ANYTHING)
+        if isinstance(operation, Step):
+            yield list(latest)

@@ -1,0 +1,141 @@
+"""A pass is evidence: no subject that stands still, goes backwards or is visibly off passes."""
+
+import inspect
+import json
+from contextlib import suppress
+from itertools import product
+
+import numpy as np
+import pytest
+
+import steplaw
+from steplaw import fast
+from steplaw.catalog import RULES
+from steplaw.numbers.formats import FORMATS
+from steplaw.oracle.judging.judge import judge
+from steplaw.oracle.plan import Plan
+from steplaw.oracle.running.subject import fit
+from steplaw.subjects.libraries import adapted
+from tests.subjects import adaptive, misses, subjects_in
+from tests.subjects.blind import right
+
+
+def fast_twin(rule):
+    return next(
+        each for each in map(vars(fast).get, fast.__all__) if getattr(each, "rule", 0) == rule
+    )
+
+
+def with_moves_scaled(right, factor):
+    class Scaled(right):
+        def __new__(cls, params, *arguments, **options):
+            scaled = super().__new__(cls)
+            scaled.arrays = list({id(each): each for each in params}.values())
+            return scaled
+
+        __signature__ = inspect.signature(right)
+
+        def step(self, *grads):
+            before = [each.astype(np.longdouble) for each in self.arrays]
+            super().step(*grads)
+            for param, old in zip(self.arrays, before, strict=True):
+                param[...] = (old + factor * (param.astype(np.longdouble) - old)).astype(float)
+
+    return Scaled
+
+
+def fails(rule, subject, dtype, selection=None):
+    """Diagnosis is left out, since it takes the time and cannot turn a failure into a pass."""
+    plan = Plan(RULES[rule], FORMATS[dtype], quick=True, only=selection)
+    opened = adapted(plan.rule, "", subject, {})
+    cases = filter(None, (fit(plan.rule, case, opened.offer) for case in plan.cases()))
+    counted = (case for case in cases if not plan.rule.check_of(case).advice)
+    return any(judge(plan.rule, run.case, run.trace).failures for run in opened.runs(counted))
+
+
+SAMPLE = [("adamw", "bfloat16"), ("sgd", "float64")]
+EVERY = [(rule, dtype) for rule in RULES for dtype in FORMATS]
+
+
+@pytest.mark.parametrize(
+    ("rule", "dtype"),
+    [pytest.param(*p, marks=[] if p in SAMPLE else pytest.mark.slow) for p in EVERY],
+)
+def test_no_empty_pass(rule, dtype):
+    resolution = steplaw.check(rule, fast_twin(rule), dtype=dtype, quick=True).resolution
+    for factor in (0, -1, 1 + 2 * resolution, 1 - 2 * resolution):
+        assert fails(rule, with_moves_scaled(fast_twin(rule), factor), dtype), factor
+
+
+@pytest.mark.parametrize("factor", [0, -1])
+@pytest.mark.parametrize(
+    "check", [check.id for check in RULES["sgd.tape"].checks if not check.huge]
+)
+def test_no_selection_passes_a_subject_that_stands_still_or_goes_backwards(check, factor):
+    subject = with_moves_scaled(fast.TapeSGD, factor)
+    with suppress(steplaw.CheckError):
+        assert not steplaw.check("sgd.tape", subject, case=check, search=5, shrink=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("quick", [True, False])
+@pytest.mark.parametrize(("dtype", "due"), [("bfloat16", 0.1), ("float16", 0.02)])
+def test_the_resolution_of_adamw_holds_for_the_gradients_part_of_a_move(dtype, due, quick):
+    report = steplaw.check("adamw", misses.AdamW, dtype=dtype, quick=quick)
+    assert report.conforms and report.resolution <= due
+    assert json.loads(report.to_json())["resolution"] == report.resolution
+    assert str(report).splitlines()[-2].startswith("resolution: ")
+    for by in (1 + 2 * report.resolution, 1 - 2 * report.resolution):
+        assert fails("adamw", type("Off", (misses.AdamW,), {"by": by}), dtype)
+
+
+class OvershootsAtTheDefaultBetas(misses.Overshoots):
+    def __init__(self, params, lr):
+        super().__init__(params, lr, weight_decay=0.01)
+
+
+class RoundsBeta2(adaptive.AdamW):
+    def second_moment(self, v, d):
+        return self.square_average(v, d, float(self.format.type(self.betas[1])))
+
+
+class RoundsThePowers(adaptive.AdamW):
+    def corrections(self, t, state):
+        return [1 - np.float64(self.format.type(beta**t)) for beta in self.betas]
+
+
+class SkipsACorrectionNearOne(adaptive.AdamW):
+    def corrections(self, t, state):
+        first, second = super().corrections(t, state)
+        return first, second if self.betas[1] < 0.995 else 1.0
+
+
+@pytest.mark.parametrize(
+    ("subject", "dtype"),
+    [
+        *product([misses.Climbs, OvershootsAtTheDefaultBetas], ["bfloat16", "float16"]),
+        *product([SkipsACorrectionNearOne], ["bfloat16", "float16"]),
+        *product([misses.Overshoots, RoundsBeta2, RoundsThePowers], ["bfloat16"]),
+    ],
+)
+def test_half_formats_see_gross_faults_at_the_default_betas(subject, dtype):
+    assert fails("adamw", subject, dtype, "accuracy/sharp")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("subject", subjects_in(right))
+def test_every_way_of_rounding_and_storing_is_legal(subject, dtype):
+    report = steplaw.check(subject.rule, subject, dtype=dtype, quick=True)
+    assert report.conforms, str(report)
+
+
+def test_cases_that_could_not_fail_are_counted_apart():
+    report = steplaw.check("sgd.tape", fast.TapeSGD, case="behaviour/empty-tensors")
+    assert report.not_judged == {"behaviour/empty-tensors": 1}
+    assert "not judged: 1 case" in str(report)
+
+
+def test_options_that_leave_nothing_to_move_give_no_verdict():
+    with pytest.raises(steplaw.CheckError, match=r"no verdict.*--with"):
+        steplaw.check("sgd.tape", fast.TapeSGD, keywords={"lr": 0}, quick=True)
