@@ -17,7 +17,7 @@ deep: .venv/made-test
 	STEPLAW_HYPOTHESIS=deep $(PYTEST) -m "not live"
 
 live: .venv/made-test .venv/made-peers
-	$(PYTEST) -m "live or slow"
+	$(PYTEST) -m "(live or slow) and not exhaustive"
 
 lint: .venv/made-test .venv/made-lint
 	$(BIN)/ruff check .
@@ -26,7 +26,7 @@ lint: .venv/made-test .venv/made-lint
 	PYTHONPATH=. $(BIN)/lint-imports
 
 bench: .venv/made-test .venv/made-peers
-	$(BIN)/python -m tests.benchmarks
+	$(BIN)/python -m tools.benchmarks
 
 .venv/made: pyproject.toml
 	$(PYTHON) -m venv .venv

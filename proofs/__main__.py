@@ -45,11 +45,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m proofs", description=__doc__)
     parser.add_argument("names", nargs="*", help="rules or theorems to check (default: all)")
     parser.add_argument("-v", "--verbose", action="store_true", help="show statements, witnesses")
+    parser.add_argument("--quick", action="store_true", help="leave out the long ones")
     options = parser.parse_args(arguments)
     theorems = all_theorems()
     for name in options.names:
         if not any(name == each.name or name in each.rules for each in theorems):
             parser.error(f"there is no rule or theorem {name!r}")
+    theorems = [each for each in theorems if not (options.quick and each.is_long)]
     if options.names:
         theorems = [each for each in theorems if {each.name, *each.rules} & set(options.names)]
     return 0 if report(theorems, options.verbose) else 1

@@ -1,59 +1,54 @@
 """How theorems call the shipped rules. Nothing here does arithmetic."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
 from itertools import product
 from typing import Any, TypeAlias
 
+import spec.sgd_dialects
 from steplaw.numbers.arithmetic import Arithmetic, N
-from steplaw.rules import adagrad, adam, regression, rmsprop, sgd, sgd_dialects, storm, storm_caffe2
-from steplaw.rules.common import State, Stepped
+from steplaw.numbers.totals import with_totals
+from steplaw.rules import (
+    BUILT_IN,
+    regression,
+    storm,
+    storm_caffe2,
+)
+from steplaw.rules.rule import Rule, State, Stepped
+from steplaw.rules.trial import needs_of
 
 Step: TypeAlias = Callable[..., Any]
 
 
-@dataclass(frozen=True)
-class Cellwise:
-    """A rule that treats every cell alone."""
-
-    step: Step
-    options_type: type[Any]
-    state: tuple[str, ...] = ()
-    lacks: tuple[str, ...] = ()  # fields of `options_type` that this rule does not offer
-
-    @property
-    def rate(self) -> str:
-        return fields(self.options_type)[0].name
-
-    def combinations(self, number: Callable[[str], Any]) -> Iterator[dict[str, Any]]:
-        """Values for every combination of options that are on and off, from all on to all off."""
-        choices = {
-            field.name: (True, False)
-            if field.type is bool
-            else (number(field.name), *[0] * (field.default is None))
-            for field in fields(self.options_type)
-            if field.name not in self.lacks
-        }
-        return (dict(zip(choices, each, strict=True)) for each in product(*choices.values()))
-
-
-_BUFFER = ("momentum_buffer",)
-_MOMENTS = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
-_ALL_BUT_LR = ("momentum", "dampening", "weight_decay", "nesterov", "maximize")
-
+# Each rule that has a class. The other names are sets of these rules' choices.
+RULES = {name: rule for name, rule in BUILT_IN.items() if rule.class_name}
 CELLWISE = {
-    "sgd": Cellwise(sgd.step, sgd.Options, _BUFFER),
-    "sgd.tape": Cellwise(sgd.step, sgd.Options, lacks=_ALL_BUT_LR),
-    "sgd.executorch": Cellwise(sgd_dialects.executorch_step, sgd.Options, _BUFFER, ("maximize",)),
-    "sgd.autodiff": Cellwise(sgd_dialects.autodiff_step, sgd.Options, lacks=_ALL_BUT_LR),
-    "sgd.keras": Cellwise(sgd_dialects.keras_step, sgd_dialects.KerasOptions, ("velocity",)),
-    "sgd.onnx": Cellwise(sgd_dialects.onnx_step, sgd_dialects.OnnxOptions, _BUFFER),
-    "adam": Cellwise(adam.step, adam.Options, _MOMENTS),
-    "adamw": Cellwise(adam.adamw_step, adam.Options, _MOMENTS),
-    "adagrad": Cellwise(adagrad.step, adagrad.Options, ("sum",)),
-    "rmsprop": Cellwise(rmsprop.step, rmsprop.Options, ("square_avg", "grad_avg", *_BUFFER)),
+    name: rule
+    for name, rule in RULES.items()
+    if not needs_of(rule).couples_cells and rule is not regression.REGRESSION
 }
-RULES = (*CELLWISE, "storm", "storm.caffe2", "regression")
+
+
+def trajectory_of(rule: Rule) -> Callable[..., Any]:
+    """Its statement in `spec`, which is found by the rule's name, with the rule's choices."""
+    family, _, dialect = rule.family.partition(".")
+    if family == "sgd" and dialect:
+        return getattr(spec.sgd_dialects, dialect)  # type: ignore[no-any-return]
+    trajectory = import_module(f"spec.{rule.family.replace('.', '_')}").trajectory
+    return partial(trajectory, choices=rule.chosen) if rule.choices else partial(trajectory)
+
+
+def combinations(rule: Rule, number: Callable[[str], Any]) -> Iterator[dict[str, Any]]:
+    """Values for every combination of options that are on and off, from all on to all off."""
+    choices = {
+        option.name: (True, False)
+        if option.is_flag
+        else (number(option.name), *([0] if option.none_when_off else []))
+        for option in rule.options
+    }
+    return (dict(zip(choices, each, strict=True)) for each in product(*choices.values()))
 
 
 @dataclass(frozen=True)
@@ -68,28 +63,40 @@ class Tensor:
         return [*(cell.param for cell in self.cells), *state, self.grad_sq_sum]
 
 
-def storm_step(
-    ar: Arithmetic[N], o: storm.Options[N], before: Tensor, g: Sequence[N], h: Sequence[N]
+def _stepped(
+    ar: Arithmetic[N], step: Step, o: Any, before: Tensor, listed: Sequence[Any]
 ) -> Tensor:
-    s = storm.schedule(ar, o, before.grad_sq_sum, g)
-    cells = [storm.step(ar, s, c.param, g[i], h[i], c.state) for i, c in enumerate(before.cells)]
-    return Tensor(cells, s.grad_sq_sum)
+    """`listed` has a cell's number and its gradients, for each cell in the order of its step."""
+    cells, total = list(before.cells), before.grad_sq_sum
+
+    def on_cell(inputs: Sequence[Any], ar: Any) -> Any:
+        i, g, *h = inputs
+        state = {**cells[i].state, "grad_sq_sum": before.grad_sq_sum}
+        return step(ar, o, cells[i].param, g, state, 1, *h)
+
+    knowing = with_totals(ar, [partial(on_cell, each) for each in listed])
+    for each in listed:
+        stepped = on_cell(each, knowing())
+        state = dict(stepped.state)
+        total = state.pop("grad_sq_sum")
+        cells[each[0]] = Stepped(stepped.param, state)
+    return Tensor(cells, total)
+
+
+def storm_step(ar: Arithmetic[N], o: Any, before: Tensor, g: Sequence[N], h: Sequence[N]) -> Tensor:
+    return _stepped(ar, storm.step, o, before, [(i, g[i], h[i]) for i in range(len(g))])
 
 
 def caffe2_step(
-    ar: Arithmetic[N], o: storm_caffe2.Options[N], before: Tensor, listed: Sequence[tuple[int, N]]
+    ar: Arithmetic[N], o: Any, before: Tensor, listed: Sequence[tuple[int, N]]
 ) -> Tensor:
     """Takes `(cell, gradient)` pairs. The dense operator lists every cell, in order."""
-    s = storm_caffe2.schedule(ar, o, before.grad_sq_sum, [g for _, g in listed])
-    cells = list(before.cells)
-    for i, g in listed:
-        cells[i] = storm_caffe2.step(ar, s, cells[i].param, g, cells[i].state)
-    return Tensor(cells, s.grad_sq_sum)
+    return _stepped(ar, storm_caffe2.step, o, before, listed)
 
 
 def regression_step(
     ar: Arithmetic[N],
-    o: regression.Options[N],
+    o: Any,
     whole: regression.Share[N],
     row: Sequence[N],
     target: N,

@@ -34,7 +34,7 @@ _METHODS = {
     "inverse_cbrt": ["{0}", "ar.one / ar.sqrt({0})"],
     "power": ["{0}", "{0} * ar.scalar({1})"],
     "maximum": ["{0}", "{1}", "-ar.maximum(-{0}, -{1})"],
-    "sum": ["-ar.sum({0})", "next(iter({0}))"],
+    "total": ["-ar.total({0})", "{0}"],
 }
 
 
@@ -77,9 +77,14 @@ def _replacements(node: ast.AST) -> list[str]:
     return [form.format(*(f"({ast.unparse(each)})" for each in operands)) for form in forms]
 
 
+def _takes_an_arithmetic(definition: ast.FunctionDef) -> bool:
+    """The other functions only declare a rule."""
+    return any("[N]" in ast.unparse(each) for each in definition.args.args)
+
+
 def mutants(module: ModuleType) -> Iterator[Mutant]:
     for definition in ast.parse(inspect.getsource(module)).body:
-        if not isinstance(definition, ast.FunctionDef):
+        if not isinstance(definition, ast.FunctionDef) or not _takes_an_arithmetic(definition):
             continue
         function = getattr(module, definition.name)
         for node in ast.walk(definition):

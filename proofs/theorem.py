@@ -19,6 +19,7 @@ class Theorem:
     claims: Callable[..., Claims]
     control: str  # what is wrong in the negative control
     control_arguments: Mapping[str, Any]
+    is_long: bool = False  # left out of a quick run
 
     def check(self) -> Outcome:
         return self._decide({})

@@ -3,9 +3,23 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-from sympy import Add, Expr, sqrt
+from sympy import Add, Expr
 
-from spec.principles import Point, Rates, Real, each_step, exact, move, slope, squares
+from spec.principles import (
+    PYTORCH,
+    Choices,
+    Point,
+    Rates,
+    Real,
+    each_step,
+    exact,
+    in_slope,
+    metric_of,
+    move,
+    regularized,
+    slope,
+    squares,
+)
 
 
 def trajectory(
@@ -18,13 +32,15 @@ def trajectory(
     initial_accumulator_value: Real = 0,
     eps: Real = Fraction(1, 10**10),
     maximize: bool = False,
+    choices: Choices = PYTORCH,
 ) -> list[Point[Expr]]:
     param, points = exact(start), []
     slopes: list[Expr] = []
     for gradient, rate in zip(gradients, each_step(lr, len(gradients)), strict=True):
         stiffening = 1 + len(slopes) * exact(lr_decay)  # each past step makes moving dearer
-        slopes.append(slope(param, gradient, weight_decay, maximize))
+        slopes.append(slope(param, gradient, in_slope(weight_decay, choices), maximize))
         total = Add(exact(initial_accumulator_value), *squares(slopes))
-        param += move(slopes[-1], rate / stiffening, sqrt(total) + exact(eps))
+        change = move(slopes[-1], rate / stiffening, metric_of(total, eps, choices))
+        param = regularized(param, change, rate, weight_decay, choices)
         points.append(Point(param, {"sum": total}))
     return points

@@ -7,13 +7,18 @@ from functools import partial
 from sympy import Expr, Max, S, sqrt
 
 from spec.principles import (
+    PYTORCH,
+    Choices,
     Point,
     Rates,
     Real,
     each_step,
     exact,
+    in_slope,
+    metric_of,
     move,
     moving_average,
+    regularized,
     slope,
     squares,
 )
@@ -34,22 +39,38 @@ def trajectory(
     weight_decay: Real = 0,
     amsgrad: bool = False,
     maximize: bool = False,
-    decoupled: bool = False,
+    choices: Choices = PYTORCH,
+    clock: Sequence[int] = (),
 ) -> list[Point[Expr]]:
-    param, slopes, mean_squares, points = exact(start), [], [], []
-    for gradient, rate in zip(gradients, each_step(lr, len(gradients)), strict=True):
-        slopes.append(slope(param, gradient, 0 if decoupled else weight_decay, maximize))
-        mean = moving_average(slopes, betas[0])
-        mean_squares.append(mean_square := moving_average(squares(slopes), betas[1]))
-        state = {"exp_avg": mean, "exp_avg_sq": mean_square}
+    """`clock` has, for each gradient, the optimizer's steps so far, this one included."""
+    param, slopes, candidates, points = exact(start), [], [], []
+    corrected = {"both": (1, 2), "first": (1,), "second": (2,), "none": ()}[
+        choices.get("correction", "both")
+    ]
+    for n, (gradient, rate) in enumerate(
+        zip(gradients, each_step(lr, len(gradients)), strict=True)
+    ):
+        slopes.append(slope(param, gradient, in_slope(weight_decay, choices), maximize))
+        mean, square = moving_average(slopes, betas[0]), moving_average(squares(slopes), betas[1])
+        state = {"exp_avg": mean, "exp_avg_sq": square}
+        # Under a shared count, a step that this parameter has missed is taken for a sample too.
+        samples = clock[n] if clock and choices.get("count") == "shared" else len(slopes)
+        weights = [total_weight(betas[k - 1], samples) if k in corrected else S.One for k in (1, 2)]
         if amsgrad:
-            mean_square = state["max_exp_avg_sq"] = Max(*mean_squares)
-        metric = sqrt(mean_square / total_weight(betas[1], len(slopes))) + exact(eps)
-        if decoupled:  # the regularizer takes a plain step of its own, outside the metric
-            param += move(slope(param, 0, weight_decay), rate)
-        param += move(mean / total_weight(betas[0], len(slopes)), rate, metric)
+            if choices.get("amsgrad") == "corrected":
+                square, weights[1] = square / weights[1], S.One
+            candidates.append(square)
+            square = state["max_exp_avg_sq"] = Max(*candidates)
+        if choices.get("eps") == "before-correction":  # eps is a length among the raw samples
+            metric = (sqrt(square) + exact(eps)) / sqrt(weights[1])
+        else:
+            metric = metric_of(square / weights[1], eps, choices)
+        change = move(mean / weights[0], rate, metric)
+        param = regularized(param, change, rate, weight_decay, choices)
         points.append(Point(param, state))
     return points
 
 
-adamw_trajectory = partial(trajectory, weight_decay=Fraction(1, 100), decoupled=True)
+adamw_trajectory = partial(
+    trajectory, weight_decay=Fraction(1, 100), choices={"decay": "decoupled"}
+)

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from types import MappingProxyType
 from typing import Generic, TypeAlias, TypeVar
 
-from sympy import Add, Expr, Mul, Rational, S, Symbol, diff, solve, symbols
+from sympy import Add, Expr, Mul, Rational, S, Symbol, diff, solve, sqrt, symbols
 
 Real: TypeAlias = float | Fraction | Expr
 Rates: TypeAlias = Real | Sequence[Real]
+Choices: TypeAlias = Mapping[str, str]  # where a dialect departs from PyTorch
 Vector: TypeAlias = tuple[Expr, ...]
 Shape = TypeVar("Shape")  # one cell, or a vector where the rule couples its cells
 
@@ -21,6 +23,8 @@ class Point(Generic[Shape]):
     state: Mapping[str, Shape | Expr] = field(default_factory=dict)
     grad: Expr | None = None  # what is left in the caller's gradient, if the rule writes there
 
+
+PYTORCH: Choices = MappingProxyType({})
 
 x = Symbol("x")
 p, g, d, eta, H, decay, sign = symbols("p g d eta H lambda sigma")
@@ -58,6 +62,31 @@ def slope(param: Expr, gradient: Real, weight_decay: Real, maximize: bool = Fals
 def move(direction: Expr, rate: Expr, metric: Expr = S.One) -> Expr:
     """From the present point to the model's stationary point: its minimum, at a positive rate."""
     return MOVE.xreplace({d: direction, eta: rate, H: metric})
+
+
+def regularized(
+    param: Expr, change: Expr, rate: Expr, weight_decay: Real, choices: Choices
+) -> Expr:
+    """The next point. Unless it is coupled into the slope, the regularizer takes its own step."""
+    match choices.get("decay", "coupled"):
+        case "decoupled":
+            return param + move(slope(param, 0, weight_decay), rate) + change
+        case "without-lr":
+            return param + move(slope(param, 0, weight_decay), S.One) + change
+        case "after-update":
+            return param + change + move(slope(param + change, 0, weight_decay), rate)
+    return param + change
+
+
+def in_slope(weight_decay: Real, choices: Choices) -> Real:
+    return weight_decay if choices.get("decay", "coupled") == "coupled" else 0
+
+
+def metric_of(square: Expr, eps: Real, choices: Choices) -> Expr:
+    """eps keeps the metric from vanishing: as a length, or as a squared one."""
+    if choices.get("eps") == "inside-root":
+        return sqrt(square + exact(eps))
+    return sqrt(square) + exact(eps)
 
 
 def faded_sum(terms: Sequence[Expr], kept: Sequence[Expr]) -> Expr:

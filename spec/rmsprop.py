@@ -3,17 +3,22 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-from sympy import Expr, S, sqrt
+from sympy import Expr, S
 
 from spec.principles import (
+    PYTORCH,
+    Choices,
     Point,
     Rates,
     Real,
     discounted_sum,
     each_step,
     exact,
+    in_slope,
+    metric_of,
     move,
     moving_average,
+    regularized,
     slope,
     squares,
 )
@@ -36,18 +41,23 @@ def trajectory(
     momentum: Real = 0,
     centered: bool = False,
     maximize: bool = False,
+    choices: Choices = PYTORCH,
 ) -> list[Point[Expr]]:
     param, slopes, scaled, points = exact(start), [], [], []
     for gradient, rate in zip(gradients, each_step(lr, len(gradients)), strict=True):
-        slopes.append(slope(param, gradient, weight_decay, maximize))
-        centre, state = S.Zero, {"square_avg": spread(slopes, S.Zero, alpha)}
+        slopes.append(slope(param, gradient, in_slope(weight_decay, choices), maximize))
+        # To start at one is to take the samples before step 1 for ±1, and not for 0.
+        prior = exact(alpha) ** len(slopes) if choices.get("starts") == "at-one" else S.Zero
+        centre, state = S.Zero, {"square_avg": prior + spread(slopes, S.Zero, alpha)}
         if centered:
             centre = state["grad_avg"] = moving_average(slopes, alpha)
-        # Each slope enters the momentum in the metric of its own step.
-        scaled.append(slopes[-1] / (sqrt(spread(slopes, centre, alpha)) + exact(eps)))
+        # Each slope enters the momentum in the metric of its own step, and perhaps at its rate.
+        inner, outer = (rate, S.One) if choices.get("lr") == "in-buffer" else (S.One, rate)
+        metric = metric_of(prior + spread(slopes, centre, alpha), eps, choices)
+        scaled.append(inner * slopes[-1] / metric)
         direction = discounted_sum(scaled, momentum)
         if momentum != 0:
             state["momentum_buffer"] = direction
-        param += move(direction, rate)
+        param = regularized(param, move(direction, outer), rate, weight_decay, choices)
         points.append(Point(param, state))
     return points

@@ -2,9 +2,22 @@
 
 from collections.abc import Sequence
 
-from sympy import Expr
+from sympy import Expr, S
 
-from spec.principles import Point, Rates, Real, discounted_sum, each_step, exact, move, slope
+from spec.principles import (
+    PYTORCH,
+    Choices,
+    Point,
+    Rates,
+    Real,
+    discounted_sum,
+    each_step,
+    exact,
+    in_slope,
+    move,
+    regularized,
+    slope,
+)
 
 
 def buffer(slopes: Sequence[Expr], momentum: Real, weight: Real) -> Expr:
@@ -28,15 +41,23 @@ def trajectory(
     weight_decay: Real = 0,
     nesterov: bool = False,
     maximize: bool = False,
+    choices: Choices = PYTORCH,
 ) -> list[Point[Expr]]:
-    param, slopes, points = exact(start), [], []
+    param, terms, points = exact(start), [], []
+    weight = 1 - exact(dampening)
+    if choices.get("momentum") == "averages":
+        weight *= 1 - exact(momentum)
     for gradient, rate in zip(gradients, each_step(lr, len(gradients)), strict=True):
-        slopes.append(slope(param, gradient, weight_decay, maximize))
-        direction, state = slopes[-1], {}
+        inner, outer = (rate, S.One) if choices.get("lr") == "in-buffer" else (S.One, rate)
+        terms.append(inner * slope(param, gradient, in_slope(weight_decay, choices), maximize))
+        direction, state = terms[-1], {}
         if momentum != 0:  # without momentum there is no sum, and so nothing to dampen
-            direction = state["momentum_buffer"] = buffer(slopes, momentum, 1 - exact(dampening))
+            # To dampen the first step too is to have taken a step with no slope before it.
+            past = [S.Zero, *terms] if choices.get("first-step") == "dampened" else terms
+            direction = state["momentum_buffer"] = buffer(past, momentum, weight)
             if nesterov:
-                direction = look_ahead(direction, slopes[-1], momentum)
-        param += move(direction, rate)
+                again = weight * terms[-1] if choices.get("nesterov") == "weighted" else terms[-1]
+                direction = look_ahead(direction, again, momentum)
+        param = regularized(param, move(direction, outer), rate, weight_decay, choices)
         points.append(Point(param, state))
     return points

@@ -17,7 +17,7 @@ PAGES = [*MANUAL, *sorted(ROOT.glob("spec/*.md"))]
 NEEDS_A_PEER = re.compile(r">>> (import|from) (torch|jax|optax|keras|onnx|sklearn|pytorch_\w+)")
 # A ```console block whose commands are all steplaw's. "..." in its output stands for any text.
 TRANSCRIPT = re.compile(r"(?ms)^```console\n(.*?)^```")
-TRANSCRIBED = ("README.md", "checking.md")
+TRANSCRIBED = ("README.md", "checking.md", "dialects.md", "own-rules.md")
 
 
 def with_examples(paths):

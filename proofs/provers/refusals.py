@@ -13,8 +13,9 @@ import z3
 from proofs.provers.branches import Path, every_path
 from proofs.provers.floats import converted
 from proofs.provers.solver import Term
-from steplaw.interface import dialects, optimizer, regression
 from steplaw.numbers.formats import FLOAT32, FLOAT64
+from steplaw.rules import options as option_types
+from steplaw.rules import sgd_dialects
 
 
 class _Compared:
@@ -63,9 +64,8 @@ def refuses(attempt: Callable[..., object], options: Mapping[str, Any]) -> Term:
     with ExitStack() as stack:
         if any(map(z3.is_expr, options.values())):  # a replay runs the code untouched
             numpy = mock.Mock(wraps=np, float32=_float32)
-            stack.enter_context(mock.patch.object(dialects, "np", numpy))
-            for module in (optimizer, regression):
-                stack.enter_context(mock.patch.object(module, "float", _float, create=True))
+            stack.enter_context(mock.patch.object(sgd_dialects, "np", numpy))
+            stack.enter_context(mock.patch.object(option_types, "float", _float, create=True))
         return z3.Or(*(z3.And(*conditions) for conditions, raised in every_path(raises) if raised))
 
 

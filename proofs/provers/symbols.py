@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from sympy import Expr, Max, Rational, sqrt
+from sympy import Expr, Max, Piecewise, Rational, sqrt
 
 from spec.principles import exact
 from steplaw.numbers.arithmetic import Arithmetic, Opaque
-from steplaw.rules.common import lift
+from steplaw.rules.options import lift
 
 
 class Real(Opaque):
@@ -48,6 +48,9 @@ class RealArithmetic(Arithmetic[Real]):
 
     def maximum(self, x: Real, y: Real) -> Real:
         return Real(Max(x.expr, y.expr, evaluate=False))
+
+    def select(self, test: Real, if_positive: Real, otherwise: Real) -> Real:
+        return Real(Piecewise((if_positive.expr, test.expr > 0), (otherwise.expr, True)))
 
 
 def options(options_type: type[Any], **values: Any) -> Any:

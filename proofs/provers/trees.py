@@ -43,6 +43,7 @@ class TreeArithmetic(Arithmetic[Tree]):
     inverse_cbrt = _operation("inverse_cbrt")
     power = _operation("power")
     maximum = _operation("maximum")
+    select = _operation("select")
     wide = _operation("wide")
     narrow = _operation("narrow")
     multiply_add = _operation("multiply_add")

@@ -6,7 +6,7 @@ from typing import Any
 
 from sympy import Abs, Basic, Expr, Max, S, Symbol, sqrt, symbols
 
-from proofs.drivers import CELLWISE, Step, late
+from proofs.drivers import CELLWISE, Step, combinations, late
 from proofs.outcome import false
 from proofs.provers.identities import equal
 from proofs.provers.inequalities import holds
@@ -14,7 +14,8 @@ from proofs.provers.symbols import options, run
 from proofs.provers.trees import Tree, TreeArithmetic, same_operations
 from proofs.theorem import Claims, by_both, by_sympy, by_trees, by_z3
 from steplaw.rules import adam, regression
-from steplaw.rules.common import Stepped, lift
+from steplaw.rules.options import lift
+from steplaw.rules.rule import Stepped
 
 p, g, lr, eps, alpha, beta1, beta2, decay = symbols("p g lr eps alpha beta1 beta2 weight_decay")
 n = Symbol("n", integer=True, positive=True)
@@ -31,7 +32,7 @@ def _step(name: str, values: Values, state: Values, gradient: Expr = g) -> Any:
 
 
 def _any_state(name: str) -> dict[str, Expr]:
-    return {each: Symbol(each) for each in CELLWISE[name].state}
+    return {each: Symbol(each) for each in CELLWISE[name].state_of_kind("like_param")}
 
 
 def _numbers(stepped: Stepped[Any]) -> list[Any]:
@@ -50,12 +51,14 @@ def bias_correction_is_exact(change: Step = lambda step: step) -> Claims:
         largest = {"max_exp_avg_sq": square} if amsgrad else {}
         return {"exp_avg": (1 - beta1**t) * g, "exp_avg_sq": square, **largest}
 
-    for step in (adam.step, adam.adamw_step):
+    for rule in (adam.ADAM, adam.ADAMW):
         for amsgrad in (False, True):
-            o = options(adam.Options, lr=lr, beta1=beta1, beta2=beta2, eps=eps, amsgrad=amsgrad)
+            o = options(
+                rule.options_type, lr=lr, beta1=beta1, beta2=beta2, eps=eps, amsgrad=amsgrad
+            )
             for before, t in (({}, S.One), (moments(n, amsgrad), n + 1)):
                 expected = Stepped(p - lr * g / (Abs(g) + eps), moments(t, amsgrad))
-                found = run(change(step), o, p, g, before, t=t)
+                found = run(change(rule.step), o, p, g, before, t=t)
                 yield equal(_numbers(found), _numbers(expected), given)
 
 
@@ -87,7 +90,7 @@ def gradient_scale_does_not_matter(epsilon: Expr = S.Zero) -> Claims:
         return {name: scale ** _DEGREES.get(name, 2) * value for name, value in state.items()}
 
     for name in ADAPTIVE:
-        for values in CELLWISE[name].combinations(Symbol):
+        for values in combinations(CELLWISE[name], Symbol):
             if values["weight_decay"] and name != "adamw":
                 continue
             values |= {"eps": epsilon, "initial_accumulator_value": 0}
@@ -104,11 +107,15 @@ def gradient_scale_does_not_matter(epsilon: Expr = S.Zero) -> Claims:
 def adamw_is_adam_without_decay(weight_decay: Any = 0) -> Claims:
     """Without weight decay, AdamW does the very operations of Adam, from any state and for every
     combination of the other options. So they agree in every bit."""
-    for values in CELLWISE["adam"].combinations(str):
-        o = lift(adam.Options, values | {"weight_decay": weight_decay}, Tree)
-        for state in ({}, {name: Tree(name) for name in CELLWISE["adam"].state}):
-            arguments = (TreeArithmetic(), o, Tree("p"), Tree("g"), state, n)
-            found, expected = adam.adamw_step(*arguments), adam.step(*arguments)
+    for values in combinations(CELLWISE["adam"], str):
+        values["weight_decay"] = weight_decay
+        both = [lift(rule.options_type, values, Tree) for rule in (adam.ADAMW, adam.ADAM)]
+        for state in (
+            {},
+            {name: Tree(name) for name in CELLWISE["adam"].state_of_kind("like_param")},
+        ):
+            inputs = Tree("p"), Tree("g"), state, n
+            found, expected = (adam.step(TreeArithmetic(), o, *inputs) for o in both)
             yield same_operations(_numbers(found), _numbers(expected))
 
 
@@ -116,7 +123,7 @@ def adamw_is_adam_without_decay(weight_decay: Any = 0) -> Claims:
 def adamw_differs_from_adam_with_decay(weight_decay: Any = decay) -> Claims:
     """With weight decay, AdamW's step is not Adam's, and there is a counterexample. From any state,
     it is exactly Adam's step without decay, minus lr * weight_decay * p."""
-    for values in CELLWISE["adam"].combinations(Symbol):
+    for values in combinations(CELLWISE["adam"], Symbol):
         for state in ({}, _any_state("adam")):
             values["weight_decay"] = weight_decay
             decoupled = _step("adamw", values, state)
@@ -128,7 +135,7 @@ def adamw_differs_from_adam_with_decay(weight_decay: Any = decay) -> Claims:
 
 def _preserves(name: str, invariant: Callable[[Values], Basic], given: Sequence[Basic]) -> Claims:
     """That the invariant holds after step 1, and after any step before which it holds."""
-    for values in CELLWISE[name].combinations(Symbol):
+    for values in combinations(CELLWISE[name], Symbol):
         first = _step(name, values, {}).state
         yield holds(invariant(first), given)
         before = {each: Symbol(each) for each in first}
@@ -143,7 +150,7 @@ def adam_accumulators_are_never_negative(accepted: Any = (beta2 >= 0, beta2 < 1)
     largest = Symbol("max_exp_avg_sq")
     for name in ("adam", "adamw"):
         yield from _preserves(name, lambda state: state["exp_avg_sq"] >= 0, accepted)
-        for values in CELLWISE[name].combinations(Symbol):
+        for values in combinations(CELLWISE[name], Symbol):
             if values["amsgrad"]:
                 after = _step(name, values, _any_state(name)).state
                 yield holds(after["max_exp_avg_sq"] >= Max(largest, after["exp_avg_sq"]))
@@ -163,8 +170,9 @@ def adagrad_sum_never_falls(relation: Callable[[Expr, Expr], Basic] = operator.g
     """AdaGrad's sum never falls, so it is never below its initial value, nor negative if that is
     not. For every combination of options, and for the AdaGrad accumulator of `regression`."""
     total, initial = symbols("sum initial_accumulator_value")
-    for values in CELLWISE["adagrad"].combinations(Symbol):
+    for values in combinations(CELLWISE["adagrad"], Symbol):
         yield holds(relation(_step("adagrad", values, {}).state["sum"], initial))
         yield holds(relation(_step("adagrad", values, {"sum": total}).state["sum"], total))
-    o = options(regression.Options, lr=lr, momentum=0, eps=eps)
-    yield holds(relation(run(regression.adagrad_step, o, p, total, g)[1], total))
+    o = options(regression.REGRESSION.options_type, lr=lr, momentum=0, eps=eps, adagrad=True)
+    after = run(regression.descend, o, p, g, {"accumulator": total}).state["accumulator"]
+    yield holds(relation(after, total))

@@ -4,7 +4,7 @@ The spec computes each point from the whole history, so it can be run only for a
 steps. `closed_forms` carries the state on to every later step.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import product
 from typing import Any
@@ -20,14 +20,24 @@ import spec.sgd_dialects
 import spec.storm
 import spec.storm_caffe2
 from proofs import drivers
-from proofs.drivers import CELLWISE, Step, Tensor, forgetful, late, with_options
+from proofs.drivers import (
+    CELLWISE,
+    Step,
+    Tensor,
+    combinations,
+    forgetful,
+    late,
+    trajectory_of,
+    with_options,
+)
 from proofs.outcome import refuted
 from proofs.provers.identities import equal
 from proofs.provers.symbols import options, run
 from proofs.theorem import Claims, Theorem, by_sympy
 from spec.principles import Point
 from steplaw.rules import regression, storm, storm_caffe2
-from steplaw.rules.common import Stepped
+from steplaw.rules.options import spell
+from steplaw.rules.rule import Rule, Stepped
 
 STEPS = 3
 START = Symbol("p")
@@ -36,31 +46,14 @@ RATES = symbols(f"lr1:{STEPS + 1}")
 BETA2 = Symbol("beta2")
 
 
-def _with_betas(trajectory: Step, *data: Any, beta1: Expr, beta2: Expr, **rest: Any) -> Any:
-    return trajectory(*data, betas=(beta1, beta2), **rest)
-
-
-def _onnx(*data: Any, nesterov: bool, **rest: Any) -> Any:
-    return spec.sgd_dialects.onnx(*data, mode="nesterov" if nesterov else "standard", **rest)
-
-
-_SPECS: dict[str, Callable[..., list[Point[Expr]]]] = {
-    "sgd": spec.sgd.trajectory,
-    "sgd.tape": spec.sgd_dialects.tape,
-    "sgd.executorch": spec.sgd_dialects.executorch,
-    "sgd.autodiff": spec.sgd_dialects.autodiff,
-    "sgd.keras": spec.sgd_dialects.keras,
-    "sgd.onnx": _onnx,
-    "adam": partial(_with_betas, spec.adam.trajectory),
-    "adamw": partial(_with_betas, spec.adam.adamw_trajectory),
-    "adagrad": spec.adagrad.trajectory,
-    "rmsprop": spec.rmsprop.trajectory,
-}
+CLOCK = (1, 3, 4)  # the optimizer's steps, of which the parameter has missed the second
 
 
 @cache
-def _specified(name: str, **values: Any) -> list[Point[Expr]]:
-    return _SPECS[name](START, GRADIENTS, **values | {CELLWISE[name].rate: RATES})
+def _specified(rule: Rule, **values: Any) -> Any:
+    keywords = spell(rule.upstream_spellings, values) | {rule.rate.name: RATES}
+    clock = {"clock": CLOCK} if rule.shares_count else {}
+    return trajectory_of(rule)(START, GRADIENTS, **keywords, **clock)
 
 
 def _parts(point: Point[Expr] | Stepped[Any], g: Expr) -> list[Expr]:
@@ -68,22 +61,34 @@ def _parts(point: Point[Expr] | Stepped[Any], g: Expr) -> list[Expr]:
     return [point.param, left, *(point.state[name] for name in sorted(point.state))]
 
 
-def _follows_spec(name: str, step: Step) -> Claims:
-    rule = CELLWISE[name]
-    for values in rule.combinations(Symbol):
-        points = _specified(name, **values)
-        found: list[Expr] = []
-        expected: list[Expr] = []
-        # Each step starts from the spec's last point, which the same claim shows to be the rule's.
-        steps = zip([Point(START), *points], points, GRADIENTS, RATES, strict=False)
-        for t, (before, after, g, rate) in enumerate(steps, 1):
-            o = options(rule.options_type, **values | {rule.rate: rate})
-            stepped = run(step, o, before.param, g, before.state, t=t)
-            if stepped.state.keys() != after.state.keys():
-                yield refuted(f"the state is {sorted(stepped.state)}, not {sorted(after.state)}")
-            found += _parts(stepped, g)
-            expected += _parts(after, g)
-        yield equal(found, expected, given=[BETA2 >= 0, BETA2 < 1] if "beta2" in values else [])
+def _follows_spec(rule: Rule, step: Step, values: dict[str, Any]) -> Claims:
+    points = _specified(rule, **values)
+    found: list[Expr] = []
+    expected: list[Expr] = []
+    # Each step starts from the spec's last point, which the same claim shows to be the rule's.
+    counts = CLOCK if rule.shares_count else range(1, STEPS + 1)
+    for before, after, g, rate, t in zip(
+        [Point(START), *points], points, GRADIENTS, RATES, counts, strict=False
+    ):
+        o = options(rule.options_type, **values | {rule.rate.name: rate})
+        stepped = run(step, o, before.param, g, before.state, t=t)
+        if stepped.state.keys() != after.state.keys():
+            yield refuted(f"the state is {sorted(stepped.state)}, not {sorted(after.state)}")
+        found += _parts(stepped, g)
+        expected += _parts(after, g)
+    yield equal(found, expected, given=[BETA2 >= 0, BETA2 < 1] if "beta2" in values else [])
+
+
+def _in_its_own_dialect(rule: Rule, step: Step) -> Claims:
+    for values in combinations(rule, Symbol):
+        yield from _follows_spec(rule, step, values)
+
+
+def _in_every_dialect(rule: Rule, step: Step) -> Claims:
+    """A choice that needs an option is varied only where that option is on."""
+    for values in combinations(rule, Symbol):
+        for chosen in rule.dialects(on=[name for name, value in values.items() if value]):
+            yield from _follows_spec(rule.choose(**chosen), step, values)
 
 
 def _equals_spec(name: str, control: str, wrong: Step) -> Theorem:
@@ -94,10 +99,18 @@ def _equals_spec(name: str, control: str, wrong: Step) -> Theorem:
         "are defined."
     )
     statement += " beta2 must lie in [0, 1)." if name in ("adam", "adamw") else ""
-    claims = partial(_follows_spec, name, step=CELLWISE[name].step)
+    claims = partial(_in_its_own_dialect, CELLWISE[name], step=CELLWISE[name].step)
     return Theorem(
         f"{name}-equals-spec", statement, "SymPy", (name,), claims, control, {"step": wrong}
     )
+
+
+def _dialects_equal_spec(rule: Rule) -> Theorem:
+    statement = f"The same holds for every combination of the choices of `{rule.name}`."
+    claims = partial(_in_every_dialect, rule, step=rule.step)
+    wrong = with_options(rule.step, lambda o: {"chosen": rule.chosen})
+    name, control = f"{rule.name}-dialects-equal-spec", "the choices are ignored"
+    return Theorem(name, statement, "SymPy", (rule.name,), claims, control, {"step": wrong}, True)
 
 
 def _step(name: str) -> Step:
@@ -105,17 +118,24 @@ def _step(name: str) -> Step:
 
 
 _undampened = with_options(_step("sgd"), lambda o: {"dampening": None})
+_subtracting = with_options(_step("sgd.autodiff"), lambda o: {"lr": -o.lr})
+_coupled = with_options(_step("adam"), lambda o: {"chosen": CELLWISE["adam"].chosen})
 
 sgd = _equals_spec("sgd", "dampening is ignored", _undampened)
 tape = _equals_spec("sgd.tape", "auto-diff's step, which adds", _step("sgd.autodiff"))
 executorch = _equals_spec("sgd.executorch", "PyTorch's step, which spares g", _step("sgd"))
-autodiff = _equals_spec("sgd.autodiff", "PyTorch's step, which subtracts", _step("sgd"))
+autodiff = _equals_spec("sgd.autodiff", "PyTorch's step, which subtracts", _subtracting)
 keras = _equals_spec("sgd.keras", "the velocity is forgotten", forgetful(_step("sgd.keras")))
 onnx = _equals_spec("sgd.onnx", "beta also weighs the first gradient", late(_step("sgd.onnx")))
 adam = _equals_spec("adam", "steps are counted from 2", late(_step("adam")))
-adamw = _equals_spec("adamw", "Adam's step, whose decay enters the moments", _step("adam"))
+adamw = _equals_spec("adamw", "Adam's step, whose decay enters the moments", _coupled)
 adagrad = _equals_spec("adagrad", "the rate decays a step early", late(_step("adagrad")))
 rmsprop = _equals_spec("rmsprop", "the averages are forgotten", forgetful(_step("rmsprop")))
+globals().update(
+    (f"{name}_dialects", _dialects_equal_spec(rule))
+    for name, rule in CELLWISE.items()
+    if rule.choices and rule.family == name
+)
 
 
 def _vectors(letter: str, width: int = 2) -> list[Sequence[Expr]]:
@@ -139,7 +159,7 @@ def storm_equals_spec(step: Step = drivers.storm_step) -> Claims:
     tensor = Tensor([Stepped(p, {}) for p in start], S.Zero)
     points = spec.storm.trajectory(start, gradients, **values)
     for (g, h), point in zip(gradients, points, strict=True):
-        tensor = run(step, options(storm.Options, **values), tensor, g, h)
+        tensor = run(step, options(storm.STORM.options_type, **values), tensor, g, h)
         yield equal(tensor.numbers(), _tensor_numbers(point, "estimate"))
 
 
@@ -163,7 +183,9 @@ def caffe2_equals_spec(step: Step = drivers.caffe2_step) -> Claims:
     ):
         tensor = Tensor([Stepped(p, {}) for p in start], values["grad_sq_init"])
         for listed, point in zip(listings, points, strict=True):
-            tensor = run(step, options(storm_caffe2.Options, **values), tensor, listed)
+            tensor = run(
+                step, options(storm_caffe2.CAFFE2_STORM.options_type, **values), tensor, listed
+            )
             yield equal(tensor.numbers(), _tensor_numbers(point, "moment"))
 
 
@@ -180,7 +202,7 @@ def regression_equals_spec(step: Step = drivers.regression_step) -> Claims:
     for width, accumulator in product((1, 2), ("momentum", "adagrad")):
         start = symbols(f"w:{width}")
         rows = list(zip(_vectors("x", width), symbols(f"y1:{STEPS + 1}"), strict=True))
-        o = options(regression.Options, **values, adagrad=accumulator == "adagrad")
+        o = options(regression.REGRESSION.options_type, **values, adagrad=accumulator == "adagrad")
         whole = regression.Share(start, [S.Zero] * width)
         points = spec.regression.trajectory(start, rows, **values, accumulator=accumulator)
         for row, point in zip(rows, points, strict=True):

@@ -6,12 +6,12 @@ from typing import Any
 
 from sympy import Expr, S, Symbol, symbols
 
-from proofs.drivers import CELLWISE, Step, late, with_options
+from proofs.drivers import CELLWISE, Step, combinations, late, with_options
 from proofs.provers.identities import equal
 from proofs.provers.symbols import options, run
 from proofs.theorem import Claims, by_sympy
 from steplaw.rules import regression, sgd
-from steplaw.rules.common import Stepped
+from steplaw.rules.rule import Stepped
 
 p, g, old, earlier, lr, momentum, dampening = symbols("p g old earlier lr momentum dampening")
 n = Symbol("n", integer=True, positive=True)
@@ -44,7 +44,7 @@ def _state_is_sum(
         known, t = ({}, 1) if before is None else ({state: before}, n + 1)
         return run(change(rule.step), o, p, g, known, t=t).state[state]
 
-    for values in rule.combinations(Symbol):
+    for values in combinations(rule, Symbol):
         if all(values[option] for option in on):
             coupled = name not in ("adamw", "sgd.keras")
             decay = values.get("weight_decay", values.get("norm_coefficient")) if coupled else 0
@@ -151,12 +151,18 @@ def adagrad_closed_form(change: Step = _unchanged) -> Claims:
     return _state_is_sum("adagrad", "sum", terms, change)
 
 
-@by_sympy("regression", control="the AdaGrad accumulator", step=regression.adagrad_step)
-def regression_closed_form(step: Step = regression.momentum_step) -> Claims:
+@by_sympy("regression", control="the AdaGrad accumulator", adagrad=True)
+def regression_closed_form(adagrad: bool = False) -> Claims:
     """After any number t of updates under the momentum rule, a coordinate's accumulator is the
     sum of momentum^(t-i) * lr_i * g_i. By induction."""
-    o = options(regression.Options, lr=lr, momentum=momentum, eps=0)
-    return _is_sum(lambda a: run(step, o, p, a or S.Zero, g)[1], lr * g, lr * g, momentum)
+    o = options(
+        regression.REGRESSION.options_type, lr=lr, momentum=momentum, eps=0, adagrad=adagrad
+    )
+
+    def update(a: Expr | None) -> Expr:
+        return run(regression.descend, o, p, g, {"accumulator": a or S.Zero}).state["accumulator"]
+
+    return _is_sum(update, lr * g, lr * g, momentum)
 
 
 @by_sympy("sgd", control="Nesterov's step", nesterov=True)
@@ -164,7 +170,7 @@ def momentum_under_a_constant_gradient(nesterov: bool = False) -> Claims:
     """With a constant gradient g, momentum m != 1 and no other option, t steps leave the buffer
     b = g * (1 - m^t) / (1 - m), and move p by -lr * (t*g - m*b) / (1 - m). So the step tends to
     lr * g / (1 - m) if |m| < 1. By induction, for every t."""
-    o = options(sgd.Options, lr=lr, momentum=momentum, nesterov=nesterov)
+    o = options(sgd.SGD.options_type, lr=lr, momentum=momentum, nesterov=nesterov)
 
     def closed(t: Expr) -> Stepped[Expr]:
         b = g * (1 - momentum**t) / (1 - momentum)

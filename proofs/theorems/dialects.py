@@ -16,8 +16,8 @@ n = Symbol("n", integer=True, positive=True)
 def _step(name: str, param: Expr, state: Expr | None, gradient: Expr = g, **values: Any) -> Any:
     """The new parameter and state. A state of None makes it the first step."""
     rule = CELLWISE[name]
-    known, t = ({}, 1) if state is None else ({rule.state[0]: state}, n + 1)
-    o = options(rule.options_type, **{rule.rate: values.pop("lr", lr)}, **values)
+    known, t = ({}, 1) if state is None else ({next(iter(rule.state)): state}, n + 1)
+    o = options(rule.options_type, **{rule.rate.name: values.pop("lr", lr)}, **values)
     stepped = run(rule.step, o, param, gradient, known, t=t)
     return [stepped.param, *stepped.state.values()]
 

@@ -26,7 +26,7 @@ def _plain_step(x: Inputs, profile: Profile, lr: float, step: Step) -> list[Term
     """p, g, and p after a step with no option but the rate."""
     ar = x.arithmetic(profile)
     p, g = ar.cell(x.cell("p")), ar.cell(x.cell("g"))
-    after = step(ar, sgd.Options(ar.scalar(lr)), p, g, {}, 1).param
+    after = step(ar, sgd.SGD.options_type(ar.scalar(lr)), p, g, {}, 1).param
     return [x.term(p), x.term(g), x.term(after)]
 
 
@@ -94,7 +94,7 @@ def subtracting_equals_adding_the_negative(
     def claim(step: Step, x: Inputs) -> Claim:
         ar = x.arithmetic(PLAIN)
         lr, p, g = ar.scalar(x.option("lr")), ar.cell(x.cell("p")), ar.cell(x.cell("g"))
-        after = step(ar, sgd.Options(lr), p, g, {}, 1).param
+        after = step(ar, sgd.SGD.options_type(lr), p, g, {}, 1).param
         rate = ar.narrow(lr)
         negation_is_exact = x.term(-lr) == x.term(-rate)
         signs_multiply = x.term(-rate * g) == -x.term(rate * g)

@@ -10,14 +10,15 @@ from typing import Any
 import z3
 
 from proofs import drivers
-from proofs.drivers import CELLWISE, RULES, Tensor
+from proofs.drivers import CELLWISE, RULES, Tensor, combinations
 from proofs.provers.floats import FORMATS, Claim, Inputs, for_all
 from proofs.provers.laws import finite, same_number
 from proofs.provers.solver import Term
 from proofs.theorem import Claims, by_z3
 from steplaw.numbers.profiles import CAFFE2, PLAIN
 from steplaw.rules import regression, storm, storm_caffe2
-from steplaw.rules.common import Stepped, lift
+from steplaw.rules.options import lift
+from steplaw.rules.rule import Stepped
 
 Values = Mapping[str, Any]  # a name for an option that is on, or 0, or a flag
 Relation = Callable[[Term, Term], Term]
@@ -43,20 +44,24 @@ def _run(name: str, values: Values, x: Inputs) -> _Run:
     p, g, h, state, total = (ar.cell(x.cell(each)) for each in ("p", "g", "h", "state", "S"))
     first = values["first"]
     if name == "regression":
-        o = options(regression.Options)
+        o = options(regression.REGRESSION.options_type)
         share = drivers.regression_step(ar, o, regression.Share([p], [state]), [g], h)
         before, after = {"p": p}, {"p": share.weights[0]}
     elif name in CELLWISE:
         o = options(CELLWISE[name].options_type)
-        known = {each: ar.cell(x.cell(each)) for each in CELLWISE[name].state}
+        known = {each: ar.cell(x.cell(each)) for each in CELLWISE[name].state_of_kind("like_param")}
         stepped = CELLWISE[name].step(ar, o, p, g, *(({}, 1) if first else (known, 2)))
         before, after = {"p": p, **known}, {"p": stepped.param, **stepped.state}
     else:
         tensor = Tensor([Stepped(p, {} if first else {"estimate": state, "moment": state})], total)
         if name == "storm":
-            tensor = drivers.storm_step(ar, o := options(storm.Options), tensor, [g], [h])
+            tensor = drivers.storm_step(
+                ar, o := options(storm.STORM.options_type), tensor, [g], [h]
+            )
         else:
-            tensor = drivers.caffe2_step(ar, o := options(storm_caffe2.Options), tensor, [(0, g)])
+            tensor = drivers.caffe2_step(
+                ar, o := options(storm_caffe2.CAFFE2_STORM.options_type), tensor, [(0, g)]
+            )
         before, after = {"p": p, "S": total}, {"p": tensor.cells[0].param, "S": tensor.grad_sq_sum}
     terms = ({key: x.term(value) for key, value in cells.items()} for cells in (before, after))
     return _Run(o, x.term(g), *terms)
@@ -64,8 +69,10 @@ def _run(name: str, values: Values, x: Inputs) -> _Run:
 
 def _combinations(name: str) -> list[Values]:
     if name in CELLWISE:
-        return list(CELLWISE[name].combinations(str))
-    names = {each: each for each in ("lr", "momentum", "eps", "beta", "k", "w", "c")}
+        return list(combinations(CELLWISE[name], str))
+    names = {
+        each: each for each in ("lr", "momentum", "eps", "beta", "grad_sq_init", "k", "w", "c")
+    }
     return [names | {"adagrad": flag} for flag in (True, False)[: 1 + (name == "regression")]]
 
 
@@ -90,7 +97,7 @@ def _holds_a_velocity(name: str, values: Values) -> bool:
     coasts=lambda *_: False,
 )
 def special_rates(
-    names: tuple[str, ...] = RULES, coasts: Callable[..., bool] = _holds_a_velocity
+    names: tuple[str, ...] = tuple(RULES), coasts: Callable[..., bool] = _holds_a_velocity
 ) -> Claims:
     """A NaN rate makes p NaN. An infinite rate makes it infinite or NaN. A rate of +0.0 or -0.0
     leaves it the same number or makes it NaN, except where the rate lies inside the momentum (Keras

@@ -19,7 +19,7 @@ from proofs.theorem import Claims, by_both, by_sympy, by_trees
 from steplaw.rules import regression
 
 lr, y = symbols("lr y")
-PLAIN_DESCENT = options(regression.Options, lr=lr, momentum=0, eps=0)
+PLAIN_DESCENT = options(regression.REGRESSION.options_type, lr=lr, momentum=0, eps=0)
 
 
 def placements(coordinates: int, owners: int) -> Iterator[list[Sequence[int]]]:
@@ -54,7 +54,7 @@ def placement_changes_no_bit(step: Step = regression.step) -> Claims:
     they agree over the reals and in every bit. For both accumulator rules, and every placement of
     up to 4 coordinates on up to 4 owners: in any order, with uneven and empty shares."""
     for adagrad, width in product((False, True), range(1, 5)):
-        o = regression.Options(Tree("lr"), Tree("momentum"), Tree("eps"), adagrad)
+        o = regression.REGRESSION.options_type(Tree("lr"), Tree("momentum"), adagrad, Tree("eps"))
         w, a, row = ([Tree(f"{letter}{i}") for i in range(width)] for letter in "wax")
         whole = regression.Share(w, a)
         stepped = partial(drivers.regression_step, TreeArithmetic(), o, whole, row, Tree("y"))

@@ -16,7 +16,7 @@ from steplaw.numbers.formats import BFLOAT16, FLOAT32, Format
 from steplaw.oracle.case import Case
 from steplaw.oracle.cases import cases_of
 from steplaw.oracle.judging.model import Model, model_of
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 
 
 def _expectations(model: Model) -> Iterator[Range]:
@@ -26,12 +26,12 @@ def _expectations(model: Model) -> Iterator[Range]:
 
 
 @np.errstate(all="ignore")
-def is_exact_where_claimed(rule: Rule, case: Case, fmt: Format, everywhere: bool) -> Outcome:
+def is_exact_where_claimed(rule: CheckedRule, case: Case, fmt: Format, everywhere: bool) -> Outcome:
     """That nothing can round in `fmt` in the cells whose error is 0, or `everywhere`."""
     oracle = model_of(rule, case)
     expanded: Any = model_of(rule, case)
     expanded.ar = ExpansionArithmetic(fmt)
-    expanded.set_options(case.options)
+    expanded.set_options([case.options])
     for number, operation in enumerate(case.operations, 1):
         oracle.follow(operation)
         expanded.follow(operation)
@@ -51,13 +51,13 @@ def is_exact_where_claimed(rule: Rule, case: Case, fmt: Format, everywhere: bool
 def rule_level_cases_cannot_round(
     judged_in: Callable[[Format], Format] = lambda fmt: fmt,
 ) -> Claims:
-    """In every rule-level case of the default seed, for every rule, in float32 and bfloat16:
-    wherever the oracle demands equality, it demands the exact result, and every partial product and
-    partial sum of the multiplied-out step can be stored. For SGD and its dialects, that is every
-    cell."""
+    """In every rule-level case of the default seed, for every rule with a class, in float32 and
+    bfloat16: wherever the oracle demands equality, it demands the exact result, and every partial
+    product and partial sum of the multiplied-out step can be stored. For SGD and its dialects, that
+    is every cell."""
     for fmt, rule in product((FLOAT32, BFLOAT16), RULES.values()):
-        for check in rule.checks:
-            for case in cases_of(rule, check, fmt, 0) if check.id.startswith("rule/") else ():
+        for check in rule.checks if rule.class_name else ():
+            for case in cases_of(rule, check, fmt, 0) if check.level.is_baseline else ():
                 yield is_exact_where_claimed(
                     rule, case, judged_in(fmt), rule.name.startswith("sgd")
                 )

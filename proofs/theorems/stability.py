@@ -19,7 +19,7 @@ _FADING = [momentum > 0, momentum < 1]
 
 
 def _plain_step(rate: Expr, curvature: Expr) -> Expr:
-    return run(sgd.step, options(sgd.Options, lr=rate), p, curvature * p, {}, t=1).param
+    return run(sgd.step, options(sgd.SGD.options_type, lr=rate), p, curvature * p, {}, t=1).param
 
 
 @by_both("sgd", "sgd.tape", control="the limit is said to be 1", limit=1)
@@ -48,7 +48,7 @@ def _about_eigenvalues(
     goal: Callable[[Expr], Basic], given: list[Basic], **values: Any
 ) -> list[Outcome]:
     """`goal` takes the squared spectral radius of the step, a linear map of (p, buffer)."""
-    o = options(sgd.Options, lr=lr, **values)
+    o = options(sgd.SGD.options_type, lr=lr, **values)
     stepped = run(sgd.step, o, p, h * p, {"momentum_buffer": b}, t=2)
     after = Matrix([stepped.param, stepped.state["momentum_buffer"]])
     matrix = after.jacobian([p, b])

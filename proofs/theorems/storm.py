@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import permutations
 from typing import Any
 
-from sympy import And, Basic, Equivalent, Expr, Rational, S, Symbol, symbols
+from sympy import Add, And, Basic, Equivalent, Expr, Rational, S, Symbol, symbols
 
 import spec.storm_caffe2
 from proofs import drivers
@@ -14,22 +14,23 @@ from proofs.provers.identities import equal
 from proofs.provers.inequalities import holds
 from proofs.provers.symbols import options, run
 from proofs.theorem import Claims, by_sympy, by_z3
+from spec.principles import squares
 from steplaw.rules import storm, storm_caffe2
-from steplaw.rules.common import Stepped
+from steplaw.rules.rule import Stepped
 
 p, g, h, d, k, w, c, total = symbols("p g h d k w c S")
 lr, momentum, beta = symbols("lr momentum beta")
 
-PAPER = options(storm.Options, k=k, w=w, c=c)
-CAFFE2 = options(storm_caffe2.Options, lr=lr, momentum=momentum, beta=beta)
+PAPER = options(storm.STORM.options_type, k=k, w=w, c=c)
+CAFFE2 = options(storm_caffe2.CAFFE2_STORM.options_type, lr=lr, momentum=momentum, beta=beta)
 
 
 def _paper(grad_sq_sum: Expr, *grads: Expr) -> Any:
-    return run(storm.schedule, PAPER, grad_sq_sum, grads)
+    return run(storm.schedule, PAPER, grad_sq_sum, Add(*squares(grads)))
 
 
 def _caffe2(grad_sq_sum: Expr, *grads: Expr, o: Any = CAFFE2) -> Any:
-    return run(storm_caffe2.schedule, o, grad_sq_sum, grads)
+    return run(storm_caffe2.schedule, o, grad_sq_sum, Add(*squares(grads)))
 
 
 @by_sympy("storm", control="the second gradient is ignored, as in Caffe2", second=g)
@@ -39,7 +40,7 @@ def storm_error_recursion(second: Expr = h) -> Claims:
     noise enters with weight a only, and an estimate from exact gradients stays exact."""
     error, truth, earlier_truth = symbols("e G earlier_G")
     s = _paper(total, g)
-    stepped = run(storm.step, s, p, g, second, {"estimate": earlier_truth + error})
+    stepped = run(storm.move, s, p, g, second, {"estimate": earlier_truth + error})
     a, drift = s.momentum_weight, (g - h) - (truth - earlier_truth)
     recursion = (1 - a) * error + a * (g - truth) + (1 - a) * drift
     yield equal([stepped.state["estimate"] - truth], [recursion])
@@ -86,7 +87,9 @@ def caffe2_weight_stays_in_unit_interval(safe: str = "0.151") -> Claims:
     small = And(momentum >= 0, momentum**3 * lr**6 <= (beta + s.grad_sq_sum) ** 2)
     yield holds(Equivalent(_in_unit_interval(s.alpha), small), [lr < 0, beta + total > 0])
     defaults = spec.storm_caffe2.trajectory.__kwdefaults__ or {}
-    alpha = _caffe2(total, g, o=options(storm_caffe2.Options, lr=lr, **defaults)).alpha
+    alpha = _caffe2(
+        total, g, o=options(storm_caffe2.CAFFE2_STORM.options_type, lr=lr, **defaults)
+    ).alpha
     yield holds(
         _in_unit_interval(alpha), [lr**2 <= Rational(safe) ** 2, total >= defaults["grad_sq_init"]]
     )
@@ -100,14 +103,14 @@ def caffe2_against_the_paper(lag: int = 1) -> Claims:
     (1 - a) * (g - h) + (alpha - a) * (d - g): the variance reduction that Caffe2 lacks, and the
     lag. On the first step it does so by (1 - alpha) * g."""
     paper = _paper(total, g)
-    caffe2 = _caffe2(total, g, o=storm_caffe2.Options(lr=-k, momentum=c, beta=w))
+    caffe2 = _caffe2(total, g, o=storm_caffe2.CAFFE2_STORM.options_type(lr=-k, momentum=c, beta=w))
     a, alpha = paper.momentum_weight, caffe2.alpha
     weights = [a, _paper(paper.grad_sq_sum, Symbol("next_g")).momentum_weight]
     yield equal([caffe2.rate, alpha], [-paper.step_size, weights[lag]])
     later = ({"estimate": d}, {"moment": d}, (1 - a) * (g - h) + (alpha - a) * (d - g))
     for estimate, moment, gap in (({}, {}, (1 - alpha) * g), later):
-        published = run(storm.step, paper, p, g, h, estimate)
-        shipped = run(storm_caffe2.step, caffe2, p, g, moment)
+        published = run(storm.move, paper, p, g, h, estimate)
+        shipped = run(storm_caffe2.move, caffe2, p, g, moment)
         found = [published.state["estimate"] - shipped.state["moment"], shipped.param]
         yield equal(found, [gap, published.param + paper.step_size * gap])
 

@@ -15,12 +15,17 @@ if TYPE_CHECKING:
     from steplaw.oracle.errors import CheckError
     from steplaw.oracle.report.report import Finding, Report
     from steplaw.pytest_plugin import conformance_tests
+    from steplaw.rules.options import Option
+    from steplaw.rules.rule import Rule, Stepped
 
 __all__ = [
     "CheckError",
     "Finding",
     "Identification",
+    "Option",
     "Report",
+    "Rule",
+    "Stepped",
     "audit",
     "check",
     "checkpoint",
@@ -36,6 +41,9 @@ _HOMES = {
     "Finding": "oracle.report.report",
     "Identification": "identification",
     "Report": "oracle.report.report",
+    "Option": "rules.options",
+    "Rule": "rules.rule",
+    "Stepped": "rules.rule",
     "audit": "auditing",
     "check": "api",
     "conformance_tests": "pytest_plugin",

@@ -12,6 +12,7 @@ from steplaw.oracle.examine import Progress, examine
 from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
 from steplaw.oracle.report.deviations import declared
 from steplaw.oracle.report.report import Report
+from steplaw.rules.rule import Rule
 from steplaw.subjects import with_subject
 
 
@@ -24,9 +25,10 @@ def format_named(dtype: Any) -> Format:
 
 
 def check(
-    rule: str,
+    rule: str | Rule,
     subject: Any,
     *,
+    choices: Mapping[str, str] | None = None,
     dtype: Any = "float32",
     keywords: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -45,7 +47,7 @@ def check(
 ) -> Report:
     """Judges a subject: a class, "file.py:Class", "package.module:Class", or a command as a list.
 
-    `keywords` is the command line's `--with`, and the other arguments are its flags. Deviations
+    `keywords` is `--with`, `choices` is `--choose`, and the other arguments are flags. Deviations
     are read from the nearest pyproject.toml at or above `project`. `progress` is told the id of
     the check that is running. Raises `CheckError` if no check can be made.
 
@@ -53,8 +55,8 @@ def check(
     >>> report.conforms, report.profiles
     (True, ('torch-fma',))
     """
-    deviations = tuple(declared(Path(project).resolve(), RULES))
-    known, fmt = rule_named(rule), format_named(dtype)
+    known, fmt = rule_named(rule, choices), format_named(dtype)
+    deviations = tuple(declared(Path(project).resolve(), [*RULES, known.name]))
     plan = Plan(
         known, fmt, seed, search, quick, case, strict, profile, shrink, deviations, cells, huge
     )

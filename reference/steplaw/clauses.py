@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from steplaw.oracle.errors import CheckError
+from steplaw.rules import BUILT_IN
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the pages; in a checkout they are two levels up.
@@ -17,6 +18,7 @@ def text_of(reference: str) -> str:
     page, _, anchor = reference.partition("#")
     pages = {path.stem: path for path in sorted(PAGES.glob("*.md"))}
     name = page.removeprefix("spec/").removesuffix(".md")
+    name = BUILT_IN[name].page if name in BUILT_IN else name
     if name not in pages:
         raise CheckError(f"there is no page {name!r}; the pages are {', '.join(pages)}")
     text = re.sub(r"<!--.*?-->\n?", "", pages[name].read_text("utf-8"), flags=re.DOTALL)

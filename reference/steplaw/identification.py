@@ -1,19 +1,22 @@
 """`steplaw.identify`: which rule, dialect and rounding profile a subject follows."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from steplaw.api import format_named
-from steplaw.catalog import RULES
-from steplaw.numbers.formats import Format
+from steplaw.catalog import RULES, rule_named
+from steplaw.oracle.diagnosis.dialects import Choices, matching_dialects, namings, undecided
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.examine import Examination, Progress
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.report import Finding
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Subject, require_acceptable
+from steplaw.rules.rule import Rule
 from steplaw.subjects import Opener, with_subject
 
 IDENTIFICATION_VERSION = 1
@@ -21,7 +24,7 @@ IDENTIFICATION_VERSION = 1
 
 @dataclass(frozen=True)
 class Identification:
-    """True if the subject matches `rule`. Otherwise that is only the nearest."""
+    """True if the subject matches `rule` under some choices. Otherwise that is only the nearest."""
 
     subject: str
     rule: str
@@ -30,6 +33,9 @@ class Identification:
     nearest_profile: str | None
     first_differing_bits: str | None
     also_matches: tuple[str, ...]  # rules that the options they share cannot tell from it
+    arguments: tuple[str, ...] = ()  # the words that select it for `steplaw check`
+    choices: dict[str, str] = field(default_factory=dict)  # those among the arguments
+    undecided: dict[str, list[str]] = field(default_factory=dict)  # values that all match
 
     def __bool__(self) -> bool:
         return self.difference is None
@@ -42,11 +48,13 @@ class Identification:
         return "\n".join(self._lines())
 
     def _lines(self) -> Iterator[str]:
+        words = shlex.join(self.arguments or [self.rule])
         if self.difference:
-            yield f"{self.subject} matches no rule in all its options. The nearest is {self.rule}:"
+            yield f"{self.subject} matches no rule in all its options. The nearest is {words}:"
             yield f"\n{self.difference}"
             return
-        yield f"{self.subject} follows {self.rule}: {RULES[self.rule].summary}"
+        summary = f": {RULES[self.rule].summary}" if self.rule in RULES and not self.choices else ""
+        yield f"{self.subject} follows {words}{summary}"
         if self.nearest_profile:
             yield f"profile: none. The nearest is {self.nearest_profile}, which first differs in"
             yield f"  {self.first_differing_bits}"
@@ -54,11 +62,14 @@ class Identification:
             yield f"profile: {' and '.join(self.profiles) or 'not tested'}"
         if self.also_matches:
             yield f"on the options that it offers, it is also: {', '.join(self.also_matches)}"
+        for name, values in self.undecided.items():
+            yield f"its options cannot tell these apart: {name}={' or '.join(values)}"
 
 
 def identify(
     subject: Any,
     *,
+    rules: Sequence[str | Rule] = (),
     dtype: Any = "float32",
     keywords: Mapping[str, Any] | None = None,
     timeout: float | None = None,
@@ -66,51 +77,86 @@ def identify(
     cells: int = 1,
     progress: Progress = lambda rule: None,
 ) -> Identification:
-    """Takes what `check` takes. It looks at the formula only, so a match is not yet a verdict."""
-    work = partial(_identified, format_named(dtype), cells, progress)
+    """Takes what `check` takes. It looks at the formula only, so a match is not yet a verdict.
+
+    `rules` are tried before the built-in ones.
+    """
+    every = [*map(rule_named, rules), *RULES.values()]
+    plan = partial(Plan, fmt=format_named(dtype), quick=True, cells=cells)
+
+    def work(opened: Opener) -> Identification:
+        trials = []
+        for each, opened_subject in _suitable(every, plan, opened):
+            progress(each.rule.name)
+            trials.append(_Trial(each, opened_subject))
+        return _best(trials)
+
     return with_subject(work, subject, keywords or {}, timeout, jobs)
 
 
-def _identified(fmt: Format, cells: int, progress: Progress, opened: Opener) -> Identification:
-    candidates: list[tuple[Plan, Subject]] = []
-    errors: list[CheckError] = []
-    for rule in RULES.values():
+def _suitable(rules: list[CheckedRule], plan: Any, opened: Opener) -> list[tuple[Plan, Subject]]:
+    """Any SGD is plain descent on lr alone, so only the rules that use most options compete.
+
+    The dialects of a family get the same cases, unless they assume other values of options.
+    """
+    found: dict[object, tuple[Plan, Subject]] = {}
+    errors = []
+    for rule in rules:
         try:
             subject = opened(rule)
             require_acceptable(rule, subject.offer.fixed)
-            candidates.append((Plan(rule, fmt, quick=True, cells=cells), subject))
+            held = {n: v for n, v in rule.assumed.items() if n not in _offered(subject)}
+            found.setdefault((rule.step, rule.family, *held.items()), (plan(rule), subject))
         except WrongRuleError as error:
             errors.append(error)
-    if not candidates:
+    if not found:
         raise CheckError(f"no rule suits it: {errors[0]}")
-    return _best(candidates, progress)
+    most = max(len(_offered(subject)) for _, subject in found.values())
+    return [each for each in found.values() if len(_offered(each[1])) == most]
 
 
-def _best(candidates: list[tuple[Plan, Subject]], progress: Progress) -> Identification:
-    """Any SGD is plain descent on lr alone, so only the rules that use most options compete."""
+def _offered(subject: Subject) -> set[str]:
+    return {*subject.offer.options, *subject.offer.fixed}
 
-    def breadth(subject: Subject) -> int:
-        return len({*subject.offer.options, *subject.offer.fixed})
 
-    most = max(breadth(subject) for _, subject in candidates)
-    runs = {}
-    for plan, subject in candidates:
-        if breadth(subject) == most:
-            progress(plan.rule.name)
-            telling = [check for check in plan.checks if check.tells_rules_apart]
-            runs[plan.rule.name] = Examination(plan, subject).through(partial(plan.cases, telling))
-    best = max(runs, key=lambda name: runs[name].share_passed)
-    report = runs[best].report()
+class _Trial:
+    """The cases of one family, judged under the choices that match best."""
+
+    def __init__(self, plan: Plan, subject: Subject) -> None:
+        telling = [check for check in plan.checks if check.tells_rules_apart]
+        first = Examination(plan, subject, keeps_runs=True).through(partial(plan.cases, telling))
+        rule, self.examination, self.rule = plan.rule, first, plan.rule
+        self.matching: list[Choices] = [rule.chosen]
+        if rule.choices and first.can_step:
+            self.matching = matching_dialects(rule, first.offer, first.runs)
+        self.namings = namings(rule, first.offer, self.matching, subject.name)
+        if self.namings and (named := self.namings[0][1]).arguments != rule.arguments:
+            self.rule = rule_named(named)
+            self.examination = Examination(replace(plan, rule=self.rule), subject, first.offer)
+            self.examination.judge(first.runs)
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        return -self.examination.share_passed, self.namings[0][0] if self.namings else 0
+
+
+def _best(trials: list[_Trial]) -> Identification:
+    best = min(trials, key=lambda each: each.rank)
+    report = best.examination.report()
     if report.conforms:
-        runs[best].require_evidence()
-    others = [name for name, run in runs.items() if name != best and run.share_passed == 1]
-    difference = next(iter(report.failures), None)
+        best.examination.require_evidence()
+    passing = (each for each in trials if each.examination.share_passed == 1)
+    names = (named for each in passing for _, named in each.namings if not named.requested)
+    others = dict.fromkeys(each.arguments[0] for each in names if each.name != best.rule.name)
     return Identification(
         report.subject,
-        best,
-        difference,
+        report.rule,
+        next(iter(report.failures), None),
         report.profiles,
         report.nearest_profile,
         report.first_differing_bits,
         tuple(others),
+        best.rule.arguments,
+        report.choices,
+        undecided(best.rule, best.examination.offer, best.matching) if report else {},
     )

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from steplaw.oracle.check import Check
     from steplaw.oracle.report.report import Finding, Report
 
 __all__ = ["conformance_tests"]
@@ -24,7 +25,7 @@ _SUMMARY = "steplaw_summary"  # an attribute of a test, and then of its report
 
 
 def conformance_tests(
-    rule: str, subject: Any, *, dtype: Any = "float32", **arguments: Any
+    rule: Any, subject: Any, *, dtype: Any = "float32", **arguments: Any
 ) -> Callable[..., None]:
     """A test for each check of the rule. Assign it to a name that starts with `test`.
 
@@ -47,24 +48,24 @@ def conformance_tests(
     if not names:
         raise CheckError("dtype lists no format")
     tests = [
-        pytest.param(name, id, id=f"{name}-{id}" if is_list else id)
+        pytest.param(name, each, id=f"{name}-{each.id}" if is_list else each.id)
         for name in names
-        for id in _checks(signature(check).bind(rule, subject, dtype=name, **arguments))
+        for each in _checks(signature(check).bind(rule, subject, dtype=name, **arguments))
     ]
 
     @pytest.mark.parametrize(("dtype", "check"), tests)
-    def test(request: pytest.FixtureRequest, dtype: str, check: str) -> None:
+    def test(request: pytest.FixtureRequest, dtype: str, check: Check) -> None:
         report = outcome(dtype, Path(request.config.rootpath))
         if isinstance(report, str):
             pytest.fail(report, pytrace=False)
         title = f"{request.node.parent.nodeid}::{request.node.originalname}"
         setattr(request.node, _SUMMARY, "\n  ".join(_summary(title, report)))
-        _show(request, report, check)
+        _show(request, report, check.id, check.needs)
 
     return test
 
 
-def _checks(call: Any) -> list[str]:
+def _checks(call: Any) -> list[Check]:
     """Those that have a case, whatever the subject."""
     from steplaw.api import format_named
     from steplaw.catalog import rule_named
@@ -74,18 +75,18 @@ def _checks(call: Any) -> list[str]:
     call.apply_defaults()
     given = call.arguments
     plan = Plan(
-        rule_named(given["rule"]),
+        rule_named(given["rule"], given["choices"]),
         format_named(given["dtype"]),
         only=given["case"],
         **{name: given[name] for name in ("seed", "search", "quick", "profile", "cells", "huge")},
     )
-    checks = [check.id for check in plan.checks if any(plan.cases([check]))]
+    checks = [check for check in plan.checks if any(plan.cases([check]))]
     if not checks:
         raise CheckError(f"no case of {plan.rule.name} matches {plan.only!r}")
     return checks
 
 
-def _show(request: pytest.FixtureRequest, report: Report, check: str) -> None:
+def _show(request: pytest.FixtureRequest, report: Report, check: str, needs: str) -> None:
     failures, known = (
         [each for each in report.findings if each.severity == severity and check in each.checks]
         for severity in ("failure", "known")
@@ -96,10 +97,7 @@ def _show(request: pytest.FixtureRequest, report: Report, check: str) -> None:
     if shown := failures or known:
         pytest.fail("\n\n".join(_described(each, report, check) for each in shown), pytrace=False)
     if not report.tested[check]:
-        from steplaw.catalog import rule_named
-
-        [of_rule] = (each for each in rule_named(report.rule).checks if each.id == check)
-        word = of_rule.needs or check
+        word = needs or check
         reasons = [each for each in report.not_tested if word in each] or report.not_tested
         if report.not_judged.get(check):
             reasons = ["none of its cases could have failed"]

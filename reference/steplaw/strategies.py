@@ -10,7 +10,7 @@ from hypothesis.control import current_build_context
 
 from steplaw.api import format_named
 from steplaw.catalog import rule_named
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import FLOAT64
 from steplaw.oracle import case as engine
 from steplaw.oracle.cases import strategies as drawn
@@ -22,8 +22,10 @@ from steplaw.oracle.judging.symptoms import RESUME_DIFFERS, VALUE_KINDS, FailedR
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.findings import finding_of
 from steplaw.oracle.report.report import Finding
-from steplaw.oracle.rule import Rule, spell
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Subject, fit, run_once
+from steplaw.rules.options import spell
+from steplaw.rules.rule import Rule
 from steplaw.subjects import with_subject
 
 __all__ = ["Case", "assert_conforms", "cases", "options", "tensors"]
@@ -32,7 +34,7 @@ __all__ = ["Case", "assert_conforms", "cases", "options", "tensors"]
 class Case:
     """A drawn run of a rule, for `assert_conforms`. Its properties are there to filter by."""
 
-    def __init__(self, rule: Rule, run: engine.Case) -> None:
+    def __init__(self, rule: CheckedRule, run: engine.Case) -> None:
         self._rule, self._run = rule, run
 
     @property
@@ -53,7 +55,7 @@ class Case:
         return f"<{what}: steps={self.steps}, shapes={self.shapes}, options={self.options}>"
 
 
-def options(rule: str) -> st.SearchStrategy[dict[str, Any]]:
+def options(rule: str | Rule) -> st.SearchStrategy[dict[str, Any]]:
     """Ordinary options in a combination that the rule accepts, as keywords for a constructor.
 
     >>> from hypothesis import find
@@ -80,14 +82,16 @@ def tensors(
     )
 
 
-def cases(rule: str, dtype: Any = "float32") -> st.SearchStrategy[Case]:
+def cases(
+    rule: str | Rule, dtype: Any = "float32", *, choices: Mapping[str, str] | None = None
+) -> st.SearchStrategy[Case]:
     """Whole runs: special values, layouts, missing gradients, changed options, save and load."""
-    known = rule_named(rule)
+    known = rule_named(rule, choices)
     return _wrapped(known, drawn.cases(known, format_named(dtype)))
 
 
 @st.composite
-def _wrapped(draw: st.DrawFn, rule: Rule, runs: st.SearchStrategy[engine.Case]) -> Case:
+def _wrapped(draw: st.DrawFn, rule: CheckedRule, runs: st.SearchStrategy[engine.Case]) -> Case:
     """After `map`, Hypothesis would print the call with every array, and not the case."""
     return Case(rule, draw(runs))
 
@@ -115,7 +119,7 @@ def assert_conforms(subject: Any, case: Case, keywords: Mapping[str, Any] | None
         raise AssertionError("\n\n".join("\n".join(_lines(each)) for each in failures))
 
 
-def _failures(rule: Rule, subject: Subject, whole: engine.Case) -> list[Finding]:
+def _failures(rule: CheckedRule, subject: Subject, whole: engine.Case) -> list[Finding]:
     offer = subject.offer
     offered = (op for op in whole.operations if fit(rule, replace(whole, operations=(op,)), offer))
     case = fit(rule, replace(whole, operations=tuple(offered)), offer)

@@ -5,7 +5,6 @@ import pytest
 
 import steplaw
 from steplaw import clauses, fast
-from steplaw.catalog import RULES
 from steplaw.numbers.formats import FLOAT16, FLOAT32, FLOAT64, FORMATS
 from steplaw.oracle.diagnosis import diagnose, traits
 from steplaw.oracle.diagnosis.faults import known_faults
@@ -14,8 +13,9 @@ from steplaw.oracle.judging.judge import fits
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.describe import pattern
 from steplaw.subjects.libraries import adapted
+from tests.rules import WITH_A_CLASS
 
-every_rule = pytest.mark.parametrize("rule", RULES.values(), ids=list(RULES))
+every_rule = pytest.mark.parametrize("rule", WITH_A_CLASS.values(), ids=list(WITH_A_CLASS))
 
 
 def twin(rule):
@@ -58,9 +58,12 @@ def test_every_known_fault_of_a_rule_differs_from_the_rule_in_some_case(rule):
 
 @pytest.mark.slow
 @every_rule
-@pytest.mark.parametrize("dtype", FORMATS)
+@pytest.mark.parametrize(
+    "dtype",
+    [pytest.param(n, marks=[] if n == "float32" else pytest.mark.exhaustive) for n in FORMATS],
+)
 def test_the_fast_path_conforms_and_shows_its_profile(rule, dtype):
-    profile = rule.profiles[list(FORMATS).index(dtype) % len(rule.profiles)]
+    profile = rule.profile_names[list(FORMATS).index(dtype) % len(rule.profile_names)]
     report = steplaw.check(rule.name, twin(rule), dtype=dtype, keywords={"profile": profile})
     assert report.conforms, str(report)
     assert profile in report.profiles
@@ -69,7 +72,12 @@ def test_the_fast_path_conforms_and_shows_its_profile(rule, dtype):
 
 @pytest.mark.parametrize(
     ("rule", "profile"),
-    [(rule, name) for rule in RULES.values() if len(rule.profiles) > 1 for name in rule.profiles],
+    [
+        (rule, name)
+        for rule in WITH_A_CLASS.values()
+        if len(rule.profile_names) > 1
+        for name in rule.profile_names
+    ],
     ids=lambda each: getattr(each, "name", each),
 )
 def test_the_bits_level_tells_the_profiles_apart(rule, profile):

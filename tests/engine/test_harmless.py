@@ -50,6 +50,7 @@ def test_an_input_is_never_written_over(line, capsys):
     assert Path("mine.py").read_text() == Path(misses.__file__).read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["vectors sgd.tape -o old", "cases sgd.tape --quick -o old"])
 def test_a_write_that_fails_leaves_the_old_file(line):
     Path("old").write_text("good")

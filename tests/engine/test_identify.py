@@ -5,15 +5,17 @@ import pytest
 import steplaw
 from steplaw import fast
 from steplaw.catalog import RULES
-from tests.engine.test_command_line import WRONG
 from tests.engine.test_offers import Plain
+from tests.rules import WITH_A_CLASS, fast_twin
+from tests.subjects.wrong_sgd import DecaySignFlipped
 
 
-@pytest.mark.parametrize("rule", [name for name in RULES if name != "sgd.tape"])
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", [name for name in WITH_A_CLASS if name != "sgd.tape"])
 def test_each_rule_is_recognized(rule):
-    found = steplaw.identify(getattr(fast, RULES[rule].reference.__name__))
+    found = steplaw.identify(fast_twin(rule))
     assert found
-    assert (found.rule, found.profiles) == (rule, (RULES[rule].profiles[0],))
+    assert (found.rule, found.profiles) == (rule, (RULES[rule].profile_names[0],))
 
 
 def test_rules_that_cannot_be_told_apart_are_all_named():
@@ -22,6 +24,7 @@ def test_rules_that_cannot_be_told_apart_are_all_named():
     assert set(found.also_matches) == {"sgd.tape", "sgd.executorch", "sgd.keras", "sgd.onnx"}
 
 
+@pytest.mark.slow
 def test_a_dialect_is_found_under_another_rules_keywords():
     class Ported(fast.KerasSGD):
         def __init__(self, params, lr, momentum, weight_decay):
@@ -32,13 +35,15 @@ def test_a_dialect_is_found_under_another_rules_keywords():
     assert steplaw.identify(Ported).rule == "sgd.keras"
 
 
+@pytest.mark.slow
 def test_a_wrong_subject_gets_the_nearest_rule_and_the_first_difference():
-    found = steplaw.identify(WRONG)
+    found = steplaw.identify(DecaySignFlipped)
     assert not found
-    assert (found.rule, found.difference.id) == ("sgd", "first-step-dampened")
+    assert (found.rule, found.difference.id) == ("sgd", "weight-decay-sign")
     assert json.loads(found.to_json())["matches"] is False
 
 
+@pytest.mark.slow
 def test_other_rounding_gets_the_nearest_profile_and_the_first_difference():
     class Wide(Plain):
         def update(self, p, g):

@@ -86,6 +86,7 @@ def test_its_output_and_its_threads_stay_out_of_the_report():
     assert done.returncode == 0 and "[stray-thread]" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_report_does_not_depend_on_the_number_of_workers():
     """Not even for a subject whose instances share state, and which draws random numbers."""
     shared = "S.steps = getattr(S, 'steps', 0) + 1; self.lr *= 1 + (S.steps > 40) * random()"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from steplaw import fast
 from steplaw.fast import blocks
-from steplaw.interface.tensors import dtype_of, format_of
+from steplaw.numbers.arrays import dtype_of, format_of
 
 EDGES = (-0.0, math.nan, math.inf, 1e-42, 1e-310, 1e30)
 FRACTION = st.sampled_from([0.9, 0.1, 0.5, 0.999, 0.3]) | st.floats(1e-4, 1, exclude_max=True)

@@ -10,7 +10,7 @@ import pytest
 
 from steplaw import fast, optim
 from steplaw.fast.blocks import BLOCK_CELLS, BLOCKS_PER_THREAD, Sweeper
-from steplaw.interface.tensors import dtype_of
+from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
 from tests.fast.runs import GUARD, LAYOUTS, bits, laid_out
 

@@ -7,8 +7,8 @@ import pytest
 
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrow
-from steplaw.interface.tensors import dtype_of
 from steplaw.numbers import softfloat
+from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FLOAT32, FLOAT64, FORMATS
 from steplaw.numbers.profiles import TORCH_FMA
 from tests.fast.runs import Source, bits

@@ -596,3 +596,24 @@ def test_a_parameters_name_stays_text():
     with audit(optimizer, raises=False) as run:
         optimizer.step()
     assert "\\x1b[2Jw" in run.finding.label and "\x1b" not in str(run.finding)
+
+
+@pytest.mark.parametrize(("wrong", "by"), [(0, 1.0), (2, 0.5)])
+def test_an_optimizer_is_audited_against_a_rule_of_ones_own(wrong, by):
+    class Lion(torch.optim.Optimizer):
+        def __init__(self, params, lr, betas=(0.9, 0.99)):
+            super().__init__(params, {"lr": lr, "betas": betas})
+
+        def step(self):
+            [group] = self.param_groups
+            [p], (beta1, beta2) = group["params"], group["betas"]
+            m = self.state[p].setdefault("exp_avg", torch.zeros_like(p))
+            p.data -= by * group["lr"] * m.lerp(p.grad, 1 - beta1).sign()
+            m.lerp_(p.grad, 1 - beta2)
+
+    optimizer = Lion([one_parameter()], lr=0.1)
+    rule = f"{Path(__file__).parents[2]}/docs/examples/lion.py:LION"
+    with audit(optimizer, rule=rule, raises=False) as run:
+        optimizer.step()
+        optimizer.step()
+    assert (run.checked, run.wrong) == (2, wrong)

@@ -5,9 +5,9 @@ import re
 import pytest
 
 import steplaw
-from tests.findings.__main__ import PAGE, main
-from tests.findings.confirmed import SECTIONS
-from tests.findings.table import UNCONFIRMED, verdict
+from tools.findings.__main__ import PAGE, main
+from tools.findings.confirmed import SECTIONS
+from tools.findings.table import UNCONFIRMED, verdict
 
 pytest.importorskip("pytorch_optimizer")
 pytestmark = pytest.mark.live

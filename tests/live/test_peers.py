@@ -8,7 +8,7 @@ import pytest
 
 import steplaw
 from steplaw.cli import main
-from tests.findings.rows import ONNX
+from tools.findings.rows import ONNX
 
 jax, keras, optax, torch = map(pytest.importorskip, ["jax", "keras", "optax", "torch"])
 op_adam = pytest.importorskip(f"{ONNX}.op_adam")

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steplaw.interface.tensors import dtype_of
 from steplaw.numbers import softfloat
+from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FORMATS, Format
 from tests.numbers.mpfr import OPERATIONS, context, decode, disagreements, floats, landmarks, width
 

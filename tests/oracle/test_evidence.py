@@ -12,18 +12,10 @@ import steplaw
 from steplaw import fast
 from steplaw.catalog import RULES
 from steplaw.numbers.formats import FORMATS
-from steplaw.oracle.judging.judge import judge
-from steplaw.oracle.plan import Plan
-from steplaw.oracle.running.subject import fit
-from steplaw.subjects.libraries import adapted
+from tests.oracle.judging import fails
+from tests.rules import fast_twin
 from tests.subjects import adaptive, misses, subjects_in
 from tests.subjects.blind import right
-
-
-def fast_twin(rule):
-    return next(
-        each for each in map(vars(fast).get, fast.__all__) if getattr(each, "rule", 0) == rule
-    )
 
 
 def with_moves_scaled(right, factor):
@@ -44,16 +36,7 @@ def with_moves_scaled(right, factor):
     return Scaled
 
 
-def fails(rule, subject, dtype, selection=None):
-    """Diagnosis is left out, since it takes the time and cannot turn a failure into a pass."""
-    plan = Plan(RULES[rule], FORMATS[dtype], quick=True, only=selection)
-    opened = adapted(plan.rule, "", subject, {})
-    cases = filter(None, (fit(plan.rule, case, opened.offer) for case in plan.cases()))
-    counted = (case for case in cases if not plan.rule.check_of(case).advice)
-    return any(judge(plan.rule, run.case, run.trace).failures for run in opened.runs(counted))
-
-
-SAMPLE = [("adamw", "bfloat16"), ("sgd", "float64")]
+SAMPLE = [("adamw.keras", "bfloat16"), ("sgd.tape", "float64")]
 EVERY = [(rule, dtype) for rule in RULES for dtype in FORMATS]
 
 
@@ -62,9 +45,13 @@ EVERY = [(rule, dtype) for rule in RULES for dtype in FORMATS]
     [pytest.param(*p, marks=[] if p in SAMPLE else pytest.mark.slow) for p in EVERY],
 )
 def test_no_empty_pass(rule, dtype):
-    resolution = steplaw.check(rule, fast_twin(rule), dtype=dtype, quick=True).resolution
+    # A named dialect shares its code with a rule that gets the whole check.
+    cases = None if RULES[rule].class_name else "accuracy/sharp"
+    resolution = steplaw.check(
+        rule, fast_twin(rule), dtype=dtype, quick=True, case=cases
+    ).resolution
     for factor in (0, -1, 1 + 2 * resolution, 1 - 2 * resolution):
-        assert fails(rule, with_moves_scaled(fast_twin(rule), factor), dtype), factor
+        assert fails(rule, with_moves_scaled(fast_twin(rule), factor), dtype, cases), factor
 
 
 @pytest.mark.parametrize("factor", [0, -1])
@@ -123,7 +110,9 @@ def test_half_formats_see_gross_faults_at_the_default_betas(subject, dtype):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize(
+    "dtype", ["bfloat16", pytest.param("float16", marks=pytest.mark.exhaustive)]
+)
 @pytest.mark.parametrize("subject", subjects_in(right))
 def test_every_way_of_rounding_and_storing_is_legal(subject, dtype):
     report = steplaw.check(subject.rule, subject, dtype=dtype, quick=True)

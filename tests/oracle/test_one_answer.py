@@ -13,7 +13,7 @@ from steplaw.oracle.case import Case, Frame, Gradient, Step, Tensor, Trace
 from steplaw.oracle.cases import strategies
 from steplaw.oracle.judging.allowed import Answer
 from steplaw.oracle.judging.judge import judge
-from steplaw.oracle.rule import spell
+from steplaw.rules.options import spell
 from steplaw.vectors.encoding import encoded
 from steplaw.vectors.selection import Vector
 from tests.vectors.consumer import allows, floats

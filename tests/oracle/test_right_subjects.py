@@ -48,8 +48,14 @@ def test_the_plain_rule_passes_a_whole_check(subject):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", FORMATS)
-@pytest.mark.parametrize("subject", PLAIN + VARIANTS)
+@pytest.mark.parametrize(
+    ("subject", "dtype"),
+    [
+        pytest.param(subject, dtype, marks=[] if turn == n % 4 else pytest.mark.exhaustive)
+        for n, subject in enumerate(PLAIN + VARIANTS)
+        for turn, dtype in enumerate(FORMATS)
+    ],
+)
 def test_conforms_in_every_format(subject, dtype):
     assert_conforms(subject, dtype=dtype, quick=True)
 

@@ -22,6 +22,7 @@ PLACES = {
 ODD = {"empty": lambda p, g: not p.size, "missing": lambda p, g: g is None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("kind", ODD)
 def test_an_odd_tensor_that_cancels_the_step_is_found_at_any_place(kind, place):
@@ -39,6 +40,7 @@ def test_a_kernel_that_declines_every_real_tensor_gets_no_verdict():
         steplaw.check("sgd", misses.TilesThatNeverMove, strict=True, quick=True)
 
 
+@pytest.mark.slow
 def test_with_whole_tiles_it_gets_one():
     wrong = steplaw.check("sgd", misses.TilesThatNeverMove, cells=1024, quick=True)
     assert [each.id for each in wrong.failures] == ["no-update"]

@@ -3,6 +3,7 @@
 import pytest
 
 import steplaw
+from tests.oracle.judging import fails
 from tests.subjects import (
     bare,
     mixed,
@@ -107,14 +108,6 @@ def assert_is_named(subject, cause, **how):
     assert [(each.id, each.is_cause) for each in report.failures] == [(cause, True)], str(report)
 
 
-def is_caught(subject):
-    """Stops at the first level that fails, which spares most of a whole check."""
-    return any(
-        not steplaw.check(subject.rule, subject, dtype=subject.dtype, case=level, shrink=False)
-        for level in ("rule", "accuracy", "edges", "behaviour")
-    )
-
-
 @pytest.mark.parametrize("subject", [each for each in NAMED if NAMED[each][1]], ids=name_of)
 def test_a_few_cases_name_the_cause(subject):
     cause, case = NAMED[subject]
@@ -122,7 +115,7 @@ def test_a_few_cases_name_the_cause(subject):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_bare", [False, True])
+@pytest.mark.parametrize("is_bare", [pytest.param(False, marks=pytest.mark.exhaustive), True])
 @pytest.mark.parametrize("subject", NAMED, ids=name_of)
 def test_a_check_names_the_cause_and_no_other(subject, is_bare):
     assert_is_named(bare(subject) if is_bare else subject, NAMED[subject][0], quick=True)
@@ -131,15 +124,16 @@ def test_a_check_names_the_cause_and_no_other(subject, is_bare):
 @pytest.mark.slow
 @pytest.mark.parametrize("subject", UNNAMED, ids=name_of)
 def test_is_caught_by_its_parameters_alone(subject):
-    assert is_caught(bare(subject))
+    assert fails(subject.rule, bare(subject), subject.dtype)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("subject", FORGETFUL, ids=name_of)
 def test_state_lost_on_load_is_caught(subject):
-    assert not steplaw.check(subject.rule, bare(subject), case="behaviour/resume", shrink=False)
+    assert fails(subject.rule, bare(subject), "float32", "behaviour/resume")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "subject",
     [wrong_storm.SumOfMagnitudes, wrong_storm.AlphaNotSquared, wrong_adam.SecondMomentUsesBeta1],

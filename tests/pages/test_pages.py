@@ -7,10 +7,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tests.pages import figures
-from tests.pages.formulas import Reals, Term, assignments, traced
-from tests.pages.splice import PAGES, SPLICE, spliced
 from tests.reference.running import OPTIMIZERS
+from tools.pages import figures
+from tools.pages.formulas import Reals, Term, assignments, traced
+from tools.pages.splice import PAGES, SPLICE, spliced
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -45,7 +45,7 @@ def sections(page):
 def test_a_page_is_current(page):
     text = page.read_text("utf-8")
     assert text.count("<!-- splice") == text.count("<!-- end") == len(SPLICE.findall(text))
-    assert text == spliced(page), "run `python -m tests.pages`"
+    assert text == spliced(page), "run `python -m tools.pages`"
 
 
 def test_an_altered_table_is_put_right(tmp_path):
@@ -58,7 +58,7 @@ def test_an_altered_table_is_put_right(tmp_path):
 
 @pytest.mark.parametrize("figure", figures.FIGURES, ids=lambda figure: figure.name)
 def test_a_figure_is_current(figure):
-    assert not figure.is_stale(), "run `python -m tests.pages`"
+    assert not figure.is_stale(), "run `python -m tools.pages`"
 
 
 @pytest.mark.parametrize("rule", OPTIMIZERS)

@@ -12,19 +12,26 @@ from steplaw.numbers.formats import FLOAT64
 from steplaw.numbers.profiles import CAFFE2, PLAIN
 from steplaw.numbers.rounded import RoundedArithmetic
 from steplaw.rules import storm, storm_caffe2
-from steplaw.rules.common import Stepped, lift
+from steplaw.rules.options import lift
+from steplaw.rules.rule import Stepped
 
 
 def test_every_theorem_is_proved_and_every_control_refuted(capsys):
-    status = main([])
+    status = main(["--quick"])
     table = capsys.readouterr().out
     assert status == 0, table
-    assert f"{len(all_theorems())} proved" in table
+    assert f"{sum(not each.is_long for each in all_theorems())} proved" in table
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [each.name for each in all_theorems() if each.is_long])
+def test_the_long_theorems_too(name, capsys):
+    assert main([name]) == 0, capsys.readouterr().out
 
 
 @pytest.mark.parametrize("rule", catalog.RULES)
 def test_every_rule_of_the_oracle_has_its_theorems(rule):
-    names = [each.name for each in theorems_about(rule)]
+    names = [each.name for each in theorems_about(catalog.RULES[rule].page)]
     assert "special-rates" in names
     assert any(name.endswith("equals-spec") for name in names)
     assert any("refus" in name for name in names)
@@ -90,7 +97,9 @@ def test_the_storm_driver_is_the_reference(start, gradients):
     for g, h in gradients:
         reference.step([g], [h])
         cells = ([ar.cell(x) for x in each] for each in (g, h))
-        tensor = drivers.storm_step(ar, lift(storm.Options, options, ar.scalar), tensor, *cells)
+        tensor = drivers.storm_step(
+            ar, lift(storm.STORM.options_type, options, ar.scalar), tensor, *cells
+        )
     assert [cell.param.value for cell in tensor.cells] == param.tolist()
 
 
@@ -104,6 +113,6 @@ def test_the_sparse_driver_is_the_reference(start, steps):
     reference, tensor = optim.Caffe2Storm([param], **options), started(ar, start, 0.01)
     for listed in steps:
         reference.step_sparse([tuple(map(np.array, zip(*listed, strict=True)))])
-        o = lift(storm_caffe2.Options, options, ar.scalar)
+        o = lift(storm_caffe2.CAFFE2_STORM.options_type, options, ar.scalar)
         tensor = drivers.caffe2_step(ar, o, tensor, [(row, ar.cell(g)) for row, g in listed])
     assert [cell.param.value for cell in tensor.cells] == param.tolist()

@@ -4,12 +4,12 @@ steplaw's side, and is as naive as the protocol allows: it shows every buffer, w
 
 import numpy as np
 
-from steplaw.interface.tensors import dtype_of
+from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
-from steplaw.oracle.rule import spell
+from steplaw.rules.options import spell
 
 NAMED = {name: dtype_of(fmt) for name, fmt in FORMATS.items()}
-ANSWERED = ("start", "step", "configure", "save", "load")
+ANSWERED = ("start", "step", "configure", "group", "save", "load")
 
 
 def greeting_of(rule, **changes):
@@ -92,6 +92,7 @@ class Machine:
 
     def do_copy(self, number, source):
         self.buffers[int(number)] = self.buffers[int(source)].copy()
+        self.params = {}
 
     def do_param(self, index, *view):
         self.params[int(index)] = self.view(*view)
@@ -117,7 +118,7 @@ class Machine:
     def do_start(self):
         options = spell(self.rule.upstream_spellings, self.options)
         self.instance = self.build(list(self.params.values()), **self.keywords, **options)
-        self.changed = set()
+        self.joined, self.changed = len(self.params), set()
 
     def do_step(self, count):
         grads, previous = ([d.get(i) for i in self.params] for d in (self.grads, self.previous))
@@ -129,9 +130,15 @@ class Machine:
                 self.instance.step(grads, *[previous] * self.rule.takes_two_gradients)
         self.grads, self.previous, self.rows = {}, {}, {}
 
-    def do_configure(self):
+    def do_group(self):
+        options = spell(self.rule.upstream_spellings, self.options)
+        self.instance.add_group(list(self.params.values())[self.joined :], **options)
+        self.joined, self.changed = len(self.params), set()
+
+    def do_configure(self, *group):
         spellings = [s for s in self.rule.upstream_spellings if self.changed & set(s.options)]
-        self.instance.configure(**spell(spellings, self.options))
+        which = {"group": int(group[0])} if group else {}
+        self.instance.configure(**which, **spell(spellings, self.options))
         self.changed = set()
 
     def do_save(self):

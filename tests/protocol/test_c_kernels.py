@@ -12,6 +12,7 @@ import pytest
 from steplaw import check, identify
 from steplaw.catalog import RULES
 from tests.protocol.kernels import STEPS, STRIDED, WARNINGS, build, filled
+from tests.rules import WITH_A_CLASS
 
 pytestmark = [
     pytest.mark.live,
@@ -122,7 +123,7 @@ def test_offline_gives_the_live_report(tmp_path, steplaw):
 
 
 @pytest.mark.parametrize(
-    ("rule", "dtype"), [*((rule, "float32") for rule in RULES), ("adam", "bfloat16")]
+    ("rule", "dtype"), [*((rule, "float32") for rule in WITH_A_CLASS), ("adam", "bfloat16")]
 )
 def test_a_starting_point_compiles_cleanly_and_fails(steplaw, rule, dtype):
     steplaw("init", "c", "--rule", rule, "--dtype", dtype)

@@ -7,6 +7,7 @@ import pytest
 
 from steplaw.catalog import RULES
 from steplaw.oracle.plan import Plan
+from tests.rules import WITH_A_CLASS
 
 STEP = """\
             g = -g if self.maximize else g
@@ -26,7 +27,7 @@ TRAINING = """\
 """
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", WITH_A_CLASS)
 def test_an_unfilled_step_runs_and_fails(steplaw, rule):
     assert steplaw("init", "python", "--rule", rule)[0] == 0
     only = ["--case", next(Plan(RULES[rule]).cases()).id, "--no-shrink"]

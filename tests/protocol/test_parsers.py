@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steplaw.catalog import RULES
-from steplaw.interface.tensors import dtype_of
+from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
 from steplaw.oracle.case import Case, Gradient, Step, Tensor
 from steplaw.oracle.judging.judge import judge

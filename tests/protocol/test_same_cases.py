@@ -21,6 +21,7 @@ from steplaw.subjects.libraries import adapted
 from steplaw.subjects.program import agree
 from steplaw.subjects.recorded import RecordedSubject
 from tests.protocol.speaker import results_of
+from tests.rules import WITH_A_CLASS
 
 SGD = RULES["sgd"]
 
@@ -83,7 +84,7 @@ def test_a_case_of_each_behaviour(tmp_path, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", WITH_A_CLASS)
 def test_all_quick_cases(tmp_path, name):
     rule = RULES[name]
     assert compare(tmp_path, rule, fast_class(rule), list(Plan(rule, quick=True).cases()))

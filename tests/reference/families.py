@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import chain, product
 
 import spec.adagrad
 import spec.adam
@@ -13,16 +13,15 @@ import spec.sgd
 import spec.sgd_dialects
 import spec.storm
 import spec.storm_caffe2
+from proofs import drivers
 from spec.principles import Point
-from steplaw.interface.regression import ACCUMULATORS
-from steplaw.rules import adagrad, adam, regression, rmsprop, sgd, sgd_dialects, storm, storm_caffe2
-from steplaw.rules.common import lift
+from steplaw.rules import regression
+from steplaw.rules.options import lift
+from steplaw.rules.rule import Stepped
 from tests.reference.running import Sparse, options_at
 
 ANY = "any number between 0 and 1"
 SCHEDULE = "such a number for each step"
-OFF_OR_ON = (0, ANY)
-FLAG = (False, True)
 
 
 @dataclass(frozen=True)
@@ -50,49 +49,46 @@ def filled(combination, numbers, steps):
     return {name: fill(choice) for name, choice in combination.items()}
 
 
-def follow_cell(step, options_type, ar, carry, start, gradients, options):
+def follow_cell(rule, ar, carry, start, gradients, options):
     """`carry` turns a result into an input of the next step."""
     p, state = ar.scalar(start), {}
     for t, g in enumerate(gradients, 1):
-        values = options_at(options, t - 1)
-        values |= dict(zip(("beta1", "beta2"), values.get("betas", ()), strict=False))
-        values.setdefault("nesterov", values.get("mode") == "nesterov")
-        stepped = step(ar, lift(options_type, values, ar.scalar), p, ar.scalar(g), state, t)
+        o = lifted(rule, options_at(options, t - 1), ar)
+        stepped = rule.step(ar, o, p, ar.scalar(g), state, t)
         yield Point(stepped.param, stepped.state, stepped.grad)
         p, state = carry(stepped.param), {name: carry(x) for name, x in stepped.state.items()}
 
 
-def follow_storm(ar, carry, start, gradients, options):
-    o, total = lift(storm.Options, options, ar.scalar), ar.zero
-    cells = [(ar.scalar(p), {}) for p in start]
-    for pair in gradients:
-        g, h = ([ar.scalar(x) for x in each] for each in pair)
-        schedule = storm.schedule(ar, o, total, g)
-        stepped = [storm.step(ar, schedule, p, g[i], h[i], s) for i, (p, s) in enumerate(cells)]
-        state = {"estimate": [s.state["estimate"] for s in stepped]}
-        yield Point([s.param for s in stepped], state | {"grad_sq_sum": schedule.grad_sq_sum})
-        cells = [(carry(s.param), {"estimate": carry(s.state["estimate"])}) for s in stepped]
-        total = carry(schedule.grad_sq_sum)
+def lifted(rule, keywords, ar):
+    """The numbers may be of any type, so they are not checked."""
+    spellings = rule.spelled_for(keywords)
+    parts = (zip(s.options, s.decode(keywords[s.keyword]), strict=True) for s in spellings)
+    return lift(rule.options_type, dict(chain(*parts)), ar.scalar)
 
 
-def follow_caffe2(ar, carry, start, gradients, options):
-    o, total = lift(storm_caffe2.Options, options, ar.scalar), ar.scalar(options["grad_sq_init"])
-    param, moment = [ar.scalar(p) for p in start], [ar.zero] * len(start)
-    for gradient in gradients:
-        rows, values = gradient if isinstance(gradient, Sparse) else (range(len(start)), gradient)
-        schedule = storm_caffe2.schedule(ar, o, total, map(ar.scalar, values))
-        for row, g in zip(rows, map(ar.scalar, values), strict=True):
-            stepped = storm_caffe2.step(ar, schedule, param[row], g, {"moment": moment[row]})
-            param[row], moment[row] = carry(stepped.param), carry(stepped.state["moment"])
-        yield Point(list(param), {"moment": list(moment), "grad_sq_sum": schedule.grad_sq_sum})
-        total = carry(schedule.grad_sq_sum)
+def follow_tensor(rule, ar, carry, start, gradients, options):
+    o, [name] = lifted(rule, options, ar), rule.state_of_kind("like_param")
+    cells = [Stepped(ar.scalar(p), {}) for p in start]
+    tensor = drivers.Tensor(cells, ar.scalar(options.get("grad_sq_init", 0)))
+    for given in gradients:
+        if rule.takes_two_gradients:
+            tensor = drivers.storm_step(ar, o, tensor, *(list(map(ar.scalar, x)) for x in given))
+        else:
+            rows, values = given if isinstance(given, Sparse) else (range(len(start)), given)
+            listed = list(zip(rows, map(ar.scalar, values), strict=True))
+            tensor = drivers.caffe2_step(ar, o, tensor, listed)
+        state = {name: [cell.state.get(name, ar.zero) for cell in tensor.cells]}
+        yield Point([c.param for c in tensor.cells], state | {"grad_sq_sum": tensor.grad_sq_sum})
+        cells = [
+            Stepped(carry(c.param), {n: carry(x) for n, x in c.state.items()}) for c in tensor.cells
+        ]
+        tensor = drivers.Tensor(cells, carry(tensor.grad_sq_sum))
 
 
-def follow_regression(ar, carry, start, rows, options):
+def follow_regression(rule, ar, carry, start, rows, options):
     """Three coordinates, dealt unevenly and out of order to three owners."""
     placement = [[2, 0], [], [1]]
-    values = options | {"adagrad": options["accumulator"] == "adagrad"}
-    o = lift(regression.Options, values, ar.scalar)
+    o = lifted(rule, options, ar)
     weights, accumulators = [ar.scalar(w) for w in start], [ar.zero] * len(start)
     for inputs, target in rows:
         shares = [
@@ -115,80 +111,28 @@ def caffe2_spec(start, gradients, **options):
     return spec.storm_caffe2.sparse_trajectory(start, pairs, **options)
 
 
-def cellwise(trajectory, step, options_type, rate="lr", **choices):
-    return Family(
-        trajectory, partial(follow_cell, step, options_type), {rate: (SCHEDULE,)} | choices
-    )
+def family_of(rule):
+    def values_of(option):
+        if option.is_flag:
+            return False, True
+        if option is rule.rate and rule.name in drivers.CELLWISE:
+            return (SCHEDULE,)
+        return (ANY,) if option.off is None else (int(option.off), ANY)
+
+    choices = {
+        s.keyword: [
+            s.encode(*each) for each in product(*(values_of(rule.option(n)) for n in s.options))
+        ]
+        for s in rule.upstream_spellings
+    }
+    follow = follow_cell if rule.name in drivers.CELLWISE else follow_tensor
+    follow = follow_regression if rule is regression.REGRESSION else follow
+    trajectory = caffe2_spec if rule.takes_sparse else drivers.trajectory_of(rule)
+    return Family(trajectory, partial(follow, rule), choices)
 
 
-MOMENTUM = {"momentum": OFF_OR_ON, "weight_decay": OFF_OR_ON, "nesterov": FLAG}
-ADAPTIVE = {"eps": (ANY,), "weight_decay": OFF_OR_ON, "maximize": FLAG}
-ADAM = ADAPTIVE | {"betas": ((ANY, ANY),), "amsgrad": FLAG}
-
-CELLWISE = {
-    "sgd": cellwise(
-        spec.sgd.trajectory, sgd.step, sgd.Options, **MOMENTUM, dampening=OFF_OR_ON, maximize=FLAG
-    ),
-    "sgd.tape": cellwise(spec.sgd_dialects.tape, sgd.step, sgd.Options),
-    "sgd.autodiff": cellwise(spec.sgd_dialects.autodiff, sgd_dialects.autodiff_step, sgd.Options),
-    "sgd.executorch": cellwise(
-        spec.sgd_dialects.executorch,
-        sgd_dialects.executorch_step,
-        sgd.Options,
-        **MOMENTUM,
-        dampening=OFF_OR_ON,
-    ),
-    "sgd.keras": cellwise(
-        spec.sgd_dialects.keras,
-        sgd_dialects.keras_step,
-        sgd_dialects.KerasOptions,
-        rate="learning_rate",
-        **MOMENTUM,
-    ),
-    "sgd.onnx": cellwise(
-        spec.sgd_dialects.onnx,
-        sgd_dialects.onnx_step,
-        sgd_dialects.OnnxOptions,
-        alpha=OFF_OR_ON,
-        beta=(1, ANY),
-        norm_coefficient=OFF_OR_ON,
-        mode=("standard", "nesterov"),
-    ),
-    "adam": cellwise(spec.adam.trajectory, adam.step, adam.Options, **ADAM),
-    "adamw": cellwise(spec.adam.adamw_trajectory, adam.adamw_step, adam.Options, **ADAM),
-    "adagrad": cellwise(
-        spec.adagrad.trajectory,
-        adagrad.step,
-        adagrad.Options,
-        **ADAPTIVE,
-        lr_decay=OFF_OR_ON,
-        initial_accumulator_value=OFF_OR_ON,
-    ),
-    "rmsprop": cellwise(
-        spec.rmsprop.trajectory,
-        rmsprop.step,
-        rmsprop.Options,
-        **ADAPTIVE,
-        alpha=(ANY,),
-        momentum=OFF_OR_ON,
-        centered=FLAG,
-    ),
-}
-FAMILIES = CELLWISE | {
-    "storm": Family(
-        spec.storm.trajectory, follow_storm, {"k": (ANY,), "w": (ANY,), "c": OFF_OR_ON}
-    ),
-    "storm.caffe2": Family(
-        caffe2_spec,
-        follow_caffe2,
-        {"lr": (ANY,), "momentum": (ANY,), "beta": (ANY,), "grad_sq_init": OFF_OR_ON},
-    ),
-    "regression": Family(
-        spec.regression.trajectory,
-        follow_regression,
-        {"lr": (ANY,), "momentum": OFF_OR_ON, "eps": (ANY,), "accumulator": ACCUMULATORS},
-    ),
-}
+FAMILIES = {name: family_of(rule) for name, rule in drivers.RULES.items()}
+CELLWISE = {name: FAMILIES[name] for name in drivers.CELLWISE}
 
 
 def history(rule, cell, rows, steps):

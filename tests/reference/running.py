@@ -7,7 +7,7 @@ import numpy as np
 
 from spec.principles import Point
 from steplaw import optim
-from steplaw.interface.tensors import dtype_of
+from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FLOAT32
 
 OPTIMIZERS = {each.rule: each for each in (getattr(optim, name) for name in optim.__all__)}
@@ -19,7 +19,7 @@ class Sparse(NamedTuple):
 
 
 def rate_name(rule):
-    return {"sgd.keras": "learning_rate", "storm": "k"}.get(rule, "lr")
+    return OPTIMIZERS[rule].definition.rate.name
 
 
 def option_defaults(rule):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steplaw import optim
-from steplaw.interface.tensors import dtype_of
+from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
 from tests.reference.running import OPTIMIZERS, rate_name
 from tests.reference.stateful import (

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sympy.solvers.diophantine.diophantine import sum_of_four_squares
 
+import spec.adam
 from spec import storm_caffe2
 from spec.principles import exact
 from spec.regression import prediction
@@ -146,7 +147,8 @@ def test_regression(start, inputs_and_residuals, numbers):
 def test_no_option_is_left_out_and_defaults_agree(rule):
     defaults = option_defaults(rule)
     assert FAMILIES[rule].choices.keys() == defaults.keys()
-    trajectory = storm_caffe2.trajectory if rule == "storm.caffe2" else FAMILIES[rule].spec
+    special = {"storm.caffe2": storm_caffe2.trajectory, "adamw": spec.adam.adamw_trajectory}
+    trajectory = special.get(rule, FAMILIES[rule].spec)
     for name in defaults.keys() - {rate_name(rule)}:
         ours, derived = defaults[name] or 0, signature(trajectory).parameters[name].default
         assert ours == derived or np.array_equal(ours, np.float64(derived)), name

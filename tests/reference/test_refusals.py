@@ -29,7 +29,7 @@ def refused(cause, optimizer, *untouched):
 @pytest.mark.parametrize("rule", REFUSED)
 def test_a_refused_option_is_named(rule):
     for options in REFUSED[rule]:
-        assert next(iter(options)) in (refusal(rule, options) or ""), options
+        assert next(iter(options)).removesuffix("s") in (refusal(rule, options) or ""), options
 
 
 @pytest.mark.parametrize("rule", OPTIMIZERS)
@@ -42,7 +42,7 @@ def test_a_refused_change_of_options_changes_nothing(rule):
     params, optimizer = under_way(rule)
     for options in REFUSED[rule]:
         if options != {"lr": 1e39}:  # too large only for some formats, so the step refuses it
-            with refused(next(iter(options)), optimizer, params):
+            with refused(next(iter(options)).removesuffix("s"), optimizer, params):
                 optimizer.configure(**{rate_name(rule): 0.7} | options)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steplaw.catalog import RULES
-from steplaw.oracle.rule import spell
+from steplaw.rules.options import spell
 
 
 def floats(cells, dtype):

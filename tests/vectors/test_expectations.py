@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from steplaw.catalog import RULES
-from steplaw.interface.tensors import dtype_of
+from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT64, FORMATS
 from steplaw.oracle.case import Case, Frame, Gradient, Step, Tensor, Trace
 from steplaw.oracle.cases.builder import Builder
@@ -15,6 +15,7 @@ from steplaw.oracle.judging.allowed import _at_least
 from steplaw.oracle.judging.judge import judge
 from steplaw.vectors.encoding import encoded
 from steplaw.vectors.selection import Vector
+from tests.rules import WITH_A_CLASS
 from tests.vectors.consumer import Run, allows, floats
 from tests.vectors.files import VALIDATOR, every_candidate
 
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # overflow is
 
 
 def _pairs():
-    for rule in RULES:
+    for rule in WITH_A_CLASS:
         for dtype in FORMATS:
             is_quick = (rule, dtype) == ("sgd.tape", "bfloat16")
             yield pytest.param(rule, dtype, marks=() if is_quick else pytest.mark.slow)
@@ -34,7 +35,7 @@ def test_the_reference_passes_in_every_profile(rule, dtype):
     assert any("profiles" in vector for vector in file["vectors"])
     one_of_each_check = {each["id"].rpartition("/")[0]: each for each in file["vectors"]}
     VALIDATOR.validate(file | {"vectors": list(one_of_each_check.values())})
-    for profile in RULES[rule].profiles:
+    for profile in RULES[rule].profile_names:
         for vector in file["vectors"]:
             run = Run(file, vector, partial(RULES[rule].reference, profile=profile))
             assert run.passes(), (profile, vector["id"])

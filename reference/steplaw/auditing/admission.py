@@ -10,6 +10,7 @@ from steplaw.catalog import RULES
 from steplaw.numbers.formats import FLOAT64, FORMATS, Format
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.report.describe import as_text
+from steplaw.oracle.rule import CheckedRule
 
 # These have one name in `torch.optim` and in `steplaw.fast`. An AdamW is also an Adam.
 MODELLED = ("SGD", "AdamW", "Adam", "Adagrad", "RMSprop")
@@ -28,15 +29,20 @@ class Member:
     setting: Setting
 
 
-def members_of(optimizer: Any) -> Iterator[Member]:
+def members_of(optimizer: Any, rule: CheckedRule | None = None) -> Iterator[Member]:
     """Every parameter that has cells, with its options as they are now."""
     import torch
 
-    name = _modelled_class(optimizer)
+    name = "" if rule else _modelled_class(optimizer)
     plain = torch.backends.cpu.get_cpu_capability() == "DEFAULT"
     index, places = -1, dict[object, int]()
     for group in optimizer.param_groups:
-        setting = _setting(name, optimizer.defaults, group, "plain" if plain else "torch-fma")
+        if rule:
+            setting = _setting(rule, None, "plain", group)
+        else:
+            setting = _stock_setting(
+                name, optimizer.defaults, group, "plain" if plain else "torch-fma"
+            )
         names = group.get("param_names")
         for position, tensor in enumerate(group["params"]):
             index += 1
@@ -48,7 +54,7 @@ def members_of(optimizer: Any) -> Iterator[Member]:
             if first != index:
                 raise CheckError(f"cannot audit {label}: it shares memory with parameter {first}")
             state = optimizer.state.get(tensor, {})
-            for what in setting.rule.reference.cell_state:
+            for what in setting.rule.cell_state:
                 check_like(tensor, state.get(what), f"{what} of {label}")
             check_like(tensor, tensor.grad, f"the gradient of {label}")
             yield Member(index, label, tensor, group, setting)
@@ -72,11 +78,11 @@ def _modelled_class(optimizer: Any) -> str:
             return name
     raise CheckError(
         f"cannot audit a {type(optimizer).__name__}: the audit models "
-        f"torch.optim's {', '.join(MODELLED)}, and their subclasses"
+        f"torch.optim's {', '.join(MODELLED)}, and their subclasses; for another, give rule=..."
     )
 
 
-def _setting(
+def _stock_setting(
     name: str, defaults: Mapping[str, Any], group: Mapping[str, Any], profile: str
 ) -> Setting:
     for flag in _UNMODELLED_FLAGS:
@@ -90,6 +96,16 @@ def _setting(
     # Schedulers and users add keys of their own to a group, but only an option has a default.
     if foreign := sorted(defaults.keys() - {*keywords, *_NOT_OF_THE_RULE}):
         raise CheckError(f"cannot audit the option {foreign[0]!r}: {rule.name} has no such option")
+    return _setting(rule, fast_class, profile, {keyword: group[keyword] for keyword in keywords})
+
+
+def _setting(rule: CheckedRule, fast_class: Any, profile: str, group: Mapping[str, Any]) -> Setting:
+    if rule.needs.couples_cells or rule.setting_keywords:
+        raise CheckError(f"cannot audit against {rule.name}, which does not treat each cell alone")
+    keywords = [spelling.keyword for spelling in rule.spelled_for(group)]
+    offered = {name for spelling in rule.spelled_for(group) for name in spelling.options}
+    if lacking := [o.name for o in rule.options if o.name not in {*offered, *rule.assumed}]:
+        raise CheckError(f"cannot audit against {rule.name}: the groups have no {lacking[0]}")
     formats = [FLOAT64]
 
     def plain(value: Any) -> Any:

@@ -8,6 +8,8 @@ from steplaw.auditing.reproducer import Reproducer
 from steplaw.auditing.verdict import PARAM
 from steplaw.oracle.judging.symptoms import WRONG_STATE, WRONG_VALUE
 from steplaw.oracle.report import report
+from steplaw.oracle.rule import OWN_RULES
+from steplaw.rules import BUILT_IN
 
 _MOST_CELLS_SHOWN = 64
 
@@ -51,7 +53,9 @@ class Finding(report.Finding):
         described: dict[str, object] = {
             "id": kind.id,
             "text": kind.text,
-            "clause": f"spec/{self.rule}.md#{kind.clause or 'the-update'}",
+            "clause": f"spec/{BUILT_IN[self.rule].page}.md#{kind.clause or 'the-update'}"
+            if self.rule in BUILT_IN
+            else OWN_RULES,
             "place": f"step {self.step}, {what}",
             "outcome": f"expected a count of {self.expected}, got {got}",
             "is_cause": self.default_used is not None,

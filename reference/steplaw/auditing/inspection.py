@@ -10,7 +10,7 @@ from steplaw.auditing.admission import Member
 from steplaw.auditing.history import Extreme
 from steplaw.auditing.snapshot import Batch, state_of, steps_of
 from steplaw.auditing.verdict import PARAM, Transition, judge
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.judging.allowed import Answer
 
 GRAD = "grad"
@@ -41,7 +41,7 @@ def default_in_place_of_option(optimizer: Any, found: Discrepancy) -> str | None
     """The option of the group, if the step is right with the optimizer's default for it."""
     setting = found.transition.setting
     for name, value in setting.options.items():
-        default = optimizer.defaults[name]
+        default = optimizer.defaults.get(name)
         if isinstance(default, int | float) and default != value:
             other = replace(setting, options={**setting.options, name: default})
             comparisons = judge(replace(found.transition, setting=other))

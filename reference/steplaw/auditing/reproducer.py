@@ -12,8 +12,9 @@ from steplaw.auditing.history import Extreme
 from steplaw.auditing.inspection import COUNTER, GRAD, Discrepancy, inspect_step, strides_of
 from steplaw.auditing.snapshot import after_step, before_step
 from steplaw.auditing.verdict import PARAM
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.diagnosis.shrink import smallest, windows
+from steplaw.oracle.rule import CheckedRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +28,12 @@ class Reproducer:
     counter: Any  # the optimizer's count of steps, as it keeps it, or None
     scaler: Mapping[str, Any]  # what a gradient scaler had left on the optimizer
     assertion: str = ""  # what failed when this very case was run
+    rule: CheckedRule | None = None  # if the audit was given one
 
     @classmethod
-    def of(cls, optimizer: Any, found: Discrepancy) -> "Reproducer":
+    def of(
+        cls, optimizer: Any, found: Discrepancy, rule: CheckedRule | None = None
+    ) -> "Reproducer":
         """The whole parameter's step. Call it before anything else changes the optimizer."""
         import torch
 
@@ -58,6 +62,7 @@ class Reproducer:
             tensor.device,
             counter,
             {name: _own(value) for name, value in scaler.items() if value is not None},
+            rule=rule,
         )
 
     @property
@@ -131,7 +136,7 @@ class Reproducer:
         with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
             try:
                 optimizer = self.build()
-                batches = before_step(optimizer)
+                batches = before_step(optimizer, self.rule)
                 optimizer.step()
             except Exception:
                 return None

@@ -1,7 +1,7 @@
 """The context manager, and the hooks by which it sees each step."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from inspect import currentframe
 from os import PathLike
@@ -20,25 +20,41 @@ from steplaw.auditing.inspection import (
 from steplaw.auditing.reproducer import Reproducer
 from steplaw.auditing.snapshot import Batch, after_step, before_step
 from steplaw.auditing.verdict import resolution
+from steplaw.catalog import rule_named
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.judging.evidence import rounded_up
 from steplaw.oracle.report.report import resolution_in_words
+from steplaw.oracle.rule import CheckedRule
+from steplaw.rules.rule import Rule
 
 
-def audit(optimizer: Any, *, every: int = 1, raises: bool = True) -> "Audit":
+def audit(
+    optimizer: Any,
+    *,
+    rule: str | Rule | None = None,
+    choices: Mapping[str, str] | None = None,
+    every: int = 1,
+    raises: bool = True,
+) -> "Audit":
     """Checks the first step inside the `with` block, and then one in `every`.
 
+    Without a `rule`, the optimizer's class must be one of `torch.optim`, and names the rule.
     Training goes on after a wrong step. The end of the block raises `WrongStepError` for the
     first one, unless `raises` is off. What cannot be checked raises `CheckError`, a `ValueError`.
     """
-    return Audit(optimizer, every, raises)
+    if choices and not rule:
+        raise CheckError("choices are those of a rule, so give rule=... too")
+    return Audit(optimizer, every, raises, rule_named(rule, choices) if rule else None)
 
 
 class Audit:
-    def __init__(self, optimizer: Any, every: int, raises: bool) -> None:
+    def __init__(
+        self, optimizer: Any, every: int, raises: bool, rule: CheckedRule | None = None
+    ) -> None:
         if not isinstance(every, int) or every < 1:
             raise CheckError(f"every must be a whole number, 1 or more, not {every!r}")
-        list(members_of(optimizer))
+        list(members_of(optimizer, rule))
+        self._rule = rule
         self.steps = 0  # calls of `optimizer.step`
         self.checked = 0  # those judged, in which some parameter was to be updated
         self.wrong = 0
@@ -130,7 +146,7 @@ class Audit:
     def _watch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
         if closure is None:
-            self._batches = before_step(self._optimizer)
+            self._batches = before_step(self._optimizer, self._rule)
             return None
         if len(args) > 1:
             return (args[0], self._watched(closure), *args[2:]), kwargs
@@ -141,7 +157,7 @@ class Audit:
 
         def watched() -> Any:
             loss = closure()
-            self._batches = _uncompiled(before_step)(self._optimizer)
+            self._batches = _uncompiled(before_step)(self._optimizer, self._rule)
             return loss
 
         return watched
@@ -165,7 +181,7 @@ class Audit:
             self.resolution = self.resolution or rounded_up(resolution(transition))
         if found and not self.finding:
             self.finding = self._finding(found)
-            self._unshrunk = Reproducer.of(optimizer, found)
+            self._unshrunk = Reproducer.of(optimizer, found, self._rule)
             logging.getLogger("steplaw").warning("%s", self.finding)
 
     def _finding(self, found: Discrepancy) -> Finding:

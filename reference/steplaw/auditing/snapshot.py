@@ -8,8 +8,9 @@ import numpy as np
 
 from steplaw.auditing.admission import Member, check_like, members_of
 from steplaw.auditing.verdict import PARAM, Transition
-from steplaw.interface.tensors import Array, dtype_of
+from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import BFLOAT16
+from steplaw.oracle.rule import CheckedRule
 
 _JOINED_CELLS = 1 << 18  # smaller parameters share an array, and so the fixed cost of a verdict
 
@@ -27,12 +28,12 @@ class Batch:
             yield member, slice(start, start := start + member.tensor.numel())
 
 
-def before_step(optimizer: Any) -> list[Batch]:
+def before_step(optimizer: Any, rule: CheckedRule | None) -> list[Batch]:
     # A gradient scaler leaves these on a fused optimizer, whose kernel unscales or skips.
     scale, skipped = getattr(optimizer, "grad_scale", None), getattr(optimizer, "found_inf", None)
     scale, skipped = 1.0 if scale is None else float(scale), bool(skipped)
     alike: dict[tuple[Any, ...], list[Member]] = {}
-    for member in members_of(optimizer):
+    for member in members_of(optimizer, rule):
         tensor, state = member.tensor, state_of(optimizer, member)
         key = member.setting, tensor.dtype, tensor.grad is None, steps_of(optimizer, member), *state
         alike.setdefault(key, []).append(member)
@@ -41,7 +42,7 @@ def before_step(optimizer: Any) -> list[Batch]:
         for members in _runs(similar):
             grad = None if idle or skipped else _flat([each.tensor.grad for each in members])
             before = _cells(optimizer, members, names)
-            known = {*setting.rule.state_names, "step"}
+            known = {*setting.rule.state, "step"}
             keeps_more = any(optimizer.state.get(m.tensor, {}).keys() - known for m in members)
             transition = Transition(setting, steps, grad, scale, before, {}, keeps_more)
             batches.append(Batch(members, transition))
@@ -64,13 +65,11 @@ def _completed(optimizer: Any, batch: Batch) -> Batch:
 
 def state_of(optimizer: Any, member: Member) -> dict[str, Any]:
     state = optimizer.state.get(member.tensor, {})  # indexing would create an entry
-    names = member.setting.rule.reference.cell_state
+    names = member.setting.rule.cell_state
     return {name: state[name] for name in names if state.get(name) is not None}
 
 
 def steps_of(optimizer: Any, member: Member) -> int:
-    if not member.setting.rule.reference.shows_step:
-        return 0
     return int(optimizer.state.get(member.tensor, {}).get("step", 0))
 
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from steplaw.fast.rounding import narrowed
 from steplaw.interface.optimizer import Optimizer
-from steplaw.interface.tensors import Array, format_of
+from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.enclosure import EnclosureArithmetic, Range
 from steplaw.numbers.formats import Format
 from steplaw.numbers.half_enclosure import bound_for
 from steplaw.oracle.judging.allowed import Allowed, Answer, resolution_of
 from steplaw.oracle.judging.model import BLOCK, bounded_options
-from steplaw.oracle.rule import Cell, Rule
+from steplaw.oracle.rule import Cell, CheckedRule
 
 PARAM = "param"
 _SCREENED_AT_ONCE = 1 << 18  # cells, so that the fast path's copies stay small
@@ -25,8 +25,8 @@ _SCREENED_AT_ONCE = 1 << 18  # cells, so that the fast path's copies stay small
 class Setting:
     """What one group's step should do."""
 
-    rule: Rule
-    fast: type[Any]
+    rule: CheckedRule
+    fast: type[Any] | None  # without one, every cell is bounded
     profile: str  # the likeliest rounding; a wrong guess costs only time
     options: Mapping[str, Any]  # under the constructor's keywords
     options_format: Format  # below float64 if an option is a tensor, whose arithmetic rounds
@@ -125,11 +125,7 @@ def _ranges(t: Transition) -> dict[str, Range]:
     ar = bound_for(fmt)
     if t.setting.options_format.precision < fmt.precision:
         ar = EnclosureArithmetic(replace(fmt, precision=t.setting.options_format.precision))
-    values: dict[str, Any] = {}
-    for spelling in rule.spelled_for(options):
-        values.update(
-            zip(spelling.options, spelling.decode(options[spelling.keyword]), strict=True)
-        )
+    values = {**rule.assumed, **rule.values_of(options)}
     g = ar.cells(t.grad) if t.grad_scale == 1 else ar.cells(t.grad) / ar.scalar(t.grad_scale)
     state = {name: ar.cells(cells) for name, cells in t.before.items()}
     p = state.pop(PARAM)
@@ -160,6 +156,8 @@ def _differs(t: Transition) -> Array:
 
 
 def _fast_step(t: Transition, grad: Array) -> dict[str, Array] | None:
+    if t.setting.fast is None:
+        return None
     state = dict(t.before)
     param = state.pop(PARAM).copy()
     if t.grad_scale != 1:

@@ -4,31 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from steplaw import optim
 from steplaw.catalog import common
 from steplaw.catalog.common import Ar, Result
 from steplaw.numbers.enclosure import Enclosure
-from steplaw.oracle.cases import CELLWISE_CHECKS
-from steplaw.oracle.rule import Cell, Fault, Option, Rule, Spelling, Update, cellwise, flag
+from steplaw.oracle.rule import Cell, Fault, Update, update_of
 from steplaw.rules import adam
-from steplaw.rules.common import Stepped
+from steplaw.rules.common import bias_correction
+from steplaw.rules.rule import Stepped
 
-_ADAM, _ADAMW = cellwise(adam.step), cellwise(adam.adamw_step)
 _LARGEST = "max_exp_avg_sq"
-
-
-def _beta(number: int, dyadic: tuple[float, ...], realistic: tuple[float, ...]) -> Option:
-    return Option(
-        f"beta{number}",
-        realistic[0],
-        dyadic,
-        realistic,
-        unusual=(0.0,),
-        refused=(-0.5, 1.0),
-        decay_rate=True,
-        aliases=(f"b{number}", f"beta_{number}"),
-        clause="moments",
-    )
 
 
 @dataclass(eq=False)
@@ -36,14 +20,14 @@ class _Parts:
     """What the direction of a step is made of."""
 
     ar: Ar
-    eps: Enclosure
+    o: Any
     m: Enclosure
     v: Enclosure
     c1: Enclosure  # the bias corrections
     c2: Enclosure
 
     def direction(self) -> Enclosure:
-        return self.m / self.c1 / (self.ar.sqrt(self.v) / self.ar.sqrt(self.c2) + self.eps)
+        return self.m / self.c1 / adam.denominator(self.ar, self.o, self.v, self.c2)
 
 
 def _faults(update: Update) -> list[Fault]:
@@ -53,22 +37,14 @@ def _faults(update: Update) -> list[Fault]:
         def step(ar: Ar, o: Any, c: Cell) -> Result:
             state = dict(update(ar, o, c).state)
             v = state[_LARGEST if o.amsgrad else "exp_avg_sq"]
-            corrections = (adam.bias_correction(ar, beta, c.t) for beta in (o.beta1, o.beta2))
-            move = direction(_Parts(ar, o.eps, state["exp_avg"], v, *corrections), o, c, state)
-            decays = update is _ADAMW and o.weight_decay is not None
-            p = c.p - o.lr * o.weight_decay * c.p if decays else c.p
-            return Stepped(p - o.lr * move, state)
+            corrections = (bias_correction(ar, beta, c.t) for beta in (o.beta1, o.beta2))
+            move = direction(_Parts(ar, o, state["exp_avg"], v, *corrections), o, c, state)
+            return Stepped(common.moved(ar, o, c, o.lr * move), state)
 
         return step
 
     def varied(direction: Callable[[_Parts], Enclosure]) -> Update:
         return directed(lambda parts, *_: direction(parts))
-
-    def largest_corrected(x: _Parts, o: Any, c: Cell, state: dict[str, Any]) -> Enclosure:
-        if not o.amsgrad:
-            return x.direction()
-        state[_LARGEST] = x.ar.maximum(c.state.get(_LARGEST, x.ar.zero), state["exp_avg_sq"] / x.c2)
-        return replace(x, v=state[_LARGEST], c2=x.ar.one).direction()
 
     def fed_back(x: _Parts, o: Any, c: Cell, state: dict[str, Any]) -> Enclosure:
         state["exp_avg_sq"] = x.v
@@ -87,36 +63,6 @@ def _faults(update: Update) -> list[Fault]:
 
     bias = "bias-correction"
     table: list[tuple[str, str, str, Update]] = [
-        (
-            "eps-before-correction",
-            "eps is added before the bias correction, the dialect of TensorFlow and Keras",
-            "epsilon",
-            varied(lambda x: x.m / x.c1 * x.ar.sqrt(x.c2) / (x.ar.sqrt(x.v) + x.eps)),
-        ),
-        (
-            "eps-inside-root",
-            "eps stands inside the square root, a dialect",
-            "epsilon",
-            varied(lambda x: x.m / x.c1 / x.ar.sqrt(x.v / x.c2 + x.eps)),
-        ),
-        (
-            "no-correction",
-            "there is no bias correction",
-            bias,
-            varied(lambda x: replace(x, c1=x.ar.one, c2=x.ar.one).direction()),
-        ),
-        (
-            "first-moment-uncorrected",
-            "the first moment has no bias correction",
-            bias,
-            varied(lambda x: replace(x, c1=x.ar.one).direction()),
-        ),
-        (
-            "second-moment-uncorrected",
-            "the second moment has no bias correction",
-            bias,
-            varied(lambda x: replace(x, c2=x.ar.one).direction()),
-        ),
         (
             "correction-outside-root",
             "the second bias correction stands outside the square root",
@@ -143,12 +89,6 @@ def _faults(update: Update) -> list[Fault]:
             lambda ar, o, c: update(ar, replace(o, beta1=o.beta2, beta2=o.beta1), c),
         ),
         (
-            "amsgrad-corrected",
-            "amsgrad takes the maximum after the bias correction, the dialect of Optax",
-            "amsgrad",
-            directed(largest_corrected),
-        ),
-        (
             "amsgrad-fed-back",
             "amsgrad's maximum is written back into the second moment",
             "amsgrad",
@@ -158,52 +98,20 @@ def _faults(update: Update) -> list[Fault]:
     powers = "after a beta changes, the bias correction uses the product of all betas so far"
     return [
         *(Fault(*row) for row in table),
-        *common.counter_faults(update, bias),
+        *common.without("count-shared", common.counter_faults(update, bias)),
+        *common.decay_faults(update, "weight-decay"),
         common.eps_underflow(update),
         Fault("running-powers", powers, bias, directed(running_powers), legal=True),
     ]
 
 
-def _rule(name: str, summary: str, decay: Option, update: Update, own: list[Fault]) -> Rule:
-    options = (
-        common.LR,
-        _beta(1, (0.5, 0.75), (0.9, 0.8, 0.95)),
-        _beta(2, (0.75, 0.5), (0.999, 0.99, 0.95)),
-        common.eps(1e-8),
-        decay,
-        flag("amsgrad", "amsgrad"),
-        common.MAXIMIZE,
-    )
-    return Rule(
-        name,
-        summary,
-        optim.AdamW if update is _ADAMW else optim.Adam,
-        options,
-        adam.Options,
-        update,
-        CELLWISE_CHECKS,
-        (*own, *_faults(update)),
-        spellings=(Spelling("betas", ("beta1", "beta2"), lambda *pair: pair, tuple),),
-        counters=("step",),
-    )
-
-
-_COUPLED = Fault(
-    "decay-coupled", "weight decay is added to the gradient, as in adam", "weight-decay", _ADAM
-)
-RULES = (
-    _rule(
-        "adam",
-        "PyTorch's Adam, with AMSGrad",
-        common.WEIGHT_DECAY,
-        _ADAM,
-        common.decay_faults(_ADAM, "weight-decay", like="adamw"),
-    ),
-    _rule(
-        "adamw",
-        "PyTorch's AdamW: Adam with decoupled weight decay",
-        replace(common.WEIGHT_DECAY, default=0.01),
-        _ADAMW,
-        [_COUPLED, *common.without("decay-decoupled", common.decay_faults(_ADAMW, "weight-decay"))],
-    ),
-)
+KNOWN: dict[str, dict[str, Any]] = {
+    "adam": {
+        "faults": tuple(_faults(update_of(adam.step))),
+        "released_ids": {
+            "correction-none": "no-correction",
+            "correction-first": "second-moment-uncorrected",
+            "correction-second": "first-moment-uncorrected",
+        },
+    }
+}

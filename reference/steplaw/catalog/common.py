@@ -1,8 +1,4 @@
-"""Options and faults that several rules share.
-
-Where a dyadic value is subtracted from 1, the difference is a power of two, so that a kernel
-which divides by it is still exact.
-"""
+"""Faults that several rules share."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -12,67 +8,21 @@ from typing import Any, TypeAlias
 from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic
 from steplaw.oracle.case import Operation, Step
 from steplaw.oracle.judging.model import Model
-from steplaw.oracle.rule import Cell, Fault, Option, Update, flag
-from steplaw.rules.common import Stepped, loss_gradient
+from steplaw.oracle.rule import Cell, Fault, Update
+from steplaw.rules.common import decayed_after, decayed_before, loss_gradient
+from steplaw.rules.rule import Stepped
 
 Ar: TypeAlias = EnclosureArithmetic
 Result: TypeAlias = Stepped[Enclosure]
 
-LR = Option(
-    "lr",
-    None,
-    dyadic=(1.0, 0.25),
-    realistic=(0.01, 0.1, 0.001, 0.3),
-    unusual=(3.0,),
-    refused=(-0.125,),
-    aliases=("learning_rate",),
-)
-MOMENTUM = Option(
-    "momentum",
-    0.0,
-    dyadic=(0.5, 0.75),
-    realistic=(0.9, 0.99, 0.1),
-    unusual=(1.0, 1.5),
-    refused=(-0.5,),
-    off=0.0,
-    clause="momentum",
-)
-WEIGHT_DECAY = Option(
-    "weight_decay",
-    0.0,
-    dyadic=(0.25, 0.5),
-    realistic=(0.01, 1e-4, 0.1),
-    unusual=(2.0,),
-    refused=(-0.25,),
-    off=0.0,
-    clause="weight-decay",
-)
-MAXIMIZE = flag("maximize")
-
-
-def eps(default: float) -> Option:
-    return Option(
-        "eps",
-        default,
-        dyadic=(0.5, 0.125),
-        realistic=(default, 1e-6, 1e-3),
-        unusual=(0.0,),
-        refused=(-0.5,),
-        aliases=("epsilon",),
-        clause="epsilon",
-    )
-
-
-def never_refused(option: Option) -> Option:
-    return replace(option, unusual=(*option.unusual, *option.refused), refused=())
-
-
-def on_this_page(option: Option) -> Option:
-    return replace(option, clause="the-update")
-
 
 def gradient(ar: Ar, o: Any, c: Cell) -> Enclosure:
-    return loss_gradient(ar, c.p, c.g, o.weight_decay, o.maximize)
+    return loss_gradient(ar, o, c.p, c.g)
+
+
+def moved(ar: Ar, o: Any, c: Cell, move: Enclosure) -> Enclosure:
+    """The parameter after this move, and the decay of its dialect."""
+    return decayed_after(ar, o, decayed_before(ar, o, c.p) - move)
 
 
 def _wrapping(
@@ -82,44 +32,16 @@ def _wrapping(
     return Fault(id, text, clause, partial(step, update), wraps=lambda other: partial(step, other))
 
 
-def decay_faults(update: Update, clause: str, like: str = "") -> list[Fault]:
-    """`like` names the rule that a subject with decoupled decay follows."""
-
-    def apart(decay: Callable[[Enclosure, Enclosure, Any], Enclosure]) -> Callable[..., Result]:
-        def step(inner: Update, ar: Ar, o: Any, c: Cell) -> Result:
-            stepped = inner(ar, replace(o, weight_decay=None), c)
-            if o.weight_decay is None:
-                return stepped
-            return replace(stepped, param=stepped.param - decay(c.p, stepped.param, o))
-
-        return step
-
+def decay_faults(update: Update, clause: str) -> list[Fault]:
     def flipped(inner: Update, ar: Ar, o: Any, c: Cell) -> Result:
         is_flipped = o.maximize and o.weight_decay is not None
         return inner(ar, replace(o, weight_decay=-o.weight_decay) if is_flipped else o, c)
 
-    table: list[tuple[str, str, Callable[..., Result]]] = [
-        (
-            "decay-decoupled",
-            "weight decay is decoupled: it shrinks the parameter, and stays out of the gradient"
-            + (f", as in {like}" if like else ""),
-            apart(lambda before, after, o: o.lr * o.weight_decay * before),
-        ),
-        (
-            "decay-after-update",
-            "weight decay is applied after the update",
-            apart(lambda before, after, o: o.lr * o.weight_decay * after),
-        ),
-        (
-            "decay-without-lr",
-            "weight decay shrinks the parameter without being scaled by lr, a dialect of AdamW",
-            apart(lambda before, after, o: o.weight_decay * before),
-        ),
-        ("decay-maximized", "weight decay is flipped by maximize", flipped),
-    ]
     vectors = "weight decay is left out for tensors of one dimension, such as biases"
     return [
-        *(_wrapping(update, id, text, clause, step) for id, text, step in table),
+        _wrapping(
+            update, "decay-maximized", "weight decay is flipped by maximize", clause, flipped
+        ),
         Fault("decay-skips-vectors", vectors, clause, apply=_sparing_vectors),
     ]
 
@@ -134,7 +56,7 @@ def _sparing_vectors(model: Model, operation: Operation) -> None:
         return
     options, params = model.options, model.case.params
     for is_vector in (True, False):
-        model.set_options({**options, "weight_decay": 0.0} if is_vector else options)
+        model.set_options([{**o, "weight_decay": 0.0} if is_vector else o for o in options])
         pairs = zip(params, operation.grads, strict=True)
         grads = tuple(g if (p.values.ndim < 2) == is_vector else None for p, g in pairs)
         model.apply(replace(operation, grads=grads))

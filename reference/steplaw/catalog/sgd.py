@@ -4,33 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from steplaw import optim
 from steplaw.catalog import common
 from steplaw.catalog.common import Ar, Result, gradient
 from steplaw.numbers.enclosure import Enclosure
 from steplaw.oracle.case import Operation, Step
-from steplaw.oracle.cases import CELLWISE_CHECKS
 from steplaw.oracle.diagnosis.faults import Apply, forgetting
 from steplaw.oracle.judging.model import Model, exactly
-from steplaw.oracle.rule import Cell, Fault, Option, Rule, Update, cellwise, flag
-from steplaw.rules import sgd, sgd_dialects
-from steplaw.rules.common import Stepped
+from steplaw.oracle.rule import Cell, Fault, Update, update_of
+from steplaw.rules import sgd
+from steplaw.rules.rule import Stepped
 
 BUFFER = "momentum_buffer"
-UPDATE = cellwise(sgd.step)
-
-DAMPENING = Option(
-    "dampening",
-    0.0,
-    dyadic=(0.75, 0.5),
-    realistic=(0.1, 0.9),
-    unusual=(1.0, -1.0),
-    off=0.0,
-    clause="sgd#dampening",
-)
-MOMENTUM = replace(common.MOMENTUM, clause="sgd#momentum")
-WEIGHT_DECAY = replace(common.WEIGHT_DECAY, clause="sgd#weight-decay")
-NESTEROV = flag("nesterov", "sgd#nesterov")
+UPDATE = update_of(sgd.step)
 
 
 def _weight(ar: Ar, o: Any) -> Enclosure:
@@ -65,16 +50,6 @@ def _looking_ahead(direction: Callable[[Any, Enclosure, Enclosure, Any], Enclosu
     return step
 
 
-def _rate_inside(ar: Ar, o: Any, c: Cell) -> Result:
-    scaled = replace(c, g=o.lr * gradient(ar, o, c))
-    return UPDATE(ar, replace(o, lr=ar.one, weight_decay=None, maximize=False), scaled)
-
-
-def _keras(ar: Ar, o: Any, c: Cell) -> Result:
-    options = sgd_dialects.KerasOptions(o.lr, o.momentum, o.weight_decay, o.nesterov)
-    return sgd_dialects.keras_step(ar, options, c.p, c.g, c.state, c.t)
-
-
 def _decay_only(with_momentum: bool) -> Update:
     def step(ar: Ar, o: Any, c: Cell) -> Result:
         decays = (o.momentum is not None) == with_momentum
@@ -104,12 +79,6 @@ def _one_flag(is_late: Callable[[Model, Step, int], bool]) -> Apply:
 _ONE_FLAG = "one first-step flag serves all parameters, so a late first gradient is dampened"
 _SCALES = "momentum multiplies the gradient, not the buffer"
 FAULTS = (
-    Fault(
-        "first-step-dampened",
-        "dampening is applied on the first step",
-        "sgd#first-step",
-        _buffering(lambda ar, o, b, g: o.momentum * b + _weight(ar, o) * g, from_zero=True),
-    ),
     Fault(
         "first-step-shared",
         _ONE_FLAG,
@@ -141,7 +110,7 @@ FAULTS = (
         "sgd#first-step",
         lambda ar, o, c: UPDATE(ar, o, replace(c, state=c.state or {BUFFER: gradient(ar, o, c)})),
     ),
-    *common.decay_faults(UPDATE, "sgd#weight-decay", like="sgd.keras"),
+    *common.decay_faults(UPDATE, "sgd#weight-decay"),
     Fault(
         "decay-needs-momentum",
         "weight decay is applied only with momentum",
@@ -155,16 +124,10 @@ FAULTS = (
         _decay_only(with_momentum=False),
     ),
     Fault(
-        "lr-in-buffer",
-        "the learning rate is folded into the momentum buffer, as in sgd.keras",
-        "sgd#how-upstreams-differ",
-        _rate_inside,
-    ),
-    Fault(
         "dialect-keras",
         "this is sgd.keras: lr is folded into the buffer, and weight decay is decoupled",
         "sgd#how-upstreams-differ",
-        _keras,
+        choices={"lr": "in-buffer", "decay": "decoupled"},
     ),
     *(
         Fault("momentum-scales-gradient", _SCALES, "sgd#momentum", _buffering(buffer, from_zero))
@@ -180,15 +143,6 @@ FAULTS = (
         "momentum multiplies the gradient as well as the buffer",
         "sgd#momentum",
         _buffering(lambda ar, o, b, g: o.momentum * (b + _weight(ar, o) * g)),
-    ),
-    *(
-        Fault(
-            "momentum-averages",
-            "the buffer is a moving average: the gradient is scaled by 1 - momentum",
-            "sgd#momentum",
-            _buffering(lambda ar, o, b, g: ar.lerp(g, b, o.momentum), from_zero),
-        )
-        for from_zero in (False, True)
     ),
     Fault(
         "buffer-without-momentum",
@@ -243,16 +197,10 @@ ADDS = Fault(
     options=lambda values: {**values, "lr": -values["lr"]},
 )
 
-RULES = (
-    Rule(
-        "sgd",
-        "PyTorch's SGD, with momentum, dampening, Nesterov and weight decay",
-        optim.SGD,
-        (common.LR, MOMENTUM, DAMPENING, WEIGHT_DECAY, NESTEROV, flag("maximize", "maximize")),
-        sgd.Options,
-        UPDATE,
-        CELLWISE_CHECKS,
-        (*FAULTS, ADDS),
-        likenesses={"gradient-overwritten": "sgd.executorch"},
-    ),
-)
+LIKENESSES = {"lr-in-buffer": "sgd.keras", "decay-decoupled": "sgd.keras"}
+KNOWN: dict[str, dict[str, Any]] = {
+    "sgd": {
+        "faults": (*FAULTS, ADDS),
+        "likenesses": {**LIKENESSES, "gradient-overwritten": "sgd.executorch"},
+    }
+}

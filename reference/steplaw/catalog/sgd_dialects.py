@@ -1,22 +1,21 @@
 """What other upstreams call SGD."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from steplaw import optim
 from steplaw.catalog import sgd
-from steplaw.catalog.common import LR, Ar, Result, never_refused, on_this_page, without
-from steplaw.oracle.cases import CELLWISE_CHECKS
-from steplaw.oracle.rule import Cell, Fault, Option, Rule, Spelling, cellwise, flag
+from steplaw.catalog.common import Ar, Result, without
+from steplaw.oracle.rule import Cell, Fault, Update, update_of
 from steplaw.rules import sgd_dialects as rules
-from steplaw.rules.sgd import Options
+from steplaw.rules.sgd import SGD
 
 _DIFFER = "how-upstreams-differ"
-_KERAS, _ONNX = cellwise(rules.keras_step), cellwise(rules.onnx_step)
+_KERAS, _ONNX = update_of(rules.keras_step), update_of(rules.onnx_step)
 
 
 def _pytorch(ar: Ar, o: Any, c: Cell) -> Result:
-    options = Options(o.learning_rate, o.momentum, None, o.weight_decay, o.nesterov)
+    options = SGD.options_type(o.learning_rate, o.momentum, None, o.weight_decay, o.nesterov)
     return sgd.UPDATE(ar, options, c)
 
 
@@ -34,7 +33,7 @@ def _coupled(ar: Ar, o: Any, c: Cell) -> Result:
 
 def _onnx_as_pytorch(ar: Ar, o: Any, c: Cell) -> Result:
     momentum = o.alpha if o.alpha.value else None
-    options = Options(o.lr, momentum, ar.one - o.beta, o.norm_coefficient, o.nesterov)
+    options = SGD.options_type(o.lr, momentum, ar.one - o.beta, o.norm_coefficient, o.nesterov)
     return sgd.UPDATE(ar, options, c)
 
 
@@ -43,136 +42,90 @@ def _onnx_as_keras(ar: Ar, o: Any, c: Cell) -> Result:
     return _ONNX(ar, replace(o, lr=ar.one, norm_coefficient=ar.zero), scaled)
 
 
-def _mode(mode: str) -> tuple[bool]:
-    if mode not in ("standard", "nesterov"):
-        raise ValueError('mode must be "standard" or "nesterov"')
-    return (mode == "nesterov",)
+def _choices_of_sgd() -> Iterator[Fault]:
+    """ExecuTorch's rule has no choices of its own, but a subject may make PyTorch's other ones."""
+    for name, choice in SGD.open_choices.items():
+        for value, text in list(choice.values.items())[1:]:
+            yield Fault(f"{name}-{value}", text, choice.clause, _as_pytorch(**{name: value}))
 
 
-RULES = (
-    Rule(
-        "sgd.tape",
-        "BendTorch's step over a tape: p - lr * g",
-        optim.TapeSGD,
-        (LR,),
-        Options,
-        sgd.UPDATE,
-        CELLWISE_CHECKS,
-        (sgd.ADDS,),
+def _as_pytorch(**choices: str) -> Update:
+    return lambda ar, o, c: sgd.UPDATE(ar, replace(o, chosen={**o.chosen, **choices}), c)
+
+
+_KERAS_FAULTS = (
+    Fault(
+        "lr-outside-buffer",
+        "the learning rate stays outside the velocity, as in sgd (PyTorch) and sgd.onnx",
+        _DIFFER,
+        _rate_outside,
     ),
-    Rule(
-        "sgd.executorch",
-        "ExecuTorch's SGD, which refuses nothing and overwrites the gradient",
-        optim.ExecuTorchSGD,
-        (*map(never_refused, (LR, sgd.MOMENTUM, sgd.DAMPENING, sgd.WEIGHT_DECAY)), sgd.NESTEROV),
-        Options,
-        cellwise(rules.executorch_step),
-        CELLWISE_CHECKS,
-        (*without("decay-maximized", sgd.FAULTS), sgd.ADDS),
-        likenesses={"gradient-spared": "sgd"},
-        writes_gradients=True,
+    Fault(
+        "decay-coupled",
+        "weight decay is added to the gradient, as in sgd (PyTorch) and sgd.onnx",
+        _DIFFER,
+        _coupled,
     ),
-    Rule(
-        "sgd.autodiff",
-        "auto-diff's step, which adds: p + lr * g",
-        optim.AutodiffSGD,
-        (never_refused(LR),),
-        Options,
-        cellwise(rules.autodiff_step),
-        CELLWISE_CHECKS,
-        (Fault("dialect-sgd", "the step subtracts lr * g, as in sgd", _DIFFER, sgd.UPDATE),),
-    ),
-    Rule(
-        "sgd.keras",
-        "Keras's SGD: lr inside the velocity, and decoupled weight decay",
-        optim.KerasSGD,
-        (
-            replace(never_refused(LR), name="learning_rate", aliases=("lr",)),
-            replace(on_this_page(sgd.MOMENTUM), refused=(-0.5, 1.5)),
-            on_this_page(never_refused(sgd.WEIGHT_DECAY)),
-            flag("nesterov"),
-        ),
-        rules.KerasOptions,
-        _KERAS,
-        CELLWISE_CHECKS,
-        (
-            Fault(
-                "lr-outside-buffer",
-                "the learning rate stays outside the velocity, as in sgd (PyTorch) and sgd.onnx",
-                _DIFFER,
-                _rate_outside,
-            ),
-            Fault(
-                "decay-coupled",
-                "weight decay is added to the gradient, as in sgd (PyTorch) and sgd.onnx",
-                _DIFFER,
-                _coupled,
-            ),
-            Fault(
-                "dialect-sgd",
-                "this is sgd (PyTorch): lr outside the buffer, weight decay in the gradient",
-                _DIFFER,
-                _pytorch,
-            ),
-        ),
-    ),
-    Rule(
-        "sgd.onnx",
-        "ONNX's Momentum operator",
-        optim.OnnxMomentum,
-        (
-            never_refused(LR),
-            replace(on_this_page(never_refused(sgd.MOMENTUM)), name="alpha", aliases=("momentum",)),
-            Option("beta", 1.0, (0.25, 0.5), (0.9, 0.1), unusual=(0.0, 2.0), off=1.0),
-            replace(
-                on_this_page(never_refused(sgd.WEIGHT_DECAY)),
-                name="norm_coefficient",
-                aliases=("weight_decay",),
-            ),
-            flag("nesterov"),
-        ),
-        rules.OnnxOptions,
-        _ONNX,
-        CELLWISE_CHECKS,
-        (
-            Fault(
-                "first-step-scaled",
-                "beta is applied on the first step",
-                "the-update",
-                lambda ar, o, c: _ONNX(ar, o, replace(c, t=2)),
-            ),
-            Fault(
-                "count-shared",
-                "all parameters share one step count",
-                "the-update",
-                lambda ar, o, c: _ONNX(ar, o, replace(c, t=c.clock)),
-            ),
-            Fault(
-                "dialect-sgd",
-                "with alpha = 0 the buffer and beta are skipped, as in sgd (PyTorch)",
-                _DIFFER,
-                _onnx_as_pytorch,
-            ),
-            Fault(
-                "lr-in-buffer",
-                "the learning rate is folded into the buffer, as in sgd.keras",
-                _DIFFER,
-                _onnx_as_keras,
-            ),
-            Fault(
-                "decay-decoupled",
-                "the norm term shrinks the parameter directly, as in sgd.keras",
-                _DIFFER,
-                lambda ar, o, c: _ONNX(
-                    ar,
-                    replace(o, norm_coefficient=ar.zero),
-                    replace(c, p=c.p - o.lr * o.norm_coefficient * c.p),
-                ),
-            ),
-        ),
-        spellings=(
-            Spelling("mode", ("nesterov",), lambda on: "nesterov" if on else "standard", _mode),
-        ),
-        counters=("step",),
+    Fault(
+        "dialect-sgd",
+        "this is sgd (PyTorch): lr outside the buffer, weight decay in the gradient",
+        _DIFFER,
+        _pytorch,
     ),
 )
+_ONNX_FAULTS = (
+    Fault(
+        "first-step-scaled",
+        "beta is applied on the first step",
+        "the-update",
+        lambda ar, o, c: _ONNX(ar, o, replace(c, t=2)),
+    ),
+    Fault(
+        "count-shared",
+        "all parameters share one step count",
+        "the-update",
+        lambda ar, o, c: _ONNX(ar, o, replace(c, t=c.clock)),
+    ),
+    Fault(
+        "dialect-sgd",
+        "with alpha = 0 the buffer and beta are skipped, as in sgd (PyTorch)",
+        _DIFFER,
+        _onnx_as_pytorch,
+    ),
+    Fault(
+        "lr-in-buffer",
+        "the learning rate is folded into the buffer, as in sgd.keras",
+        _DIFFER,
+        _onnx_as_keras,
+    ),
+    Fault(
+        "decay-decoupled",
+        "the norm term shrinks the parameter directly, as in sgd.keras",
+        _DIFFER,
+        lambda ar, o, c: _ONNX(
+            ar,
+            replace(o, norm_coefficient=ar.zero),
+            replace(c, p=c.p - o.lr * o.norm_coefficient * c.p),
+        ),
+    ),
+)
+_OF_SGD = (
+    replace(each, update=_as_pytorch(**each.choices), choices={}) if each.choices else each
+    for each in without("decay-maximized", sgd.FAULTS)
+)
+_SUBTRACTS = Fault(
+    "dialect-sgd",
+    "the step subtracts lr * g, as in sgd",
+    _DIFFER,
+    options=lambda values: {**values, "lr": -values["lr"]},
+)
+KNOWN: dict[str, dict[str, Any]] = {
+    "sgd.tape": {"faults": (sgd.ADDS,)},
+    "sgd.executorch": {
+        "faults": (*_choices_of_sgd(), *_OF_SGD, sgd.ADDS),
+        "likenesses": {**sgd.LIKENESSES, "gradient-spared": "sgd"},
+    },
+    "sgd.autodiff": {"faults": (_SUBTRACTS,)},
+    "sgd.keras": {"faults": _KERAS_FAULTS},
+    "sgd.onnx": {"faults": _ONNX_FAULTS},
+}

@@ -55,9 +55,9 @@ def faults() -> Iterator[Fault]:
     rows = "sparse-rows"
     text = "duplicate indices are merged into one row"
     yield Fault("rows-merged", text, rows, apply=merging)
-    yield Fault("rows-merged", text, rows, apply=merging, pooled=_unmerged)
+    yield Fault("rows-merged", text, rows, apply=merging, totalled=_unmerged)
     text = "the squares are summed after duplicate indices are merged"
-    yield Fault("squares-after-merging", text, rows, pooled=_merged)
+    yield Fault("squares-after-merging", text, rows, totalled=_merged)
     text = "absent rows move, as if their gradient were zero"
     for filled in (_densified, _with_absent_rows):
         yield Fault("absent-rows-move", text, rows, apply=regrading(filled))

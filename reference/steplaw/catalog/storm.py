@@ -4,18 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from steplaw import optim
 from steplaw.catalog.common import Ar, Result
 from steplaw.numbers.enclosure import Enclosure
-from steplaw.oracle.cases import CELLWISE_CHECKS
-from steplaw.oracle.rule import Cell, Fault, Option, Pool, Rule, Schedule
+from steplaw.oracle.rule import Cell, Fault, Update, update_of
 from steplaw.rules import storm
 
-SUM = "grad_sq_sum"
+Schedule = Callable[[Ar, Any, Enclosure, Enclosure], Any]  # from the old sum, and the new squares
 
-
-def _published(ar: Ar, s: Any, c: Cell) -> Result:
-    return storm.step(ar, s, c.p, c.g, c.previous, c.state)
+_published = update_of(storm.step, takes_two_gradients=True)
 
 
 def rescheduled(
@@ -23,15 +19,22 @@ def rescheduled(
 ) -> Schedule:
     """With one field changed, from the options, the right schedule and the old sum."""
 
-    def changed(ar: Ar, o: Any, before: Enclosure, grads: Iterator[Enclosure]) -> Any:
-        s = schedule(ar, o, before, grads)
+    def changed(ar: Ar, o: Any, before: Enclosure, squares: Enclosure) -> Any:
+        s = schedule(ar, o, before, squares)
         return replace(s, **{field: value(ar, o, s, before)})
 
     return changed
 
 
-def at_most_one(ar: Ar, x: Enclosure) -> Enclosure:
-    return -ar.maximum(-x, -ar.one)
+def _stepping(
+    schedule: Schedule, cell: Callable[[Ar, Any, Cell], Cell] = lambda ar, s, c: c
+) -> Update:
+    def step(ar: Ar, o: Any, c: Cell) -> Result:
+        s = schedule(ar, o, c.state.get("grad_sq_sum", ar.zero), ar.total(c.g * c.g))
+        c = cell(ar, s, c)
+        return storm.move(ar, s, c.p, c.g, c.previous, c.state)
+
+    return step
 
 
 def _published_faults() -> Iterator[Fault]:
@@ -58,12 +61,12 @@ def _published_faults() -> Iterator[Fault]:
             "weight-clamped",
             "the momentum weight is clamped to 1",
             "momentum_weight",
-            lambda ar, o, s, _: at_most_one(ar, s.momentum_weight),
+            lambda ar, o, s, _: ar.minimum(s.momentum_weight, ar.one),
         ),
     ]
     for id, text, field, value in table:
         schedule = rescheduled(storm.schedule, field, value)
-        yield Fault(id, text, field.replace("_", "-"), schedule=schedule)
+        yield Fault(id, text, field.replace("_", "-"), _stepping(schedule))
     yield Fault(
         "no-variance-reduction",
         "the second gradient is unused, so this is a moving average, as in storm.caffe2",
@@ -74,7 +77,10 @@ def _published_faults() -> Iterator[Fault]:
         "starts-from-zero",
         "the first estimate is averaged with zero, and is not the first gradient",
         "first-step",
-        lambda ar, s, c: _published(ar, s, c if c.state else replace(c, g=s.momentum_weight * c.g)),
+        _stepping(
+            storm.schedule,
+            lambda ar, s, c: c if "estimate" in c.state else replace(c, g=s.momentum_weight * c.g),
+        ),
     )
     yield Fault(
         "starts-from-zero",
@@ -84,28 +90,4 @@ def _published_faults() -> Iterator[Fault]:
     )
 
 
-def _fixed(
-    name: str, dyadic: tuple[float, ...], realistic: tuple[float, ...], clause: str
-) -> Option:
-    """The paper's constants hold for a whole run."""
-    return Option(name, None, dyadic, realistic, changeable=False, clause=clause)
-
-
-RULES = (
-    Rule(
-        "storm",
-        "STORM as published, with two gradients a step",
-        optim.Storm,
-        (
-            _fixed("k", (1.0, 0.5), (0.1, 0.01), "step-size"),
-            _fixed("w", (2.0, 0.25), (0.1, 1.0), "step-size"),
-            _fixed("c", (0.75, 32.0), (10.0, 100.0, 1.0), "momentum-weight"),
-        ),
-        storm.Options,
-        _published,
-        CELLWISE_CHECKS,
-        tuple(_published_faults()),
-        pool=Pool(SUM, lambda values: 0.0, storm.schedule, spans_parameters=True),
-        takes_two_gradients=True,
-    ),
-)
+KNOWN: dict[str, dict[str, Any]] = {"storm": {"faults": tuple(_published_faults())}}

@@ -4,18 +4,32 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from steplaw import optim
 from steplaw.catalog import sparse_rows
 from steplaw.catalog.common import Ar, Result
-from steplaw.catalog.storm import SUM, at_most_one, rescheduled
+from steplaw.catalog.storm import Schedule, rescheduled
 from steplaw.numbers.enclosure import Enclosure
-from steplaw.oracle.cases import CELLWISE_CHECKS, sparse
-from steplaw.oracle.rule import Cell, Fault, Option, Pool, Rule, Schedule
+from steplaw.oracle.rule import Cell, Fault, Update, update_of
 from steplaw.rules import storm_caffe2
 
 
-def _caffe2(ar: Ar, s: Any, c: Cell) -> Result:
-    return storm_caffe2.step(ar, s, c.p, c.g, c.state)
+def _stepping(schedule: Schedule) -> Update:
+    def step(ar: Ar, o: Any, c: Cell) -> Result:
+        return storm_caffe2.move(ar, _scheduled(schedule, ar, o, c), c.p, c.g, c.state)
+
+    return step
+
+
+def _scheduled(schedule: Schedule, ar: Ar, o: Any, c: Cell) -> Any:
+    return schedule(ar, o, c.state.get("grad_sq_sum", o.grad_sq_init), ar.total(c.g * c.g))
+
+
+def _old_moment(ar: Ar, o: Any, c: Cell) -> Result:
+    s = _scheduled(storm_caffe2.schedule, ar, o, c)
+    param = c.p + s.rate * c.state.get("moment", ar.zero)
+    return replace(storm_caffe2.move(ar, s, c.p, c.g, c.state), param=param)
+
+
+_caffe2 = update_of(storm_caffe2.step)
 
 
 def _with_rate(rate: Callable[[Ar, Any, Enclosure, Enclosure], Enclosure]) -> Schedule:
@@ -74,13 +88,15 @@ def _caffe2_faults() -> Iterator[Fault]:
         (
             "alpha-from-last-step",
             "alpha takes the last step's rate, as in storm (the paper)",
-            lambda ar, o, s, old: storm_caffe2.schedule(ar, o, old, ()).alpha,
+            lambda ar, o, s, old: storm_caffe2.schedule(ar, o, old, ar.zero).alpha,
         ),
-        ("alpha-clamped", "alpha is clamped to 1", lambda ar, o, s, _: at_most_one(ar, s.alpha)),
+        ("alpha-clamped", "alpha is clamped to 1", lambda ar, o, s, _: ar.minimum(s.alpha, ar.one)),
         ("alpha-swapped", "alpha and 1 - alpha are swapped", lambda ar, o, s, _: ar.one - s.alpha),
     ]
-    yield from (Fault(id, text, "step-size", schedule=_with_rate(f)) for id, text, f in rates)
-    yield from (Fault(i, text, "momentum-weight", schedule=_with_alpha(f)) for i, text, f in alphas)
+    yield from (Fault(id, text, "step-size", _stepping(_with_rate(f))) for id, text, f in rates)
+    yield from (
+        Fault(i, text, "momentum-weight", _stepping(_with_alpha(f))) for i, text, f in alphas
+    )
     yield Fault(
         "starts-from-gradient",
         "the moment starts at the first gradient, as in storm (the paper), not at zero",
@@ -91,40 +107,10 @@ def _caffe2_faults() -> Iterator[Fault]:
         "old-moment",
         "the step reads the old moment, not the new one",
         "the-update",
-        lambda ar, s, c: replace(
-            _caffe2(ar, s, c), param=c.p + s.rate * c.state.get("moment", ar.zero)
-        ),
+        _old_moment,
     )
 
 
-RULES = (
-    Rule(
-        "storm.caffe2",
-        "Caffe2's Storm and SparseStorm operators",
-        optim.Caffe2Storm,
-        (
-            Option("lr", None, (-1.0, -0.5), (-0.1, -0.01), unusual=(0.25,), clause="step-size"),
-            Option("momentum", 10.0, (0.5, 16.0), (10.0, 1.0), (0.0,), clause="momentum-weight"),
-            Option("beta", 0.1, (2.0, 0.25), (0.1, 0.01), (0.0,), clause="step-size"),
-            Option(
-                "grad_sq_init",
-                0.01,
-                dyadic=(0.75, 0.125),
-                realistic=(0.01, 0.1),
-                unusual=(0.0,),
-                changeable=False,
-                clause="sum-of-squares",
-            ),
-        ),
-        storm_caffe2.Options,
-        _caffe2,
-        (*CELLWISE_CHECKS[:-2], sparse.CHECK, *CELLWISE_CHECKS[-2:]),
-        (*_caffe2_faults(), *sparse_rows.faults()),
-        pool=Pool(
-            SUM,
-            lambda values: values["grad_sq_init"],
-            storm_caffe2.schedule,
-            spans_parameters=False,
-        ),
-    ),
-)
+KNOWN: dict[str, dict[str, Any]] = {
+    "storm.caffe2": {"faults": (*_caffe2_faults(), *sparse_rows.faults())}
+}

@@ -25,9 +25,9 @@ from steplaw.interface.regression import (
     Coordinates,
     Progress,
     checked_coordinates,
-    checked_options,
 )
-from steplaw.interface.tensors import Array, as_array
+from steplaw.numbers.arrays import Array, as_array
+from steplaw.rules.regression import REGRESSION
 
 WORD = np.dtype("<f8")
 RUN_COORDINATES = 1 << 16  # an owner reads and verifies whole runs, of 512 KiB at most
@@ -54,7 +54,7 @@ def write(path: AnyPath, checkpoint: Checkpoint) -> None:
     manifest = Manifest(
         len(parameters),
         checkpoint.progress,
-        checked_options(checkpoint.options),
+        REGRESSION.checked(checkpoint.options),
         regions_for(len(parameters)),
         tuple(Partition(ordinal, _runs(vector)) for ordinal, vector in enumerate(vectors)),
     )

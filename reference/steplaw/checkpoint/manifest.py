@@ -8,7 +8,8 @@ from typing import Any
 
 from steplaw.checkpoint.layout import CheckpointError, Partition, Region, Run, regions_for
 from steplaw.interface.optimizer import Options
-from steplaw.interface.regression import Progress, checked_options
+from steplaw.interface.regression import Progress
+from steplaw.rules.regression import REGRESSION
 
 FORMAT = "steplaw.regression"
 VERSION = 1
@@ -71,7 +72,7 @@ def _parsed(data: Mapping[str, Any]) -> Manifest:
     return Manifest(
         _whole(data["coordinates"]),
         Progress.from_counters(data["prefix"]),
-        checked_options(options),
+        REGRESSION.checked(options),
         tuple(Region(r["name"], r["encoding"], _whole(r["size"])) for r in data["regions"]),
         tuple(Partition(_whole(p["region"]), _runs(p["runs"])) for p in data["partitions"]),
     )

@@ -8,7 +8,7 @@ from steplaw.atomic import AnyPath
 from steplaw.checkpoint.files import Checkpoint, read, write
 from steplaw.checkpoint.layout import CheckpointError
 from steplaw.interface.regression import SAVED_VERSION, Progress, Regression
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 
 
 def save(path: AnyPath, trainer: Regression) -> None:

@@ -13,6 +13,7 @@ def check(
     context: typer.Context,
     rule: common.RuleName,
     target: common.Target = None,
+    choose: common.Choose = None,
     dtype: common.Dtype = "float32",
     keywords: common.With = None,
     json: common.Json = None,
@@ -30,13 +31,14 @@ def check(
 ) -> int:
     """Judge an implementation against a rule."""
     subject = common.subject_of(context, target)
-    outputs.require_writable(json, common.files_of(subject))
+    outputs.require_writable(json, [*common.files_of(subject), *common.files_of(rule)])
     with common.progress() as progress:
         report = api.check(
             rule,
             subject,
             dtype=dtype,
             keywords=common.keywords_of(keywords),
+            choices=common.choices_of(choose),
             seed=seed,
             search=search,
             quick=quick,
@@ -62,13 +64,18 @@ def identify(
     timeout: common.Timeout = None,
     jobs: common.Jobs = 1,
     cells: common.Cells = 1,
+    rule: Annotated[
+        list[str] | None, typer.Option(metavar="FILE.py:NAME", help="Try a rule of your own too.")
+    ] = None,
 ) -> int:
     """Name the rule, dialect and rounding profile that an implementation follows."""
     subject = common.subject_of(context, target)
-    outputs.require_writable(json, common.files_of(subject))
+    inputs = (file for each in (subject, *(rule or ())) for file in common.files_of(each))
+    outputs.require_writable(json, inputs)
     with common.progress() as progress:
         found = identification.identify(
             subject,
+            rules=rule or (),
             dtype=dtype,
             keywords=common.keywords_of(keywords),
             timeout=timeout,

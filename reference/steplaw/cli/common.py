@@ -14,10 +14,16 @@ import typer
 from steplaw.cli import outputs
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.examine import Progress
+from steplaw.oracle.loading import is_file
 from steplaw.oracle.report.deviations import nearest_project
-from steplaw.subjects.loading import is_file
 
-RuleName = Annotated[str, typer.Argument(metavar="RULE", help="See `steplaw rules`.")]
+RuleName = Annotated[
+    str, typer.Argument(metavar="RULE", help="See `steplaw rules`. Your own: file.py:NAME")
+]
+Choose = Annotated[
+    list[str] | None,
+    typer.Option("--choose", metavar="NAME=VALUE", help="Select a dialect of the rule."),
+]
 Target = Annotated[
     str | None,
     typer.Argument(metavar="SUBJECT", help="file.py:Class, package.module:Class, or -- ./program"),
@@ -87,8 +93,14 @@ def keywords_of(pairs: list[str] | None) -> dict[str, Any]:
     return keywords
 
 
+def choices_of(pairs: list[str] | None) -> dict[str, str]:
+    if odd := [pair for pair in pairs or () if "=" not in pair]:
+        raise CheckError(f"--choose takes NAME=VALUE, not {odd[0]!r}")
+    return {pair.partition("=")[0]: pair.partition("=")[2] for pair in pairs or ()}
+
+
 def files_of(subject: str | list[str]) -> list[str | Path | None]:
-    """The files that a check of this subject reads, and perhaps some words that name none."""
+    """The files that this subject or rule is read from, and perhaps some words that name none."""
     if isinstance(subject, list):
         return [*subject, shutil.which(subject[0]), nearest_project(Path.cwd())]
     source = subject.rpartition(":")[0]

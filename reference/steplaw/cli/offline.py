@@ -14,7 +14,7 @@ from steplaw.cli import common, outputs
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.examine import examine
 from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
-from steplaw.oracle.report.deviations import declared, nearest_project
+from steplaw.oracle.report.deviations import declared
 from steplaw.protocol.files import open_lines
 from steplaw.subjects.recorded import RecordedSubject, cases_text, greeting_in
 
@@ -60,6 +60,7 @@ def cases(
         Path | None,
         typer.Option(metavar="FILE", help="Any output of the program: fit cases to its greeting."),
     ] = None,
+    choose: common.Choose = None,
     dtype: common.Dtype = "float32",
     keywords: common.With = None,
     seed: common.Seed = 0,
@@ -71,10 +72,11 @@ def cases(
     """Write the cases as a program's standard input, to be run anywhere."""
     if context.obj:
         raise CheckError("`cases` runs no program: give what it prints as --offer FILE")
-    outputs.require_writable(output, [offer])
+    outputs.require_writable(output, [offer, *common.files_of(rule)])
     if output is None and sys.stdout.isatty():
         raise CheckError("the cases are too many for a terminal: give --output FILE")
-    plan = Plan(rule_named(rule), format_named(dtype), seed, search, quick, case, cells=cells)
+    known = rule_named(rule, common.choices_of(choose))
+    plan = Plan(known, format_named(dtype), seed, search, quick, case, cells=cells)
     greeting = greeting_in(offer) if offer else None
     pieces = cases_text(plan, greeting, common.keywords_of(keywords))
     if output is None:
@@ -92,12 +94,16 @@ def verify(
     name: Annotated[
         str | None, typer.Option(help="The subject's name, in the report and for deviations.")
     ] = None,
+    rule: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.py:NAME", help="Your own rule, if the cases are of one."),
+    ] = None,
 ) -> int:
     """Judge the results that a program has given for a file of cases."""
-    outputs.require_writable(json, [cases, results, nearest_project(Path.cwd())])
+    outputs.require_writable(json, [cases, results, *common.files_of(rule or "")])
     deviations = tuple(declared(Path.cwd(), RULES))
     with open_lines(cases) as given, open_lines(results) as got, common.progress() as progress:
-        subject = RecordedSubject(given, got, name or str(results))
+        subject = RecordedSubject(given, got, name or str(results), rule)
         plan = replace(subject.plan, strict=strict, profile=profile, deviations=deviations)
         report = examine(plan, subject, subject.cases(), progress)
     return common.deliver(report, json)

@@ -6,15 +6,25 @@ from typing import Annotated
 import typer
 
 from steplaw import clauses
-from steplaw.catalog import RULES
+from steplaw.rules import BUILT_IN
 
 
 def rules() -> None:
-    """List the rules, with their options and rounding profiles."""
-    for rule in RULES.values():
-        options = ", ".join(spelling.keyword for spelling in rule.upstream_spellings)
+    """List the rules, with their options, choices and rounding profiles."""
+    indent = " " * 16
+    for rule in BUILT_IN.values():
         print(f"{rule.name:<16}{rule.summary}")
-        print(f"{'':<16}options: {options}\n{'':<16}profiles: {', '.join(rule.profiles)}")
+        if rule.family != rule.name:
+            words = BUILT_IN[rule.family].choose(**rule.chosen).arguments
+            print(f"{indent}{' '.join(words)}")
+            family = BUILT_IN[rule.family].assumed
+            if own := [f"{n}={v}" for n, v in rule.assumed.items() if v != family[n]]:
+                print(f"{indent}other defaults: {', '.join(own)}")
+            continue
+        print(f"{indent}options: {', '.join(each.keyword for each in rule.upstream_spellings)}")
+        for name, choice in rule.open_choices.items():
+            print(f"{indent}--choose {name}={'|'.join(choice.values)}")
+        print(f"{indent}profiles: {', '.join(each.name for each in rule.profiles)}")
 
 
 def explain(

@@ -15,6 +15,7 @@ from steplaw.vectors import schema_text, vectors_text
 
 def vectors(
     rule: Annotated[str | None, typer.Argument(metavar="RULE", help="See `steplaw rules`.")] = None,
+    choose: common.Choose = None,
     dtype: common.Dtype = "float32",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: print it.")
@@ -24,13 +25,13 @@ def vectors(
     """Write JSON test vectors, for a project without Python."""
     if schema == (rule is not None):
         raise CheckError("give either a rule or --schema")
-    outputs.require_writable(output)
+    outputs.require_writable(output, common.files_of(rule or ""))
     if rule is None:
         text = schema_text()
     else:
         with common.progress() as progress:
             progress("trying each known fault on each vector")
-            text = vectors_text(rule_named(rule), format_named(dtype))
+            text = vectors_text(rule_named(rule, common.choices_of(choose)), format_named(dtype))
     if output:
         outputs.write(output, [text])
     else:

@@ -2,42 +2,35 @@
 
 import math
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 
 from steplaw.fast.batches import Batched
 from steplaw.fast.blockwise import zero_if
+from steplaw.fast.decay import loss_gradient, shrink_after, shrink_before
 from steplaw.fast.kernels import Kernels
-from steplaw.interface import adaptive
 from steplaw.interface.optimizer import Options, Slot
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
+from steplaw.rules import BUILT_IN
 
 
 class _AdamFamily(Batched):
-    _decouples_decay: ClassVar[bool]
-
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
-        step = partial(_step, options, self._decouples_decay, slot.steps)
+        step = partial(_step, self._with_choices(options), slot.steps)
         largest = zero_if(options["amsgrad"])
         self._sweep(step, slot, grad, exp_avg=0.0, exp_avg_sq=0.0, max_exp_avg_sq=largest)
 
 
-class Adam(adaptive.Adam, _AdamFamily):
+class Adam(_AdamFamily, rule=BUILT_IN["adam"]):
     """PyTorch's Adam."""
 
-    _decouples_decay = False
 
-
-class AdamW(adaptive.AdamW, _AdamFamily):
+class AdamW(_AdamFamily, rule=BUILT_IN["adamw"]):
     """PyTorch's AdamW."""
-
-    _decouples_decay = True
 
 
 def _step(
     o: Options,
-    decoupled: bool,
     t: int,
     k: Kernels,
     p: Array,
@@ -47,14 +40,27 @@ def _step(
     max_exp_avg_sq: Array | None = None,
 ) -> None:
     (beta1, beta2), (move, denominator) = o["betas"], k.spare
-    g = k.loss_gradient(p, g, 0.0 if decoupled else o["weight_decay"], o["maximize"])
+    g = loss_gradient(o, k, p, g)
     m = k.lerp(exp_avg, g, 1 - beta1)
     v = k.accumulate(beta2, exp_avg_sq, k.multiply(1 - beta2, g, out=denominator), g)
+    chosen = o["chosen"]
+    weight1 = 1.0 if chosen["correction"] in ("none", "second") else 1 - math.pow(beta1, t)
+    weight2 = 1.0 if chosen["correction"] in ("none", "first") else 1 - math.pow(beta2, t)
     if max_exp_avg_sq is not None:
+        if chosen["amsgrad"] == "corrected":
+            v, weight2 = k.divide(v, weight2, out=denominator), 1.0
         v = np.maximum(max_exp_avg_sq, v, out=max_exp_avg_sq)
-    k.divide(k.sqrt(v, out=denominator), math.sqrt(1 - math.pow(beta2, t)), out=denominator)
-    k.add(denominator, o["eps"], out=denominator)
-    k.multiply(o["lr"] / (1 - math.pow(beta1, t)), m, out=move)
-    if decoupled and o["weight_decay"]:
-        k.multiply(p, 1 - o["lr"] * o["weight_decay"], out=p)
+    match chosen["eps"]:
+        case "outside":
+            k.divide(k.sqrt(v, out=denominator), math.sqrt(weight2), out=denominator)
+            k.add(denominator, o["eps"], out=denominator)
+        case "inside-root":
+            k.add(k.divide(v, weight2, out=denominator), o["eps"], out=denominator)
+            k.sqrt(denominator, out=denominator)
+        case "before-correction":
+            k.add(k.sqrt(v, out=denominator), o["eps"], out=denominator)
+            k.divide(denominator, math.sqrt(weight2), out=denominator)
+    k.multiply(o["lr"] / weight1, m, out=move)
+    shrink_before(o, k, p)
     k.subtract(p, k.divide(move, denominator, out=move), out=p)
+    shrink_after(o, k, p)

@@ -9,7 +9,7 @@ import numpy as np
 from steplaw.fast.blocks import block_cells
 from steplaw.fast.blockwise import Blockwise
 from steplaw.interface.optimizer import Options, Slot
-from steplaw.interface.tensors import Array, Tensor
+from steplaw.numbers.arrays import Array, Tensor
 
 SMALL_CELLS = 1 << 12  # above this, copying in and out costs more than the calls that it saves
 FEWEST_TOGETHER = 3

@@ -9,7 +9,7 @@ import numpy as np
 
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.threads import share, thread_count
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.numbers.profiles import Profile
 
 Index: TypeAlias = tuple[int | slice, ...]

@@ -7,14 +7,17 @@ import numpy as np
 
 from steplaw.fast.blocks import Sweeper
 from steplaw.fast.rounding import narrowed
-from steplaw.interface.optimizer import Optimizer, Slot
-from steplaw.interface.tensors import Array
+from steplaw.interface.optimizer import Optimizer, Options, Slot
+from steplaw.numbers.arrays import Array
 
 
 class Blockwise(Optimizer):
     @cached_property
     def _sweeper(self) -> Sweeper:
         return Sweeper(self._profile)
+
+    def _with_choices(self, options: Options) -> Options:
+        return {**options, "chosen": self.definition.chosen}
 
     def _sweep(
         self, step: Callable[..., object], slot: Slot, *grads: Array, **initial: float | None

@@ -7,19 +7,20 @@ import numpy as np
 from steplaw.fast.blockwise import Blockwise, zero_if
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.sgd import with_momentum
-from steplaw.interface import dialects as interface
 from steplaw.interface.optimizer import Options, Slot
-from steplaw.interface.tensors import Array
+from steplaw.interface.steps import WritesGradients
+from steplaw.numbers.arrays import Array
+from steplaw.rules import BUILT_IN
 
 
-class TapeSGD(interface.TapeSGD, Blockwise):
+class TapeSGD(Blockwise, rule=BUILT_IN["sgd.tape"]):
     """BendTorch's step, `p - lr * g`."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
         self._sweep(partial(_add_scaled, -options["lr"]), slot, grad)
 
 
-class AutodiffSGD(interface.AutodiffSGD, Blockwise):
+class AutodiffSGD(Blockwise, rule=BUILT_IN["sgd.autodiff"]):
     """auto-diff's step, `p + lr * g`."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
@@ -30,11 +31,13 @@ def _add_scaled(scale: float, k: Kernels, p: Array, g: Array) -> None:
     k.multiply_add(scale, g, p, out=p)
 
 
-class ExecuTorchSGD(interface.ExecuTorchSGD, Blockwise):
+class ExecuTorchSGD(WritesGradients, Blockwise, rule=BUILT_IN["sgd.executorch"]):
     """ExecuTorch's step, which overwrites the caller's gradient."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
-        step = partial(_executorch_step, options, "momentum_buffer" not in slot.state)
+        step = partial(
+            _executorch_step, self._with_choices(options), "momentum_buffer" not in slot.state
+        )
         # The sweep would copy a gradient that interleaves with its parameter, and lose the writes.
         apart = grad.copy() if np.may_share_memory(grad, slot.array) else grad
         self._sweep(step, slot, apart, momentum_buffer=zero_if(options["momentum"]))

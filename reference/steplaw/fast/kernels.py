@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from steplaw.fast.rounding import Operand, fma_float64, fma_narrow, narrow, narrowed
-from steplaw.interface.tensors import Array, format_of
+from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.profiles import Profile
 
 Operation: TypeAlias = Callable[..., Array]
@@ -95,14 +95,6 @@ class Kernels:
         if abs(weight) < 0.5:
             return self.multiply_add(weight, distance, start, out=start)
         return self.multiply_add(weight - 1, distance, end, out=start)
-
-    def loss_gradient(self, p: Array, g: Array, weight_decay: float, maximize: bool) -> Array:
-        """±g + weight_decay * p. The result is g itself, or the first spare block."""
-        if maximize:
-            g = np.negative(g, out=self.spare[0])
-        if weight_decay:
-            g = self.multiply_add(weight_decay, p, g, out=self.spare[0])
-        return g
 
     def _operation(self, operation: Operation) -> Operation:
         """The operation, with its floats narrowed and its subnormals flushed as need be."""

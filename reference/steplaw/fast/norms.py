@@ -9,7 +9,7 @@ import numpy as np
 from steplaw.fast.blocks import block_indices
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrowed
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 
 
 def sum_of_squares(k: Kernels, grads: Iterable[Array]) -> Array:

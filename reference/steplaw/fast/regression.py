@@ -4,7 +4,7 @@ import numpy as np
 
 from steplaw.fast.rounding import narrowed
 from steplaw.interface import regression as interface
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 
 
 class Regression(interface.Regression):

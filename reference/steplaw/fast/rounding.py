@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from steplaw.interface.tensors import Array, format_of
+from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT64
 
 Operand: TypeAlias = Array | float

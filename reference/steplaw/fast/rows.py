@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from steplaw.fast.blocks import Sweeper, block_cells
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 
 
 def run_rows(

@@ -4,13 +4,14 @@ from functools import partial
 
 from steplaw.fast.batches import Batched
 from steplaw.fast.blockwise import zero_if
+from steplaw.fast.decay import loss_gradient, shrink_after, shrink_before
 from steplaw.fast.kernels import Kernels
-from steplaw.interface import sgd as interface
 from steplaw.interface.optimizer import Options, Slot
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
+from steplaw.rules import BUILT_IN
 
 
-class SGD(interface.SGD, Batched):
+class SGD(Batched, rule=BUILT_IN["sgd"]):
     """PyTorch's SGD.
 
     >>> import numpy as np
@@ -21,23 +22,36 @@ class SGD(interface.SGD, Batched):
     """
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
-        step = partial(_step, options, "momentum_buffer" not in slot.state)
+        step = partial(_step, self._with_choices(options), "momentum_buffer" not in slot.state)
         self._sweep(step, slot, grad, momentum_buffer=zero_if(options["momentum"]))
 
 
 def _step(
     o: Options, first: bool, k: Kernels, p: Array, g: Array, momentum_buffer: Array | None = None
 ) -> None:
-    g = k.loss_gradient(p, g, o["weight_decay"], o["maximize"])
-    if momentum_buffer is not None:
-        g = with_momentum(o, first, k, g, momentum_buffer)
-    k.multiply_add(-o["lr"], g, p, out=p)
+    g = loss_gradient(o, k, p, g)
+    shrink_before(o, k, p)
+    if momentum_buffer is None:
+        k.multiply_add(-o["lr"], g, p, out=p)
+    elif o["chosen"]["lr"] == "in-buffer":
+        scaled = k.multiply(o["lr"], g, out=k.spare[0])
+        k.subtract(p, with_momentum(o, first, k, scaled, momentum_buffer), out=p)
+    else:
+        k.multiply_add(-o["lr"], with_momentum(o, first, k, g, momentum_buffer), p, out=p)
+    shrink_after(o, k, p)
 
 
 def with_momentum(o: Options, first: bool, k: Kernels, g: Array, buffer: Array) -> Array:
     """Advances the buffer. The direction returned is the buffer, or the second spare block."""
-    if first:
+    chosen, weight = o["chosen"], 1.0 - o["dampening"]
+    if chosen["momentum"] == "averages":
+        weight *= 1.0 - o["momentum"]
+    if first and chosen["first-step"] == "copied":
         buffer[...] = g
     else:
-        k.accumulate(o["momentum"], buffer, 1.0 - o["dampening"], g)
-    return k.multiply_add(o["momentum"], buffer, g, out=k.spare[1]) if o["nesterov"] else buffer
+        k.accumulate(o["momentum"], buffer, weight, g)
+    if not o["nesterov"]:
+        return buffer
+    if chosen["nesterov"] == "weighted":
+        g = k.multiply(weight, g, out=k.spare[1])
+    return k.multiply_add(o["momentum"], buffer, g, out=k.spare[1])

@@ -5,12 +5,12 @@ from functools import partial
 from steplaw.fast.batches import Batched
 from steplaw.fast.blockwise import zero_if
 from steplaw.fast.kernels import Kernels
-from steplaw.interface import sgd as interface
 from steplaw.interface.optimizer import Options, Slot
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
+from steplaw.rules import BUILT_IN
 
 
-class KerasSGD(interface.KerasSGD, Batched):
+class KerasSGD(Batched, rule=BUILT_IN["sgd.keras"]):
     """Keras's SGD, whose velocity holds the learning rate."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
@@ -33,7 +33,7 @@ def _keras_step(o: Options, k: Kernels, p: Array, g: Array, velocity: Array | No
     k.add(p, move if o["nesterov"] else velocity, out=p)
 
 
-class OnnxMomentum(interface.OnnxMomentum, Batched):
+class OnnxMomentum(Batched, rule=BUILT_IN["sgd.onnx"]):
     """ONNX's Momentum operator, with T counted for each parameter."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

@@ -8,12 +8,13 @@ from steplaw.fast.blockwise import Blockwise
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.norms import inverse_cbrt, sum_of_squares
 from steplaw.fast.rounding import narrowed
-from steplaw.interface import storm as interface
 from steplaw.interface.optimizer import Options, Slot
-from steplaw.interface.tensors import Array
+from steplaw.interface.steps import StepsTogether
+from steplaw.numbers.arrays import Array
+from steplaw.rules import BUILT_IN
 
 
-class Storm(interface.Storm, Blockwise):
+class Storm(StepsTogether, Blockwise, rule=BUILT_IN["storm"]):
     """STORM as published, with two gradients a step."""
 
     def _update_all(self, admitted: list[tuple[Slot, Array, Array]], options: Options) -> None:

@@ -11,12 +11,13 @@ from steplaw.fast.kernels import Kernels
 from steplaw.fast.norms import inverse_cbrt, sum_of_squares
 from steplaw.fast.rounding import narrow, narrowed
 from steplaw.fast.rows import run_rows
-from steplaw.interface import storm as interface
 from steplaw.interface.optimizer import Options, Slot
-from steplaw.interface.tensors import Array
+from steplaw.interface.steps import TakesRows
+from steplaw.numbers.arrays import Array
+from steplaw.rules import BUILT_IN
 
 
-class Caffe2Storm(interface.Caffe2Storm, Blockwise):
+class Caffe2Storm(TakesRows, Blockwise, rule=BUILT_IN["storm.caffe2"]):
     """Caffe2's Storm (`step`) and SparseStorm (`step_sparse`). A negative lr descends."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

@@ -1,14 +1,29 @@
 """The subject shape of steplaw's own optimizers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+from types import new_class
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from steplaw.interface.tensors import Array, Tensor, as_matching, as_parameter, write_back
-from steplaw.numbers.profiles import PLAIN, Profile
+from steplaw.interface.constructors import constructor_of
+from steplaw.numbers.arrays import (
+    Array,
+    Tensor,
+    as_matching,
+    as_parameter,
+    format_of,
+    usable_eps,
+    write_back,
+)
+from steplaw.numbers.formats import FLOAT16
+from steplaw.numbers.profiles import Profile
+from steplaw.rules import BUILT_IN
+from steplaw.rules.rule import Rule
+from steplaw.rules.trial import needs_of
 
 Options: TypeAlias = Mapping[str, Any]
 Params: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]]
@@ -38,18 +53,40 @@ class Optimizer(ABC):
     `params` lists tensors, or groups such as `{"params": [bias], "weight_decay": 0}`.
     """
 
+    definition: ClassVar[Rule]
     rule: ClassVar[str]
-    profiles: ClassVar[tuple[Profile, ...]] = (PLAIN,)
-    cell_state: ClassVar[tuple[str, ...]] = ()  # state with the parameter's shape
-    tensor_state: ClassVar[tuple[str, ...]] = ()  # state of one number
-    shows_step: ClassVar[bool] = False
+    profiles: ClassVar[tuple[Profile, ...]]
+    cell_state: ClassVar[tuple[str, ...]]  # state with the parameter's shape
+    tensor_state: ClassVar[tuple[str, ...]]  # smaller state
+    shows_step: ClassVar[bool]
 
-    def __init__(self, params: Params, profile: str, **defaults: Any) -> None:
+    def __init_subclass__(cls, rule: Rule | None = None, **keywords: Any) -> None:
+        """`class SGD(Optimizer, rule=...)` gets its constructor and its refusals from the rule."""
+        super().__init_subclass__(**keywords)
+        if rule:
+            cls.definition, cls.rule, cls.profiles = rule, " ".join(rule.arguments), rule.profiles
+            cls.cell_state = rule.state_of_kind("like_param")
+            cls.tensor_state = rule.state_of_kind("reduced")
+            cls.shows_step = "step" in rule.state
+            cls.__init__ = constructor_of(rule, Optimizer._start)  # type: ignore[method-assign]
+
+    if TYPE_CHECKING:
+
+        def __init__(self, params: Params, *in_order: Any, **options: Any) -> None: ...
+
+    @classmethod
+    def dialect(cls, name: str | None = None, /, **choices: str) -> type[Self]:
+        """The class of a dialect: a named one such as "adam.keras", and any choices beside it."""
+        rule = cls.definition if name is None else BUILT_IN.get(name)
+        if rule is None or rule.family != cls.definition.family:
+            raise ValueError(f"{name!r} is no dialect of {cls.definition.family}")
+        return new_class(cls.__name__, (cls,), {"rule": rule.choose(**choices)})
+
+    def _start(self, params: Params, profile: str, **defaults: Any) -> None:
         known = {each.name: each for each in self.profiles}
         if profile not in known:
             raise ValueError(f"{self.rule} has no profile {profile!r}; it has {', '.join(known)}")
         self._profile = known[profile]
-        self._defaults = defaults
         self._defaults = self._checked(defaults, {})
         if isinstance(params, np.ndarray | Mapping):
             raise ValueError("params must be a list of parameters or of groups")
@@ -71,6 +108,8 @@ class Optimizer(ABC):
         new = [Slot(tensor, as_parameter(tensor, f"parameter {i}")) for i, tensor in numbered]
         if self._listing and self._by_identity.get(id(self._listing[0].tensor)) is None:
             self._by_identity = {id(slot.tensor): slot for slot in self._listing}  # after a copy
+        for slot in new if self.definition.shares_count and self._listing else ():
+            slot.steps = self._listing[0].steps
         slots = [self._by_identity.setdefault(id(slot.tensor), slot) for slot in new]
         self._groups.append(Group(slots, checked))
         self._listing += slots
@@ -125,15 +164,23 @@ class Optimizer(ABC):
     @classmethod
     def check_options(cls, options: Options) -> None:
         """Raises `ValueError` for options that the upstream refuses."""
-        return
-
-    def _check_step(self, slot: Slot, options: Options) -> None:
-        """Raises `ValueError` for a step that the upstream refuses."""
-        return
+        if why := cls.definition.refusal(
+            {**cls.definition.assumed, **cls.definition.values_of(options)}
+        ):
+            raise ValueError(why)
 
     def _as_applied(self, slot: Slot, options: Options) -> Options:
-        """The options that this parameter's step takes."""
-        return options
+        """The options that this parameter's step takes. Raises `ValueError` for a refused step."""
+        rule, array = self.definition, slot.array
+        if rule.ranks and array.ndim not in rule.ranks:
+            raise ValueError(f"{self.rule} takes no parameter of shape {array.shape}")
+        fmt, name = format_of(array.dtype), rule.rate.name
+        if rule.largest_rate and rule.largest_rate(fmt) < options[name] < math.inf:
+            raise ValueError(f"{name}={options[name]} is finite, but too large for {fmt.name}")
+        if fmt != FLOAT16:
+            return options
+        small = (option.name for option in rule.options if option.kept_above_zero)
+        return {**options, **{each: usable_eps(options[each], array.dtype) for each in small}}
 
     def _slots(self) -> list[Slot]:
         return self._listing
@@ -148,36 +195,26 @@ class Optimizer(ABC):
             if grad is not None:
                 if slot.array is not slot.tensor or not slot.array.flags.writeable:
                     slot.array = as_parameter(slot.tensor, f"parameter {index}")
-                self._check_step(slot, options)
                 found.append((index, slot, grad, self._as_applied(slot, options)))
         return found
 
     def _admit(self, grads: Sequence[Tensor | None]) -> list[tuple[Slot, Array, Options]]:
-        """Checks every gradient before any is used."""
-        return [
+        """Checks every gradient before any is used. Then the step must be taken."""
+        admitted = [
             (slot, as_matching(grad, slot.array.dtype, slot.array.shape, f"gradient {i}"), options)
             for i, slot, grad, options in self._listed(grads)
         ]
+        if self.definition.shares_count:  # the others count this step as they take it
+            for slot, grad in zip(self._listing, grads, strict=True):
+                slot.steps += grad is None
+        return admitted
 
     def _publish(self, slot: Slot) -> None:
         if isinstance(slot.tensor, list):
             write_back(slot.tensor, slot.array)
 
     def _checked(self, options: Options, changes: Options) -> dict[str, Any]:
-        for name in changes.keys() - self._defaults.keys():
-            raise ValueError(f"{self.rule} has no option {name!r}")
-        merged = {name: self._typed(name, value) for name, value in {**options, **changes}.items()}
-        self.check_options(merged)
-        return merged
-
-    def _typed(self, name: str, value: Any) -> Any:
-        if name in ("nesterov", "maximize", "amsgrad", "centered"):
-            if value not in (True, False):
-                raise ValueError(f"{name} must be True or False, not {value!r}")
-            return bool(value)
-        if isinstance(value, str) or not hasattr(value, "__float__"):
-            raise ValueError(f"{name} must be a number, not {value!r}")
-        return float(value)
+        return self.definition.checked({**options, **changes})
 
     def _check_saved(self, saved: Mapping[str, Any]) -> None:
         if not isinstance(saved, Mapping) or "version" not in saved:
@@ -197,9 +234,10 @@ class Optimizer(ABC):
 
     def _checked_state(self, slot: Slot, state: Mapping[str, Any]) -> dict[str, Array]:
         shapes = dict.fromkeys(self.cell_state, slot.array.shape)
-        shapes |= dict.fromkeys(self.tensor_state, ())
-        for name in state.keys() - shapes.keys():
-            raise ValueError(f"{self.rule} has no state {name!r}")
+        for name in self.tensor_state:
+            shapes[name] = np.shape(state.get(name, 0)) if needs_of(self.definition).shapes else ()
+        if unknown := sorted(state.keys() - shapes.keys()):
+            raise ValueError(f"{self.rule} has no state {unknown[0]!r}")
         return {
             name: as_matching(value, slot.array.dtype, shapes[name], f"saved {name}").copy()
             for name, value in state.items()

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from steplaw.interface.optimizer import Options, Slot
-from steplaw.interface.tensors import (
+from steplaw.numbers.arrays import (
     Array,
     Tensor,
     as_array,
@@ -18,11 +18,12 @@ from steplaw.interface.tensors import (
     write_back,
 )
 from steplaw.numbers.profiles import PLAIN, Profile
+from steplaw.rules.regression import REGRESSION
+from steplaw.rules.rule import Rule
 
 Coordinates: TypeAlias = Sequence[int] | Array
 
 SAVED_VERSION = 1
-ACCUMULATORS = ("momentum", "adagrad")
 
 
 @dataclass(frozen=True)
@@ -40,29 +41,13 @@ class Progress:
 
     @classmethod
     def from_counters(cls, counters: Mapping[str, Any]) -> "Progress":
-        for name in {field.name for field in fields(cls)} - counters.keys():
-            raise ValueError(f"the saved progress lacks its {name}")
+        if missing := sorted({field.name for field in fields(cls)} - counters.keys()):
+            raise ValueError(f"the saved progress lacks its {missing[0]}")
         return cls(counters["epoch"], counters["update"], counters["cursor"])
 
     def advanced(self, rows: int) -> "Progress":
         passes, cursor = divmod(self.cursor + 1, rows)
         return Progress(self.epoch + passes, self.update + 1, cursor)
-
-
-def checked_options(options: Options) -> dict[str, Any]:
-    numeric = ("lr", "momentum", "eps")
-    for name in options.keys() ^ {*numeric, "accumulator"}:
-        problem = "has no" if name in options else "needs the"
-        raise ValueError(f"regression {problem} option {name!r}")
-    accumulator = options["accumulator"]
-    if accumulator not in ACCUMULATORS:
-        raise ValueError(f'accumulator must be "momentum" or "adagrad", not {accumulator!r}')
-    for name in numeric:
-        if isinstance(options[name], str) or not hasattr(options[name], "__float__"):
-            raise ValueError(f"{name} must be a number, not {options[name]!r}")
-        if options[name] < 0:  # so -0.0, NaN and +inf are accepted, as in SGD
-            raise ValueError(f"{name} must not be below zero, got {options[name]}")
-    return {name: float(options[name]) for name in numeric} | {"accumulator": accumulator}
 
 
 def checked_coordinates(coordinates: Coordinates, count: int, what: str) -> Array:
@@ -84,10 +69,12 @@ def checked_placement(placement: Iterable[Coordinates], count: int) -> list[Arra
     if not shares:
         raise ValueError("a placement needs at least one owner")
     owners = np.bincount(np.concatenate(shares), minlength=count)
-    for coordinate in np.flatnonzero(owners > 1):
-        raise ValueError(f"shares overlap: coordinate {coordinate} is listed more than once")
-    for coordinate in np.flatnonzero(owners == 0):
-        raise ValueError(f"coordinate {coordinate} is missing from the placement")
+    if (owners > 1).any():
+        raise ValueError(
+            f"shares overlap: coordinate {(owners > 1).argmax()} is listed more than once"
+        )
+    if not owners.all():
+        raise ValueError(f"coordinate {owners.argmin()} is missing from the placement")
     return shares
 
 
@@ -99,7 +86,8 @@ class Regression(ABC):
     `momentum` counts only under the accumulator "momentum", and `eps` only under "adagrad".
     """
 
-    rule: ClassVar[str] = "regression"
+    definition: ClassVar[Rule] = REGRESSION
+    rule: ClassVar[str] = REGRESSION.name
     profiles: ClassVar[tuple[Profile, ...]] = (PLAIN,)
     cell_state: ClassVar[tuple[str, ...]] = ("accumulator",)
 
@@ -118,7 +106,7 @@ class Regression(ABC):
     ) -> None:
         if profile != PLAIN.name:
             raise ValueError(f"{self.rule} has no profile {profile!r}; it has {PLAIN.name}")
-        self._options = checked_options(
+        self._options = REGRESSION.checked(
             {"lr": lr, "momentum": momentum, "accumulator": accumulator, "eps": eps}
         )
         self._owners = [Slot(p, as_parameter(p, f"parameter {i}")) for i, p in enumerate(params)]
@@ -154,7 +142,7 @@ class Regression(ABC):
 
     def configure(self, **options: Any) -> None:
         """Changes options. The accumulator rule is fixed: it gives the state its meaning."""
-        changed = checked_options(self._options | options)
+        changed = REGRESSION.checked(self._options | options)
         if changed["accumulator"] != self._options["accumulator"]:
             raise ValueError("the accumulator rule cannot be changed during a run")
         self._options = changed
@@ -195,7 +183,7 @@ class Regression(ABC):
     @classmethod
     def check_options(cls, options: Options) -> None:
         """Raises `ValueError` for options that the constructor refuses."""
-        checked_options(options)
+        REGRESSION.checked(options)
 
     @property
     def _applied(self) -> dict[str, Any]:
@@ -229,14 +217,14 @@ class Regression(ABC):
             raise ValueError(f"this is not something that {self.rule}'s save() returned")
         if saved.get("version") != SAVED_VERSION:
             raise ValueError(f"saved state has version {saved.get('version')}, not {SAVED_VERSION}")
-        for key in {"options", "progress", "accumulators"} - saved.keys():
-            raise ValueError(f"saved state lacks its {key}")
+        if missing := sorted({"options", "progress", "accumulators"} - saved.keys()):
+            raise ValueError(f"saved state lacks its {missing[0]}")
         progress = Progress.from_counters(saved["progress"])
         if progress.cursor >= len(self._targets):
             raise ValueError(
                 f"saved cursor {progress.cursor} is past the {len(self._targets)} rows"
             )
-        return checked_options(saved["options"]), progress
+        return REGRESSION.checked(saved["options"]), progress
 
     def _read_weights(self) -> list[Array]:
         """Each owner's vector as it is now: the caller may have changed it since the last step."""

@@ -5,8 +5,9 @@ same code runs on floats, rationals, symbols and error bounds.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import Generic, NoReturn, Protocol, Self, TypeVar
+from collections.abc import Callable, Iterable
+from math import prod
+from typing import Any, Generic, NoReturn, Protocol, Self, TypeVar
 
 
 class Number(Protocol):
@@ -18,6 +19,7 @@ class Number(Protocol):
 
 
 N = TypeVar("N", bound=Number)
+T = TypeVar("T")
 
 
 class Opaque:
@@ -26,10 +28,36 @@ class Opaque:
     __slots__ = ()
 
     def __eq__(self, other: object) -> NoReturn:
-        raise TypeError("a rule must not compare its numbers")
+        raise TypeError("a rule must not compare its numbers; use ar.select or ar.maximum")
+
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__
 
     def __bool__(self) -> NoReturn:
-        raise TypeError("a rule must not branch on its numbers")
+        raise TypeError("a rule must not branch on its numbers; use ar.select")
+
+
+def with_plain_numbers(cls: type[T]) -> type[T]:
+    """Lets a rule write `1 - beta` and `g ** 2`. An instance has its arithmetic as `ar`."""
+
+    def extend(name: str) -> None:
+        operation = getattr(cls, f"__{name}__")
+
+        def forward(x: Any, y: Any) -> Any:
+            return operation(x, x.ar.scalar(y) if isinstance(y, int | float) else y)
+
+        setattr(cls, f"__{name}__", forward)
+        setattr(cls, f"__r{name}__", lambda x, y: operation(x.ar.scalar(y), x))
+
+    for name in ("add", "sub", "mul", "truediv"):
+        extend(name)
+    setattr(cls, "__pow__", _small_power)  # noqa: B010
+    return cls
+
+
+def _small_power(x: Any, exponent: object) -> Any:
+    if exponent not in (2, 3):
+        raise TypeError("only x ** 2 and x ** 3 are products; use ar.power(beta, t) or ar.sqrt")
+    return x * x if exponent == 2 else x * x * x
 
 
 class Arithmetic(ABC, Generic[N]):
@@ -82,3 +110,43 @@ class Arithmetic(ABC, Generic[N]):
         for term in terms:
             total = total + term
         return total
+
+    def select(self, test: N, if_positive: N, otherwise: N) -> N:
+        """Cell by cell. Where the test is NaN, so is the result."""
+        raise NotImplementedError
+
+    def sign(self, x: N) -> N:
+        return self.select(x, self.one, self.select(-x, -self.one, self.zero))
+
+    def absolute(self, x: N) -> N:
+        return self.maximum(x, -x)
+
+    def minimum(self, x: N, y: N) -> N:
+        return -self.maximum(-x, -y)
+
+    def total(self, x: N) -> N:
+        """Over all cells of the tensor, however the caller has cut it up (totals.py)."""
+        return self.sum([x])
+
+    # A rule that uses any of the following is given each tensor whole, in its own shape.
+
+    def shape(self, x: N) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    def rearranged(self, x: N, change: Callable[[Any], Any]) -> N:
+        """`change` takes a NumPy array and only moves its cells, as `np.transpose` does."""
+        raise NotImplementedError
+
+    def sum_along(self, x: N, *axes: int) -> N:
+        """Those axes are kept, with length 1."""
+        raise NotImplementedError
+
+    def mean_along(self, x: N, *axes: int) -> N:
+        return self.sum_along(x, *axes) / self.scalar(prod(self.shape(x)[each] for each in axes))
+
+    def transposed(self, x: N) -> N:
+        return self.rearranged(x, lambda cells: cells.T)
+
+    def matrix_product(self, a: N, b: N) -> N:
+        products = self.rearranged(a, lambda cells: cells[:, :, None]) * b
+        return self.rearranged(self.sum_along(products, 1), lambda cells: cells[:, 0])

@@ -20,13 +20,14 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from steplaw.numbers.arithmetic import Arithmetic, Opaque
+from steplaw.numbers.arithmetic import Arithmetic, Opaque, with_plain_numbers
 from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.numbers.tally import Tally
 
 Cells: TypeAlias = Any  # a NumPy array, or one NumPy scalar that stands for all cells
 Operation = TypeVar("Operation", bound=Callable[..., Any])
 
+_PER_CELL = ("value", "magnitude", "reach", "inherited", "grain", "may_overflow")
 MOST_REMEMBERED = 4096
 ROOT_ALLOWANCE = 8  # in roundings: four units in the last place, for roots and powers
 
@@ -59,6 +60,7 @@ def remembered(operation: Operation) -> Operation:
     return cast(Operation, recalled)
 
 
+@with_plain_numbers
 @dataclass(eq=False, slots=True)
 class Enclosure(Opaque):
     ar: "EnclosureArithmetic"
@@ -240,22 +242,7 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
 
     def sum(self, terms: Iterable[Enclosure]) -> Enclosure:
         """Over every cell of every term, in any order."""
-        totals = [
-            Enclosure(
-                self,
-                np.sum(term.value),
-                np.sum(term.magnitude),
-                np.sum(term.reach),
-                np.sum(term.inherited),
-                np.fmin.reduce(term.grain, axis=None),
-                np.any(term.may_overflow),
-                term.depth,
-                term.terms * np.size(term.value),
-                term.tally and term.tally.summed(np.shape(term.value)),
-            )
-            for term in terms
-            if np.size(term.value)
-        ]
+        totals = [self._summed(term, axis=None) for term in terms if np.size(term.value)]
         return reduce(Enclosure.__add__, totals) if totals else self.zero
 
     @remembered
@@ -292,6 +279,53 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
         a, b = x.stored(), y.stored()
         largest, error = np.maximum(a.value, b.value), np.maximum(a.error, b.error)
         return self.within(Range(largest, error, a.may_overflow | b.may_overflow))
+
+    def select(self, test: Enclosure, if_positive: Enclosure, otherwise: Enclosure) -> Enclosure:
+        """Where the test may fall on either side, so may the result, and anywhere between."""
+        (value, error, may_overflow), a, b = test.range(), if_positive.range(), otherwise.range()
+        is_decided = ((value > error) | (value <= -error)) & ~may_overflow
+        low = np.minimum(a.value - a.error, b.value - b.error)
+        high = np.maximum(a.value + a.error, b.value + b.error)
+        either = (low + high) / 2, (high - low) / 2, a.may_overflow | b.may_overflow | may_overflow
+        parts = zip(a, b, either, strict=True)
+        return self.within(
+            Range(*(np.where(is_decided, np.where(value > 0, x, y), z)[()] for x, y, z in parts))
+        )
+
+    def shape(self, x: Enclosure) -> tuple[int, ...]:
+        return np.shape(x.value)
+
+    def rearranged(self, x: Enclosure, change: Callable[[Any], Any]) -> Enclosure:
+        def moved(cells: Cells) -> Cells:
+            return change(np.broadcast_to(cells, np.shape(x.value)))
+
+        tally = x.tally and Tally(*map(moved, (x.tally.depth, x.tally.terms, x.tally.least)))
+        fields = {name: moved(getattr(x, name)) for name in _PER_CELL}
+        return replace(x, **fields, tally=tally, complement=None)
+
+    def sum_along(self, x: Enclosure, *axes: int) -> Enclosure:
+        """In any order."""
+        return self._summed(x, axis=axes, keepdims=True)
+
+    def _summed(self, x: Enclosure, **along: Any) -> Enclosure:
+        x = self.rearranged(x, lambda cells: cells)
+        value = np.sum(x.value, **along)
+        return Enclosure(
+            self,
+            value,
+            np.sum(x.magnitude, **along),
+            np.sum(x.reach, **along),
+            np.sum(x.inherited, **along),
+            np.fmin.reduce(x.grain, **along),
+            np.any(x.may_overflow, **along),
+            x.depth,
+            x.terms * (np.size(x.value) // _count(value)),
+            x.tally and x.tally.summed(**along),
+        )
+
+
+def _count(cells: Cells) -> int:
+    return int(np.prod(getattr(cells, "shape", ())))
 
 
 def _grain(values: Cells) -> Cells:

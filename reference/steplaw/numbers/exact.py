@@ -23,6 +23,9 @@ class ExactArithmetic(Arithmetic[Fraction]):
     def maximum(self, x: Fraction, y: Fraction) -> Fraction:
         return max(x, y)
 
+    def select(self, test: Fraction, if_positive: Fraction, otherwise: Fraction) -> Fraction:
+        return if_positive if test > 0 else otherwise
+
 
 def _root(x: Fraction, degree: int) -> Fraction:
     root = Fraction(_integer_root(x.numerator, degree), _integer_root(x.denominator, degree))

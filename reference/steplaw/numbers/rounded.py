@@ -5,7 +5,7 @@ from collections.abc import Callable
 from enum import IntEnum
 
 from steplaw.numbers import softfloat
-from steplaw.numbers.arithmetic import Arithmetic, Opaque
+from steplaw.numbers.arithmetic import Arithmetic, Opaque, with_plain_numbers
 from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.numbers.profiles import PLAIN, Profile
 
@@ -18,28 +18,29 @@ class Role(IntEnum):
     WIDE = 2
 
 
+@with_plain_numbers
 class Float(Opaque):
-    __slots__ = ("arithmetic", "role", "value")
+    __slots__ = ("ar", "role", "value")
 
-    def __init__(self, arithmetic: "RoundedArithmetic", role: Role, value: float) -> None:
-        self.arithmetic = arithmetic
+    def __init__(self, ar: "RoundedArithmetic", role: Role, value: float) -> None:
+        self.ar = ar
         self.role = role
         self.value = value
 
     def __add__(self, other: "Float") -> "Float":
-        return self.arithmetic.apply(softfloat.add, self, other)
+        return self.ar.apply(softfloat.add, self, other)
 
     def __sub__(self, other: "Float") -> "Float":
-        return self.arithmetic.apply(softfloat.subtract, self, other)
+        return self.ar.apply(softfloat.subtract, self, other)
 
     def __mul__(self, other: "Float") -> "Float":
-        return self.arithmetic.multiply(self, other)
+        return self.ar.multiply(self, other)
 
     def __truediv__(self, other: "Float") -> "Float":
-        return self.arithmetic.apply(softfloat.divide, self, other)
+        return self.ar.apply(softfloat.divide, self, other)
 
     def __neg__(self) -> "Float":
-        return Float(self.arithmetic, self.role, -self.value)
+        return Float(self.ar, self.role, -self.value)
 
     def __repr__(self) -> str:
         return f"Float({self.value!r})"
@@ -111,6 +112,10 @@ class RoundedArithmetic(Arithmetic[Float]):
 
     def maximum(self, x: Float, y: Float) -> Float:
         return x if math.isnan(x.value) or x.value > y.value else y
+
+    def select(self, test: Float, if_positive: Float, otherwise: Float) -> Float:
+        chosen = test if math.isnan(test.value) else if_positive if test.value > 0 else otherwise
+        return self._cast(max(test.role, if_positive.role, otherwise.role), chosen.value)
 
     def _cast(self, role: Role, value: float) -> Float:
         return Float(self, role, softfloat.cast(self._formats[role], float(value)))

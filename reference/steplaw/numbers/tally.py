@@ -42,9 +42,9 @@ class Tally:
             np.where(is_zero, np.inf, self.least * other.least),
         )
 
-    def summed(self, shape: tuple[int, ...]) -> "Tally":
+    def summed(self, **along: Any) -> "Tally":
         return Tally(
-            np.max(self.depth), np.broadcast_to(self.terms, shape).sum(), np.min(self.least)
+            np.max(self.depth, **along), np.sum(self.terms, **along), np.min(self.least, **along)
         )
 
     @property

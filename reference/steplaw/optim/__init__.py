@@ -1,22 +1,25 @@
-"""The reference optimizers: `rules`, run on the soft-float. They are slow, and easy to trust."""
+"""The reference optimizers: `rules`, run on the soft-float. They are slow, and easy to trust.
 
-from steplaw.optim.cellwise import SGD, Adagrad, Adam, AdamW, KerasSGD, OnnxMomentum, RMSprop
-from steplaw.optim.dialects import AutodiffSGD, ExecuTorchSGD, TapeSGD
-from steplaw.optim.regression import Regression
-from steplaw.optim.storm import Caffe2Storm, Storm
+>>> weights = [0.0]
+>>> SGD([weights], lr=1, momentum=0.5, nesterov=True).step([[1.0]])
+>>> weights
+[-1.5]
+"""
 
-__all__ = [
-    "SGD",
-    "Adagrad",
-    "Adam",
-    "AdamW",
-    "AutodiffSGD",
-    "Caffe2Storm",
-    "ExecuTorchSGD",
-    "KerasSGD",
-    "OnnxMomentum",
-    "RMSprop",
-    "Regression",
-    "Storm",
-    "TapeSGD",
-]
+from typing import TYPE_CHECKING, Any
+
+from steplaw.optim import regression
+from steplaw.optim.runner import reference_class
+from steplaw.rules import BUILT_IN
+
+_CLASSES: dict[str, Any] = {
+    rule.class_name: reference_class(rule) for rule in BUILT_IN.values() if rule.class_name
+}
+_CLASSES["Regression"] = regression.Regression  # it computes its own gradients
+
+__all__ = sorted(_CLASSES)
+globals().update(_CLASSES)
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...

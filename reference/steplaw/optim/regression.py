@@ -1,11 +1,12 @@
 """The reference trainer for partitioned regression."""
 
 from steplaw.interface import regression as interface
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.profiles import PLAIN
-from steplaw.optim.cells import arithmetic_for, packed, read
+from steplaw.numbers.rounded import RoundedArithmetic
+from steplaw.optim.runner import packed, read
 from steplaw.rules import regression
-from steplaw.rules.common import lift
+from steplaw.rules.options import lift
 
 
 class Regression(interface.Regression):
@@ -18,17 +19,17 @@ class Regression(interface.Regression):
     """
 
     def _train(self, weights: list[Array], row: Array, target: Array) -> None:
-        ar = arithmetic_for(row, PLAIN)
-        options = self._applied | {"adagrad": self._options["accumulator"] == "adagrad"}
+        ar = RoundedArithmetic(format_of(row.dtype), PLAIN)
+        rule = self.definition
         held = list(zip(weights, self._accumulators, strict=True))
         stepped = regression.step(
             ar,
-            lift(regression.Options, options, ar.scalar),
+            lift(rule.options_type, rule.values_of(self._applied), ar.scalar),
             [regression.Share(read(ar, w), read(ar, a)) for w, a in held],
             [coordinates.tolist() for coordinates in self._placement],
             read(ar, row),
             ar.cell(float(target)),
         )
         for (w, a), share in zip(held, stepped, strict=True):
-            w[...] = packed(list(share.weights), w)
-            a[...] = packed(list(share.accumulators), a)
+            w[...] = packed(list(share.weights), w.dtype)
+            a[...] = packed(list(share.accumulators), a.dtype)

@@ -1,15 +1,14 @@
 """A case is a sequence of operations, fixed in advance. A trace is what a subject did with it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from steplaw.interface.tensors import Array, format_of
+from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.formats import Format
-
-Values: TypeAlias = Mapping[str, float | bool]  # options, flat and under their canonical names
+from steplaw.rules.options import Values as Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +42,15 @@ class Idle(Step):
 @dataclass(frozen=True, eq=False)
 class Configure:
     changes: Values
+    group: int | None = None  # None: every group
+
+
+@dataclass(frozen=True, eq=False)
+class AddGroup:
+    """The next `count` parameters join. Until then they have no gradients."""
+
+    count: int
+    options: Values  # where they differ from the constructor's
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +65,14 @@ class Resume:
     setting: Mapping[str, Any] = field(default_factory=dict)  # changes to the case's setting
 
 
-Operation: TypeAlias = Step | Configure | Save | Resume
+Operation: TypeAlias = Step | Configure | AddGroup | Save | Resume
+
+
+def reconfigured(groups: list[Values], change: Configure) -> list[Values]:
+    return [
+        {**old, **change.changes} if change.group in (None, number) else old
+        for number, old in enumerate(groups)
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,17 +122,25 @@ class Case:
         steps = replace(self, operations=self.operations[: operation + 1]).steps
         return sum(step.count if isinstance(step, Idle) else 1 for step in steps)
 
-    def options_at(self, operation: int) -> Values:
-        options = dict(self.options)
-        for each in self.operations[: operation + 1]:
-            if isinstance(each, Configure):
-                options |= each.changes
-        return options
+    @property
+    def group_sizes(self) -> list[int]:
+        added = [each.count for each in self.operations if isinstance(each, AddGroup)]
+        return [len(self.params) - sum(added), *added]
+
+    def group_options(self) -> Iterator[list[Values]]:
+        """Those of each group: at the start, and after each operation."""
+        groups = [self.options]
+        yield groups
+        for each in self.operations:
+            if isinstance(each, AddGroup):
+                groups = [*groups, {**self.options, **each.options}]
+            elif isinstance(each, Configure):
+                groups = reconfigured(groups, each)
+            yield groups
 
     def all_options(self) -> list[Values]:
-        """The options at the start, and after each change."""
-        changes = [i for i, each in enumerate(self.operations) if isinstance(each, Configure)]
-        return [self.options, *map(self.options_at, changes)]
+        """Every set that some group has at some time."""
+        return list({id(each): each for groups in self.group_options() for each in groups}.values())
 
     def controls(self) -> list["Case"]:
         """The runs to compare with: the unbroken one, twice, to tell whether it repeats."""

@@ -8,6 +8,7 @@ from steplaw.oracle import no_verdict
 from steplaw.oracle.case import Case, Run
 from steplaw.oracle.diagnosis.causes import tests_causes
 from steplaw.oracle.diagnosis.diagnose import Diagnoser, Diagnosis
+from steplaw.oracle.diagnosis.dialects import namings
 from steplaw.oracle.diagnosis.side_effects import rounds_at_random, without_side_effects
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.judging import symptoms as kinds
@@ -48,16 +49,20 @@ def examine(
 
 
 class Examination:
-    def __init__(self, plan: Plan, subject: Subject, offer: Offer | None = None) -> None:
+    def __init__(
+        self, plan: Plan, subject: Subject, offer: Offer | None = None, keeps_runs: bool = False
+    ) -> None:
         require_acceptable(plan.rule, subject.offer.fixed)
         self._plan, self._rule, self._subject = plan, plan.rule, subject
-        self._offer = offer or subject.offer
+        self.offer = offer or subject.offer
         self.evidence = Evidence(plan)
+        self.runs: list[Run] = []
+        self._keeps_runs = keeps_runs
         self._passed: list[Run] = []
         self._bits: list[Run] = []
         self._ran_baseline: list[Run] = []
         for case in plan.cases([check for check in plan.checks if check.huge]):
-            require_memory(case, len(plan.rule.reference.cell_state))
+            require_memory(case, len(plan.rule.cell_state))
 
     def through(
         self, cases: Callable[[], Iterable[Case]], progress: Progress = lambda check: None
@@ -71,13 +76,18 @@ class Examination:
         tried, works = ({name for c in each for name in c.about} for each in (stops, supported))
         if not supported or tried == works:
             return self
-        offer = replace(self._offer, options=self._offer.options - (tried - works))
-        again = Examination(self._plan, self._subject, offer)
+        offer = replace(self.offer, options=self.offer.options - (tried - works))
+        again = Examination(self._plan, self._subject, offer, self._keeps_runs)
         again.take(again._fitted(cases()), progress)
         return again
 
     def take(self, cases: Iterable[Case], progress: Progress = lambda check: None) -> None:
-        for run in self._subject.runs(cases):
+        self.judge(self._subject.runs(cases), progress)
+
+    def judge(self, runs: Iterable[Run], progress: Progress = lambda check: None) -> None:
+        for run in runs:
+            if self._keeps_runs:
+                self.runs.append(run)
             progress(run.case.check)
             judgement = judge(self._rule, run.case, run.trace)
             self.evidence.add(run, judgement)
@@ -109,8 +119,8 @@ class Examination:
         declined = (case for group in evidence.unsupported.values() for case, _ in group)
         if sum(rule.check_of(case).level.compares_bits for case in declined) >= len(self._bits):
             self._bits = []  # too few to name a profile by
-        matches = [compare(rule, name, self._bits) for name in rule.profiles if self._bits]
-        findings, remarks = self._findings()
+        matches = [compare(rule, name, self._bits) for name in rule.profile_names if self._bits]
+        diagnoses, findings, remarks = self._findings()
         for each in matches:
             if each.profile == plan.profile and each.differences:
                 finding = finding_of(rule, Diagnosis(each.differences[0], each.differences))
@@ -119,13 +129,15 @@ class Examination:
             findings = [replace(each, severity="failure") for each in findings]
         nearest = min(matches, key=lambda each: each.differing_cells, default=None)
         report = Report(
-            rule=rule.name,
+            rule=rule.arguments[0],
+            choices=dict(rule.requested),
+            dialect=self._dialect(diagnoses),
             subject=as_text(self._subject.name),
             dtype=plan.fmt.name,
             seed=plan.seed,
             findings=tuple(findings),
             tested=dict(evidence.judged),
-            not_tested=(*not_tested(plan, self._offer, evidence), *remarks),
+            not_tested=(*not_tested(plan, self.offer, evidence), *remarks),
             profiles=tuple(each.profile for each in matches if not each.differences),
             nearest_profile=nearest.profile if nearest and nearest.differences else None,
             first_differing_bits=nearest.first_difference if nearest else None,
@@ -143,6 +155,14 @@ class Examination:
             few = "too few cases of the bits level ran"
             raise CheckError(f"{few}, so {self._plan.profile} was not compared")
 
+    def _dialect(self, diagnoses: list[Diagnosis]) -> tuple[str, ...]:
+        causes = [each.cause for each in diagnoses if each.cause]
+        if not (changes := {name: v for each in causes for name, v in each.choices.items()}):
+            return ()
+        chosen = {**self._rule.chosen, **changes}
+        [(_, named), *_] = namings(self._rule, self.offer, [chosen], self._subject.name)
+        return named.arguments
+
     def _may_run_more(self, has_stepped: bool) -> bool:
         """Without shrinking a case runs only once, unless nothing else can give a verdict."""
         return self._subject.takes_new_cases and (self._plan.shrinks or not has_stepped)
@@ -154,7 +174,7 @@ class Examination:
         return list(self._subject.runs(self._fitted(self._plan.baseline())))
 
     def _fitted(self, cases: Iterable[Case]) -> Iterator[Case]:
-        return filter(None, (fit(self._rule, case, self._offer) for case in cases))
+        return filter(None, (fit(self._rule, case, self.offer) for case in cases))
 
     def _keep_if_passed(self, run: Run, judgement: Judgement) -> None:
         is_right = all(each.kind not in kinds.VALUE_KINDS for each in judgement.symptoms)
@@ -162,8 +182,8 @@ class Examination:
         if is_right and has_room and run.has_stepped and tests_causes(self._rule, run.case):
             self._passed.append(run)
 
-    def _findings(self) -> tuple[list[Finding], list[str]]:
-        """And remarks on what they leave untested."""
+    def _findings(self) -> tuple[list[Diagnosis], list[Finding], list[str]]:
+        """With remarks on what they leave untested."""
         rule, subject, symptoms = self._rule, self._subject, self.evidence.symptoms
         remarks = [f"the remaining cases: {subject.gave_up}"] if subject.gave_up else []
         inexact = [each for each in symptoms if each.symptom.kind is kinds.RESUME_DIFFERS]
@@ -173,4 +193,4 @@ class Examination:
         failures, advised = without_side_effects(rule, symptoms)
         diagnoses = Diagnoser(rule, subject, self._passed, self._plan.shrinks).diagnose(failures)
         findings = [finding_of(rule, each) for each in diagnoses]
-        return [*findings, *(advice_of(rule, group) for group in advised)], remarks
+        return diagnoses, [*findings, *(advice_of(rule, group) for group in advised)], remarks

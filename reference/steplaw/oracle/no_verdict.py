@@ -12,7 +12,7 @@ from steplaw.oracle.judging.model import model_of
 from steplaw.oracle.judging.symptoms import FailedRun
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.describe import as_text
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 
 _CELLS_HINT = "if it takes only whole tiles, give their size as --cells N"
 
@@ -54,7 +54,7 @@ def require_a_judged_move(plan: Plan, evidence: Evidence) -> None:
     raise CheckError(f"no verdict, since a wrong step could have passed too: {why}; {hint}")
 
 
-def require_whole_answers(rule: Rule, name: str, evidence: Evidence) -> None:
+def require_whole_answers(rule: CheckedRule, name: str, evidence: Evidence) -> None:
     if evidence.failures and all(_has_lost_a_line(rule, each) for each in evidence.failures):
         case = evidence.failures[0].case.id
         seen = (
@@ -64,7 +64,7 @@ def require_whole_answers(rule: Rule, name: str, evidence: Evidence) -> None:
 
 
 @np.errstate(all="ignore")
-def _has_lost_a_line(rule: Rule, failure: FailedRun) -> bool:
+def _has_lost_a_line(rule: CheckedRule, failure: FailedRun) -> bool:
     """Whether the run is right, once the cells that seem to stand still are moved."""
     if not leaves_cells_alone(failure):
         return False

@@ -11,7 +11,7 @@ from steplaw.oracle.cases.tiles import tiled
 from steplaw.oracle.check import Check
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.report.deviations import Deviation
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 
 DEFAULT_SEARCH = 100
 MOST_SEARCH = 1_000_000
@@ -20,7 +20,7 @@ MOST_CELLS = 1 << 16
 
 @dataclass(frozen=True)
 class Plan:
-    rule: Rule
+    rule: CheckedRule
     fmt: Format = FLOAT32
     seed: int = 0
     search: int = DEFAULT_SEARCH
@@ -36,12 +36,14 @@ class Plan:
     def __post_init__(self) -> None:
         if not isinstance(self.cells, int) or not 1 <= self.cells <= MOST_CELLS:
             raise CheckError(f"--cells takes a number from 1 to {MOST_CELLS}, not {self.cells}")
-        if (self.huge or self.cells > 1) and not any(check.huge for check in self.rule.checks):
-            raise WrongRuleError(f"{self.rule.name} has sizes of its own: no --cells and no --huge")
+        lacks_huge = self.huge and not any(check.huge for check in self.rule.checks)
+        if lacks_huge or (self.cells > 1 and self.rule.setting_keywords):
+            flag = "--huge" if lacks_huge else "--cells"
+            raise WrongRuleError(f"{self.rule.name} has sizes of its own, so {flag} does not apply")
         if self.huge and huge.SIZE % self.cells:
             raise CheckError("with --huge, --cells must be a power of two")
-        if self.profile is not None and self.profile not in self.rule.profiles:
-            known = ", ".join(self.rule.profiles)
+        if self.profile is not None and self.profile not in self.rule.profile_names:
+            known = ", ".join(self.rule.profile_names)
             raise CheckError(f"{self.rule.name} has no profile {self.profile!r}; it has {known}")
         if self.seed < 0:
             raise CheckError(f"the seed must be zero or more, not {self.seed}")

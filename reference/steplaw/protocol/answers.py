@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from steplaw.interface.tensors import Array, dtype_of
+from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import FORMATS
 from steplaw.oracle.case import Stop, Trace
 from steplaw.oracle.report.describe import MOST_CHARACTERS

@@ -14,13 +14,13 @@ from steplaw.protocol.words import (
     next_line,
 )
 
-FEATURES = ("save", "state", "sparse")
+FEATURES = ("save", "state", "sparse")  # assumed of a program whose greeting is not known
 MOST_NAMES = 200  # of one kind
 
 # A banner that does not end its line may stand before it.
 HEAD = re.compile(rf"{PROGRAM_HEAD}\s+([0-9]{{1,9}})\s*$")
 _NAME = re.compile(r"[A-Za-z_][\w.]{0,62}", re.ASCII)
-_CHOICES = {"formats": tuple(FORMATS), "features": FEATURES}
+_CHOICES = {"formats": tuple(FORMATS), "features": (*FEATURES, "groups")}
 
 
 @dataclass(frozen=True)

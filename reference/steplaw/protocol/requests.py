@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
-from steplaw.oracle.case import Case, Configure, Idle, Resume, Save, Step, Tensor, Values
+from steplaw.numbers.arrays import Array
+from steplaw.oracle.case import AddGroup, Case, Configure, Idle, Resume, Save, Step, Tensor, Values
 from steplaw.oracle.running.memory import GRADIENT_GUARD, Placed, place
 from steplaw.oracle.running.workspace import Workspace
 from steplaw.protocol.words import CASES_HEAD, VERSION, hex_words
@@ -47,25 +47,42 @@ class Script:
 
     def requests(self) -> Iterator[Request]:
         """What stands between `opening` and "end"."""
-        case = self.case
+        case, history = self.case, self.case.group_options()
         yield _request(
             (f"with {name} {word}" for name, word in self.terms.keywords.items()),
-            self._options(case.options),
+            self._options(next(history)[0]),
             *map(self._filled, dict.fromkeys(self.memory.params)),
             self._start(case.setting),
         )
-        for operation in case.operations:
+        for operation, groups in zip(case.operations, history, strict=True):
             match operation:
                 case Step():
                     yield _request(self._step(operation), is_step=True)
-                case Configure(changes):
-                    yield _request(self._options(changes), ["configure"])
+                case Configure(changes, group):
+                    verb = "configure" if group is None else f"configure {group}"
+                    yield _request(self._options(changes), [verb])
+                case AddGroup():
+                    yield _request(self._group(len(groups) - 1, groups[-1]))
                 case Save():
                     yield Request("save\n")
                 case Resume(setting):
                     yield Request("save\n", ends_operation=False)
-                    yield _request(self._moved(), self._start(setting), ends_operation=False)
+                    again = self._options(groups[0]) if len(groups) > 1 else ()
+                    yield _request(self._moved(), again, self._start(setting), ends_operation=False)
+                    for number in range(1, len(groups)):
+                        yield _request(self._group(number, groups[number]), ends_operation=False)
                     yield Request("load\n")
+
+    def _group(self, number: int, options: Values) -> Iterator[str]:
+        yield from self._options(options)
+        yield from self._params(number)
+        yield "group"
+
+    def _params(self, group: int) -> Iterator[str]:
+        sizes = self.case.group_sizes
+        for index in range(sum(sizes[:group]), sum(sizes[: group + 1])):
+            view = self._view(self.memory.params[index], self.case.params[index].layout)
+            yield f"param {index} {view}"
 
     def _options(self, values: Values) -> Iterator[str]:
         for name, value in values.items():
@@ -73,10 +90,7 @@ class Script:
                 yield f"option {self.terms.names[name]} {hex_words(np.array([value], np.float64))}"
 
     def _start(self, setting: Mapping[str, Any]) -> Iterator[str]:
-        for index, (param, placed) in enumerate(
-            zip(self.case.params, self.memory.params, strict=True)
-        ):
-            yield f"param {index} {self._view(placed, param.layout)}"
+        yield from self._params(0)
         for name, value in setting.items():
             if isinstance(value, np.ndarray):
                 placed = place(table := Tensor(value), GRADIENT_GUARD)

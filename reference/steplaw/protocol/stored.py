@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import takewhile
 from math import prod
 from typing import Any
@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from steplaw.catalog import rule_named
-from steplaw.interface.tensors import Array, dtype_of
+from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import FORMATS
 from steplaw.oracle.case import (
+    AddGroup,
     Case,
     Configure,
     Gradient,
@@ -32,6 +33,7 @@ from steplaw.protocol.files import LineFile
 from steplaw.protocol.greeting import HEAD, Greeting
 from steplaw.protocol.requests import FIRST_LINE, Script, Terms
 from steplaw.protocol.words import CASES_HEAD, VERSION, Line, ProtocolError
+from steplaw.rules import BUILT_IN
 
 _OF_THE_PLAN = ("seed", "search", "quick", "only", "cells")
 _OF_A_CASE = ("id", "about", "dyadic", "reuses_gradients", "listed_twice")
@@ -54,7 +56,8 @@ class TaggedCase:
 
 def write_cases(head: Head, terms: Terms, cases: Iterable[Case]) -> Iterator[str]:
     plan, count = head.plan, 0
-    made = {"rule": plan.rule.name, "dtype": plan.fmt.name}
+    made: dict[str, Any] = {"rule": plan.rule.arguments[0], "dtype": plan.fmt.name}
+    made |= {"choices": dict(plan.rule.requested)}
     made |= {name: getattr(plan, name) for name in _OF_THE_PLAN}
     yield FIRST_LINE
     yield _comment(**made, greeting=asdict(head.greeting), keywords=dict(head.keywords))
@@ -67,7 +70,8 @@ def write_cases(head: Head, terms: Terms, cases: Iterable[Case]) -> Iterator[str
     yield _comment(runs=count)
 
 
-def read_head(file: LineFile) -> Head:
+def read_head(file: LineFile, own_rule: str | None = None) -> Head:
+    """A file of cases is data, so a rule's file is run only if the user names it as `own_rule`."""
     with _reading(file):
         lines = iter(file)
         first = next(lines, "")
@@ -78,7 +82,10 @@ def read_head(file: LineFile) -> Head:
         if (version := line.integer("a version")) != VERSION:
             raise CheckError(f"{file.path} has version {version}; this steplaw reads {VERSION}")
         made = _commented(next(lines, ""))
-        rule, fmt = rule_named(made["rule"]), FORMATS[made["dtype"]]
+        if made["rule"] not in BUILT_IN and not own_rule:
+            raise CheckError(f"{file.path} is for a rule of your own: give --rule {made['rule']}")
+        rule = rule_named(own_rule or made["rule"], made.get("choices"))
+        fmt = FORMATS[made["dtype"]]
         plan = Plan(rule, fmt, **{name: made[name] for name in _OF_THE_PLAN if name in made})
         greeting = Greeting(**{kind: tuple(names) for kind, names in made["greeting"].items()})
         return Head(plan, greeting, dict(made["keywords"]))
@@ -151,7 +158,7 @@ class _Parser:
     def case(self, note: Any, lines: Iterator[Line]) -> Case:
         for line in takewhile(lambda line: line.verb != "start", lines):
             self._give(line)
-        params, setting = tuple(self._given["param"].values()), self._given.get("setting", {})
+        params, setting = list(self._given["param"].values()), self._given.get("setting", {})
         self._given = {}
         operations: list[Operation] = []
         for line in lines:
@@ -161,7 +168,15 @@ class _Parser:
                     count = line.integer("a count", least=1)
                     operations.append(Idle(grads, count) if count > 1 else Step(grads))
                 case "configure":
-                    operations.append(Configure(self._given["option"]))
+                    group = line.integer("a group") if line.rest() else None
+                    operations.append(Configure(self._given["option"], group))
+                case "group" if min(self._given["param"]) == len(params):  # else it is resuming
+                    added = list(self._given["param"].values())
+                    operations = [_lengthened(each, len(added)) for each in operations]
+                    operations.append(AddGroup(len(added), self._given["option"]))
+                    params += added
+                case "group" | "start" if len(self._given["param"]) < len(params):
+                    pass
                 case "save":
                     operations.append(Save())
                 case "load":
@@ -172,7 +187,7 @@ class _Parser:
             self._given = {}
         fields = {name: note[name] for name in _OF_A_CASE}
         fields["about"] = tuple(note["about"])
-        return Case(note["options"], params, tuple(operations), setting=setting, **fields)
+        return Case(note["options"], tuple(params), tuple(operations), setting=setting, **fields)
 
     def _give(self, line: Line) -> None:
         verb = "setting" if line.verb in ("table", "lists") else line.verb
@@ -216,6 +231,12 @@ class _Parser:
             self._given.get(verb, {}).get(index) for verb in ("grad", "rows", "previous")
         )
         return grad and Gradient(grad.values, grad.layout, rows, previous and previous.values)
+
+
+def _lengthened(operation: Operation, count: int) -> Operation:
+    if not isinstance(operation, Step):
+        return operation
+    return replace(operation, grads=(*operation.grads, *[None] * count))
 
 
 def _counted(line: Line) -> list[int]:

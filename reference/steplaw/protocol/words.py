@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.report.describe import as_text
 
 VERSION = 1

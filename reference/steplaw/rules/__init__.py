@@ -1,5 +1,10 @@
-"""Each update rule, once: pure, typed, and generic over the number type.
+"""The update rules. Each is one `Rule`, whose step is a pure function over any `Arithmetic`.
 
-A rule's `step` takes one cell `p` of a parameter, its gradient `g`, its `state` under the names
-in the spec, and the number `t` of this parameter's step, counted from 1.
+A step gets the state that the last one left, and `t`, the number of this step, counted from 1.
 """
+
+from steplaw.rules import adagrad, adam, regression, rmsprop, sgd, sgd_dialects, storm, storm_caffe2
+from steplaw.rules.rule import Rule
+
+_MODULES = (sgd, sgd_dialects, storm, storm_caffe2, regression, adam, adagrad, rmsprop)
+BUILT_IN: dict[str, Rule] = {rule.name: rule for module in _MODULES for rule in module.RULES}

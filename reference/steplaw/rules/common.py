@@ -1,42 +1,138 @@
-"""What the rules share."""
+"""Options, choices and terms that several rules share.
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Generic, TypeAlias
+Where a dyadic value is subtracted from 1, the difference is a power of two, so that a kernel
+which divides by it is still exact.
+"""
+
+from dataclasses import replace
 
 from steplaw.numbers.arithmetic import Arithmetic, N
+from steplaw.numbers.formats import FLOAT32, Format
+from steplaw.rules.options import Option, Options
+from steplaw.rules.rule import Choice
 
-State: TypeAlias = Mapping[str, N]
+ZERO_OR_MORE = "[0, inf]"
+MAXIMIZE = Option("maximize", False, keyword_only=True)
+MOMENTUM = Option(
+    "momentum",
+    0.0,
+    domain=ZERO_OR_MORE,
+    dyadic=(0.5, 0.75),
+    realistic=(0.9, 0.99, 0.1),
+    unusual=(1.0, 1.5, -0.5),
+    none_when_off=True,
+    clause="momentum",
+)
+WEIGHT_DECAY = Option(
+    "weight_decay",
+    0.0,
+    domain=ZERO_OR_MORE,
+    dyadic=(0.25, 0.5),
+    realistic=(0.01, 1e-4, 0.1),
+    unusual=(2.0, -0.25),
+    none_when_off=True,
+    clause="weight-decay",
+)
 
 
-@dataclass(frozen=True)
-class Stepped(Generic[N]):
-    param: N
-    state: State[N]
-    grad: N | None = None  # what the step leaves in the caller's gradient, if it writes there
+def learning_rate(default: float | None) -> Option:
+    return Option(
+        "lr",
+        default,
+        domain=ZERO_OR_MORE,
+        dyadic=(1.0, 0.25),
+        realistic=(0.01, 0.1, 0.001, 0.3),
+        unusual=(3.0, -0.125),
+    )
 
 
-def lift(options_type: type[Any], values: Mapping[str, Any], scalar: Callable[[Any], N]) -> Any:
-    """A rule's options from plain values.
-
-    Whether an option is on is structure, not data: one that may be None is None at zero.
-    """
-    lifted: dict[str, N | bool | None] = {}
-    for field in fields(options_type):
-        value = values.get(field.name, field.default)
-        if field.type is bool:
-            lifted[field.name] = bool(value)
-        elif field.default is None and not value:
-            lifted[field.name] = None
-        else:
-            lifted[field.name] = scalar(value)
-    return options_type(**lifted)
+def eps(default: float) -> Option:
+    return Option(
+        "eps",
+        default,
+        domain=ZERO_OR_MORE,
+        dyadic=(0.5, 0.125),
+        realistic=(default, 1e-6, 1e-3),
+        unusual=(0.0, -0.5),
+        kept_above_zero=True,
+        clause="epsilon",
+    )
 
 
-def loss_gradient(ar: Arithmetic[N], p: N, g: N, weight_decay: N | None, maximize: bool) -> N:
-    """The gradient of what is minimized: the loss or its negative, plus weight_decay * p^2 / 2."""
-    if maximize:
+def accepting_nan(option: Option) -> Option:
+    return replace(option, accepts_nan=True)
+
+
+def never_refused(option: Option) -> Option:
+    return replace(option, domain=None)
+
+
+def rate_of_float32(fmt: Format) -> float:
+    """PyTorch's adaptive optimizers pass the step size as a float32, to the half formats too."""
+    return max(fmt.largest, FLOAT32.largest)
+
+
+DECAY = Choice(
+    {
+        "coupled": "weight decay is added to the gradient",
+        "decoupled": "weight decay is decoupled: it shrinks the parameter, by lr * weight_decay",
+        "after-update": "weight decay shrinks the parameter after the update",
+        "without-lr": "weight decay shrinks the parameter without being scaled by lr",
+    },
+    "weight-decay",
+    needs="weight_decay",
+)
+RATE_AND_BUFFER = Choice(
+    {
+        "outside-buffer": "the learning rate multiplies the momentum buffer",
+        "in-buffer": "the learning rate is folded into the momentum buffer",
+    },
+    "momentum",
+    needs="momentum",
+)
+COUNT = Choice(
+    {
+        "own": "each parameter counts the steps at which it has a gradient",
+        "shared": "all parameters share one step count",
+    },
+    "conformance#missing-gradients",
+)
+
+
+def loss_gradient(ar: Arithmetic[N], o: Options, p: N, g: N) -> N:
+    """The gradient of what is minimized: the loss or its negative, plus a coupled decay's term."""
+    if o.maximize:
         g = -g
-    if weight_decay is not None:
-        g = ar.multiply_add(weight_decay, p, g)
+    if o.weight_decay is not None and o.chosen["decay"] == "coupled":
+        g = ar.multiply_add(o.weight_decay, p, g)
     return g
+
+
+def decayed_before(ar: Arithmetic[N], o: Options, p: N) -> N:
+    if o.weight_decay is not None and o.chosen["decay"] == "decoupled":
+        p = p * (ar.one - o.lr * o.weight_decay)
+    if o.weight_decay is not None and o.chosen["decay"] == "without-lr":
+        p = p * (ar.one - o.weight_decay)
+    return p
+
+
+def decayed_after(ar: Arithmetic[N], o: Options, p: N) -> N:
+    if o.weight_decay is not None and o.chosen["decay"] == "after-update":
+        p = p * (ar.one - o.lr * o.weight_decay)
+    return p
+
+
+def bias_correction(ar: Arithmetic[N], beta: N, t: int) -> N:
+    """The total weight that t steps of a moving average have given to their inputs."""
+    return ar.one - ar.power(beta, t)
+
+
+EPS_AND_ROOT = Choice(
+    {"outside": "eps is added to the root", "inside-root": "eps stands inside the square root"},
+    "epsilon",
+)
+
+
+def root_with_eps(ar: Arithmetic[N], o: Options, x: N) -> N:
+    eps: N = o.eps
+    return ar.sqrt(x + eps) if o.chosen["eps"] == "inside-root" else ar.sqrt(x) + eps

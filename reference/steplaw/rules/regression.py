@@ -10,19 +10,15 @@ Owners exchange products, never partial sums, so no placement can change a round
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Generic
 
 from steplaw.numbers.arithmetic import Arithmetic, N
-
-
-@dataclass(frozen=True)
-class Options(Generic[N]):
-    lr: N
-    momentum: N
-    eps: N
-    adagrad: bool = False
+from steplaw.rules import common
+from steplaw.rules.common import accepting_nan
+from steplaw.rules.options import Option, Options, word_for_flag
+from steplaw.rules.rule import Rule, State, Stepped
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class Share(Generic[N]):
 
 def step(
     ar: Arithmetic[N],
-    o: Options[N],
+    o: Options,
     shares: Sequence[Share[N]],
     placement: Sequence[Sequence[int]],
     row: Sequence[N],
@@ -63,20 +59,43 @@ def prediction(ar: Arithmetic[N], terms: Sequence[N]) -> N:
 
 
 def update(
-    ar: Arithmetic[N], o: Options[N], share: Share[N], inputs: Sequence[N], residual: N
+    ar: Arithmetic[N], o: Options, share: Share[N], inputs: Sequence[N], residual: N
 ) -> Share[N]:
     """An owner's step. The residual is all that it learns of the others."""
-    rule = adagrad_step if o.adagrad else momentum_step
     cells = zip(share.weights, share.accumulators, inputs, strict=True)
-    stepped = [rule(ar, o, w, a, residual * x) for w, a, x in cells]
-    return Share([w for w, _ in stepped], [a for _, a in stepped])
+    stepped = [descend(ar, o, w, residual * x, {"accumulator": a}) for w, a, x in cells]
+    return Share([s.param for s in stepped], [s.state["accumulator"] for s in stepped])
 
 
-def momentum_step(ar: Arithmetic[N], o: Options[N], w: N, a: N, g: N) -> tuple[N, N]:
+def descend(ar: Arithmetic[N], o: Options, w: N, g: N, state: State[N], t: int = 0) -> Stepped[N]:
+    """From a coordinate's gradient on, it is an optimizer like any other."""
+    a = state.get("accumulator", ar.zero)
+    if o.adagrad:
+        a = ar.multiply_add(g, g, a)
+        return Stepped(w - o.lr * g / (ar.sqrt(a) + o.eps), {"accumulator": a})
     a = ar.add_products(o.momentum, a, o.lr, g)
-    return w - a, a
+    return Stepped(w - a, {"accumulator": a})
 
 
-def adagrad_step(ar: Arithmetic[N], o: Options[N], w: N, a: N, g: N) -> tuple[N, N]:
-    a = ar.multiply_add(g, g, a)
-    return w - o.lr * g / (ar.sqrt(a) + o.eps), a
+_LR = replace(common.learning_rate(None), dyadic=(0.25, 0.125), realistic=(0.01, 0.05, 0.001))
+REGRESSION = Rule(
+    "regression",
+    summary="linear regression whose coordinates are spread over owners",
+    class_name="Regression",
+    options=(
+        accepting_nan(_LR),
+        replace(accepting_nan(common.MOMENTUM), none_when_off=False, clause="accumulators"),
+        Option("adagrad", False, clause="accumulators"),
+        replace(accepting_nan(common.eps(1e-10)), clause="accumulators"),
+    ),
+    spellings=(word_for_flag("accumulator", "adagrad", "momentum", "adagrad"),),
+    keyword_order=("lr", "momentum", "eps", "accumulator"),
+    state={
+        "accumulator": "like_param",
+        "update": "counter",
+        "epoch": "counter",
+        "cursor": "counter",
+    },
+    step=descend,
+)
+RULES = (REGRESSION,)

@@ -7,19 +7,12 @@
 g_t and h_t are gradients of the same sample, at the present and at the previous parameters.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic
 
 from steplaw.numbers.arithmetic import Arithmetic, N
-from steplaw.rules.common import State, Stepped
-
-
-@dataclass(frozen=True)
-class Options(Generic[N]):
-    k: N
-    w: N
-    c: N
+from steplaw.rules.options import Option, Options
+from steplaw.rules.rule import Rule, State, Stepped
 
 
 @dataclass(frozen=True)
@@ -31,18 +24,45 @@ class Schedule(Generic[N]):
     momentum_weight: N
 
 
-def step_size(ar: Arithmetic[N], o: Options[N], grad_sq_sum: N) -> N:
-    return o.k * ar.inverse_cbrt(o.w + grad_sq_sum)
+def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int, h: N) -> Stepped[N]:
+    s = schedule(ar, o, state.get("grad_sq_sum", ar.zero), ar.total(g * g))
+    return move(ar, s, p, g, h, state)
 
 
-def schedule(ar: Arithmetic[N], o: Options[N], grad_sq_sum: N, grads: Iterable[N]) -> Schedule[N]:
-    previous = step_size(ar, o, grad_sq_sum)
-    total = grad_sq_sum + ar.sum(g * g for g in grads)
+def schedule(ar: Arithmetic[N], o: Options, grad_sq_sum: N, squares: N) -> Schedule[N]:
+    previous, total = step_size(ar, o, grad_sq_sum), grad_sq_sum + squares
     return Schedule(total, step_size(ar, o, total), o.c * previous * previous)
 
 
-def step(ar: Arithmetic[N], s: Schedule[N], p: N, g: N, h: N, state: State[N]) -> Stepped[N]:
+def step_size(ar: Arithmetic[N], o: Options, grad_sq_sum: N) -> N:
+    k: N = o.k
+    return k * ar.inverse_cbrt(o.w + grad_sq_sum)
+
+
+def move(ar: Arithmetic[N], s: Schedule[N], p: N, g: N, h: N, state: State[N]) -> Stepped[N]:
     d = g
     if "estimate" in state:
         d = g + (ar.one - s.momentum_weight) * (state["estimate"] - h)
-    return Stepped(p - s.step_size * d, {"estimate": d})
+    return Stepped(p - s.step_size * d, {"estimate": d, "grad_sq_sum": s.grad_sq_sum})
+
+
+def _constant(name: str, dyadic: tuple[float, ...], realistic: tuple[float, ...]) -> Option:
+    """The paper's constants hold for a whole run."""
+    return Option(name, dyadic=dyadic, realistic=realistic, changeable=False, clause="step-size")
+
+
+STORM = Rule(
+    "storm",
+    summary="STORM as published, with two gradients a step",
+    class_name="Storm",
+    options=(
+        _constant("k", (1.0, 0.5), (0.1, 0.01)),
+        _constant("w", (2.0, 0.25), (0.1, 1.0)),
+        replace(_constant("c", (0.75, 32.0), (10.0, 100.0, 1.0)), clause="momentum-weight"),
+    ),
+    state={"estimate": "like_param", "grad_sq_sum": "reduced"},
+    step=step,
+    takes_two_gradients=True,
+    totals_span_parameters=True,
+)
+RULES = (STORM,)

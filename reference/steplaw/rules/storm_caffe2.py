@@ -10,19 +10,13 @@
 gradient rows, then steps the rows in the order listed.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic
 
 from steplaw.numbers.arithmetic import Arithmetic, N
-from steplaw.rules.common import State, Stepped
-
-
-@dataclass(frozen=True)
-class Options(Generic[N]):
-    lr: N
-    momentum: N
-    beta: N
+from steplaw.numbers.profiles import CAFFE2, PLAIN
+from steplaw.rules.options import Option, Options
+from steplaw.rules.rule import Rule, State, Stepped
 
 
 @dataclass(frozen=True)
@@ -34,13 +28,46 @@ class Schedule(Generic[N]):
     alpha: N
 
 
-def schedule(ar: Arithmetic[N], o: Options[N], grad_sq_sum: N, grads: Iterable[N]) -> Schedule[N]:
-    total = grad_sq_sum + ar.sum(g * g for g in grads)
+def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+    s = schedule(ar, o, state.get("grad_sq_sum", ar.narrow(o.grad_sq_init)), ar.total(g * g))
+    return move(ar, s, p, g, state)
+
+
+def schedule(ar: Arithmetic[N], o: Options, grad_sq_sum: N, squares: N) -> Schedule[N]:
+    total = grad_sq_sum + squares
     rate = ar.narrow(o.lr * ar.inverse_cbrt(ar.wide(o.beta + total)))
     return Schedule(total, rate, o.momentum * rate * rate)
 
 
-def step(ar: Arithmetic[N], s: Schedule[N], p: N, g: N, state: State[N]) -> Stepped[N]:
+def move(ar: Arithmetic[N], s: Schedule[N], p: N, g: N, state: State[N]) -> Stepped[N]:
     keep = ar.one - ar.wide(s.alpha)
     m = ar.narrow(g + keep * (state.get("moment", ar.zero) - g))
-    return Stepped(p + s.rate * m, {"moment": m})
+    return Stepped(p + s.rate * m, {"moment": m, "grad_sq_sum": s.grad_sq_sum})
+
+
+def _option(name: str, default: float, dyadic: tuple[float, ...], other: float) -> Option:
+    return Option(name, default, dyadic=dyadic, realistic=(default, other), unusual=(0.0,))
+
+
+CAFFE2_STORM = Rule(
+    "storm.caffe2",
+    summary="Caffe2's Storm and SparseStorm operators",
+    class_name="Caffe2Storm",
+    options=(
+        Option(
+            "lr", dyadic=(-1.0, -0.5), realistic=(-0.1, -0.01), unusual=(0.25,), clause="step-size"
+        ),
+        replace(_option("momentum", 10.0, (0.5, 16.0), 1.0), clause="momentum-weight"),
+        replace(_option("beta", 0.1, (2.0, 0.25), 0.01), clause="step-size"),
+        replace(
+            _option("grad_sq_init", 0.01, (0.75, 0.125), 0.1),
+            changeable=False,
+            clause="sum-of-squares",
+        ),
+    ),
+    state={"moment": "like_param", "grad_sq_sum": "reduced"},
+    step=step,
+    profiles=(CAFFE2, PLAIN),
+    takes_sparse=True,
+)
+RULES = (CAFFE2_STORM,)

@@ -7,10 +7,10 @@ from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
 from steplaw.oracle.errors import CheckError
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.loading import loaded, name_of
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Subject
 from steplaw.subjects.libraries import adapted
-from steplaw.subjects.loading import loaded, name_of
 from steplaw.subjects.workers.messages import Target
 from steplaw.subjects.workers.pool import DebuggerWantedError, Workers, WorkerSubject
 from steplaw.subjects.workers.starting import can_use_workers
@@ -19,7 +19,9 @@ PROGRAM_TIMEOUT, PYTHON_TIMEOUT = 10.0, 30.0  # seconds of silence; a Python ste
 MOST_JOBS = 64
 
 T = TypeVar("T")
-Opener = Callable[[Rule], Subject]  # raises `WrongRuleError` if the subject does not suit the rule
+Opener = Callable[
+    [CheckedRule], Subject
+]  # raises `WrongRuleError` if the subject does not suit the rule
 
 
 def with_subject(

@@ -22,4 +22,5 @@ def plain_adapter(name: str, target: Any) -> Adapter:
         saves=has("save") and has("load"),
         shows_state=has("state"),
         takes_sparse=has("step_sparse"),
+        add_group=keywords_of(target.add_group, skip=2) if has("add_group") else None,
     )

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
-from steplaw.oracle.rule import Rule
+from steplaw.numbers.arrays import Array
+from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
 
 
-def adapter(rule: Rule, target: Any) -> Adapter | None:
+def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
     keras = sys.modules.get("keras")
     if not (keras and isinstance(target, type) and issubclass(target, keras.Optimizer)):
         return None

@@ -5,10 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from steplaw.catalog import RULES
 from steplaw.oracle.case import Values
 from steplaw.oracle.errors import CheckError
-from steplaw.oracle.rule import Rule, Spelling
+from steplaw.oracle.rule import CheckedRule
+from steplaw.rules import BUILT_IN
+from steplaw.rules.options import Spelling
+from steplaw.rules.rule import Rule
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -19,10 +21,13 @@ class Keywords:
     required: frozenset[str] = frozenset()
     takes_any: bool = False
 
-    def spellings(self, rule: Rule) -> list[Spelling]:
+    def spellings(self, rule: CheckedRule) -> list[Spelling]:
         """Bare `**options` is taken to offer everything, as upstream spells it."""
         named = rule.spelled_for(self.named)
         return rule.upstream_spellings if self.takes_any and not named else named
+
+    def among(self, spellings: list[Spelling]) -> list[Spelling]:
+        return [each for each in spellings if self.takes_any or each.keyword in self.named]
 
 
 def keywords_of(function: Callable[..., Any], skip: int) -> Keywords:
@@ -45,7 +50,7 @@ def options_of(spellings: Collection[Spelling]) -> frozenset[str]:
     return frozenset(name for spelling in spellings for name in spelling.options)
 
 
-def fixed_options(rule: Rule, spellings: list[Spelling], given: Mapping[str, Any]) -> Values:
+def fixed_options(rule: CheckedRule, spellings: list[Spelling], given: Mapping[str, Any]) -> Values:
     """The rule's options among the keywords that a user has fixed."""
     fixed: dict[str, float | bool] = {}
     for spelling in spellings:
@@ -65,13 +70,13 @@ def _typed(value: Any, is_flag: bool) -> float | bool:
     return bool(value) if is_flag else float(value)
 
 
-def foreign_options(rule: Rule, named: Collection[str]) -> Iterator[str]:
+def foreign_options(rule: CheckedRule, named: Collection[str]) -> Iterator[str]:
     """Says so if the keywords are rather those of another rule."""
 
     def taken(each: Rule) -> set[str]:
         return {spelling.keyword for spelling in each.spelled_for(named)}
 
-    best = max(RULES.values(), key=lambda each: len(taken(each)))
+    best = max(BUILT_IN.values(), key=lambda each: len(taken(each)))
     if len(taken(best)) > len(taken(rule)):
         foreign = ", ".join(sorted(taken(best) - taken(rule)))
         yield f"{foreign}: options of {best.name}, not of {rule.name}; try `steplaw identify`"

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.errors import CheckError
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords
@@ -48,7 +48,7 @@ _OPERATORS = {
 }
 
 
-def adapter(rule: Rule, target: Any) -> Adapter | None:
+def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
     reference: Any = sys.modules.get("onnx.reference")
     if not (reference and isinstance(target, type)):
         return None

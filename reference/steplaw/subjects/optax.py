@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.errors import CheckError
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
@@ -19,7 +19,7 @@ from steplaw.subjects.peers import call_subject
 _RATES = {"learning_rate", "lr"}
 
 
-def adapter(rule: Rule, target: Any) -> Adapter | None:
+def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
     if _is_transformation(target):
         raise CheckError(
             "the options of an Optax transformation are fixed once it is built: "

@@ -6,9 +6,9 @@ from functools import wraps
 from traceback import walk_tb
 from typing import Any, TypeVar
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.errors import WrongRuleError, words_of
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.drive import AdapterError
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ T = TypeVar("T")
 LONGEST_RUN = 2000  # steps, for a library that takes up to a millisecond over each
 
 
-def require_one_gradient(rule: Rule, subject: str) -> None:
+def require_one_gradient(rule: CheckedRule, subject: str) -> None:
     if rule.takes_two_gradients or rule.setting_keywords:
         raise WrongRuleError(f"{subject} cannot be given the inputs of {rule.name}")
 

@@ -9,7 +9,8 @@ from weakref import WeakSet
 
 from steplaw.oracle.case import Case, Stop, Trace
 from steplaw.oracle.errors import CheckError, WrongRuleError
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.loading import name_of
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Offer, Subject
 from steplaw.protocol.answers import Conversation
 from steplaw.protocol.child import Child, FloodError, SilenceError
@@ -18,7 +19,6 @@ from steplaw.protocol.requests import FIRST_LINE, Script, Terms
 from steplaw.protocol.words import ProtocolError
 from steplaw.subjects.adapter import Adapter, offer_of
 from steplaw.subjects.keywords import Keywords
-from steplaw.subjects.loading import name_of
 
 MOST_STALLS = 3  # time-outs, floods and failures to start again, before the rest is not run
 
@@ -26,10 +26,12 @@ _OPEN: "WeakSet[ProgramSubject]" = WeakSet()
 
 
 def agree(
-    rule: Rule, name: str, greeting: Greeting, keywords: Mapping[str, Any]
+    rule: CheckedRule, name: str, greeting: Greeting, keywords: Mapping[str, Any]
 ) -> tuple[Offer, Terms]:
     """What a greeting amounts to under a rule."""
-    if greeting.rules and rule.name not in greeting.rules:
+    # The dialects of a rule are sent the same lines, so a program need name only one of them.
+    spoken = [name for name in (rule.name, rule.page, rule.family) if name in greeting.rules]
+    if greeting.rules and not spoken:
         raise WrongRuleError(f"{name} offers {', '.join(greeting.rules)}, not {rule.name}")
     if not greeting.rules and (rule.takes_two_gradients or rule.setting_keywords):
         needs = f'{rule.name} has inputs of its own, so it needs "rules {rule.name}"'
@@ -41,10 +43,12 @@ def agree(
     if foreign := sorted(others.keys() - set(greeting.keywords)):
         kind = WrongRuleError if foreign[0] in options else CheckError
         raise kind(f"{name} takes no keyword {foreign[0]!r} under {rule.name}")
+    has_groups = "groups" in greeting.features
     abilities = Adapter(
         object,
         Keywords(options | set(rule.setting_keywords)),
-        Keywords(frozenset(greeting.changeable)),
+        Keywords(frozenset([*greeting.changeable, *(["group"] if has_groups else [])])),
+        add_group=Keywords(takes_any=True) if has_groups else None,
         saves="save" in greeting.features,
         shows_state="state" in greeting.features,
         takes_sparse="sparse" in greeting.features,
@@ -53,7 +57,9 @@ def agree(
     offer = offer_of(rule, name, abilities, fixed)  # as for a class that has them
     if not offer.remarks and (unknown := sorted(set(greeting.options) - set(names.values()))):
         offer = replace(offer, remarks=(f"{', '.join(unknown)}: not options of {rule.name}",))
-    return offer, Terms(rule.name, names, {key: _word(key, others[key]) for key in others})
+    return offer, Terms(
+        [*spoken, rule.name][0], names, {key: _word(key, others[key]) for key in others}
+    )
 
 
 def _word(key: str, value: Any) -> str:
@@ -67,7 +73,7 @@ class ProgramSubject(Subject):
     """One process takes case after case. It is started anew after a crash."""
 
     def __init__(
-        self, rule: Rule, command: Sequence[str], keywords: Mapping[str, Any], timeout: float
+        self, rule: CheckedRule, command: Sequence[str], keywords: Mapping[str, Any], timeout: float
     ) -> None:
         if os.name != "posix":
             raise CheckError(
@@ -130,7 +136,7 @@ class ProgramSubject(Subject):
         assert self._child is not None
         self._child.take_stderr()
         self._runs += 1
-        state_names = self._rule.state_names if self.offer.shows_state else ()
+        state_names = self._rule.state if self.offer.shows_state else ()
         conversation = Conversation(Script(self._terms, case), self._child, state_names)
         try:
             return conversation.run(str(self._runs))

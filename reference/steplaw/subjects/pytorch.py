@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
-from steplaw.oracle.rule import Rule
+from steplaw.numbers.arrays import Array
+from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
 
 
-def adapter(rule: Rule, target: Any) -> Adapter | None:
+def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
     torch = sys.modules.get("torch")
     if not (torch and isinstance(target, type) and issubclass(target, torch.optim.Optimizer)):
         return None
@@ -25,7 +25,8 @@ def adapter(rule: Rule, target: Any) -> Adapter | None:
     return Adapter(
         partial(_Optimizer, target),
         keywords_of(target, skip=1),
-        Keywords(takes_any=True),
+        Keywords(frozenset({"group"}), takes_any=True),
+        add_group=Keywords(takes_any=True),
         saves=True,
         # Another package may keep something else under the same name.
         shows_state=target.__module__.startswith("torch.optim"),
@@ -52,13 +53,9 @@ def _as_a_scheduler_sets(old: Any, new: Any) -> Any:
 @peers.adapter_class
 class _Optimizer:
     def __init__(self, optimizer_class: Any, params: list[Array], **keywords: Any) -> None:
-        import torch
-
-        self._memory = [_sharing(param) for param in params]
-        pairs = zip(params, self._memory, strict=True)
-        once = {id(param): torch.nn.Parameter(tensor) for param, tensor in pairs}
-        self._params = [once[id(param)] for param in params]
-        self._optimizer = call_subject(optimizer_class, self._params, **keywords)
+        self._memory: list[Any] = []
+        self._params: list[Any] = []
+        self._optimizer = call_subject(optimizer_class, self._joined(params), **keywords)
 
     def step(self, grads: list[Array | None]) -> None:
         for param, grad in zip(self._params, grads, strict=True):
@@ -68,12 +65,34 @@ class _Optimizer:
             if param.data_ptr() != memory.data_ptr():  # it has assigned to `param.data`
                 memory.copy_(param.detach())
 
-    def configure(self, **options: Any) -> None:
-        for group in self._optimizer.param_groups:
-            for name, value in options.items():
-                if name not in group:
-                    raise NotImplementedError(f"{name} is not kept in the parameter groups")
-                group[name] = _as_a_scheduler_sets(group[name], value)
+    def add_group(self, params: list[Array], **options: Any) -> None:
+        import torch
+
+        self._require_in_groups(options)
+        name = "initial_accumulator_value"
+        shared = self._optimizer.defaults.get(name)
+        if type(self._optimizer) is torch.optim.Adagrad and options.get(name, shared) != shared:
+            raise NotImplementedError(f"PyTorch's Adagrad has one {name} for all groups")
+        call_subject(self._optimizer.add_param_group, {"params": self._joined(params), **options})
+
+    def configure(self, group: int | None = None, **options: Any) -> None:
+        self._require_in_groups(options)
+        groups = self._optimizer.param_groups
+        for each in groups if group is None else [groups[group]]:
+            each.update({name: _as_a_scheduler_sets(each[name], options[name]) for name in options})
+
+    def _require_in_groups(self, options: dict[str, Any]) -> None:
+        if others := sorted(options.keys() - self._optimizer.param_groups[0].keys()):
+            raise NotImplementedError(f"{others[0]} is not kept in the parameter groups")
+
+    def _joined(self, params: list[Array]) -> list[Any]:
+        import torch
+
+        memory = [_sharing(param) for param in params]
+        once = {id(p): torch.nn.Parameter(tensor) for p, tensor in zip(params, memory, strict=True)}
+        self._memory += memory
+        self._params += [once[id(param)] for param in params]
+        return self._params[-len(params) :]
 
     def save(self) -> Any:
         return copy.deepcopy(call_subject(self._optimizer.state_dict))

@@ -47,9 +47,11 @@ class RecordedSubject(Subject):
     takes_new_cases = False
     may_lose_lines = True
 
-    def __init__(self, cases: LineFile, results: LineFile, name: str) -> None:
+    def __init__(
+        self, cases: LineFile, results: LineFile, name: str, own_rule: str | None = None
+    ) -> None:
         self.name, self._cases, self._results = name, cases, results
-        self._head = head = read_head(cases)
+        self._head = head = read_head(cases, own_rule)
         self.plan, rule = head.plan, head.plan.rule
         greeting = _greeting(results)
         _require_format(self.plan, name, greeting)
@@ -64,6 +66,7 @@ class RecordedSubject(Subject):
             changeable=offer.changeable & expected.changeable,
             saves=offer.saves and expected.saves,
             takes_sparse=offer.takes_sparse and expected.takes_sparse,
+            group_options=expected.group_options and offer.group_options,
         )
         self._traces: dict[str, Trace] = {}
 
@@ -84,7 +87,7 @@ class RecordedSubject(Subject):
 
     def _read(self, run: TaggedCase) -> Trace:
         results, id = self._results, run.case.id
-        state_names = self.plan.rule.state_names if self.offer.shows_state else ()
+        state_names = self.plan.rule.state if self.offer.shows_state else ()
         try:
             return Conversation(Script(self._terms, run.case), results, state_names).run(run.tag)
         except ProtocolError as error:
@@ -111,7 +114,7 @@ class RecordedSubject(Subject):
         return CheckError(f"{self._results.place}: {made}: {why}")
 
     def _misfit(self, why: str) -> CheckError:
-        again = f"`steplaw cases {self.plan.rule.name} --offer {self._results.path}`"
+        again = f"`steplaw cases {' '.join(self.plan.rule.arguments)} --offer {self._results.path}`"
         made = f"{self._cases.path} was made for another offer"
         return CheckError(f"{made}: the program {why}; make the cases again with {again}")
 

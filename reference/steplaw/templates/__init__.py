@@ -4,23 +4,23 @@ from collections.abc import Callable, Iterable
 from importlib.resources import files
 from string import Template
 
-from steplaw.interface.tensors import dtype_of
+from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FLOAT32, Format
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 
 __all__ = ["LANGUAGES", "check_command"]
 
 _C_TYPES = {"float32": "float", "float64": "double"}
 
 
-def check_command(rule: Rule, fmt: Format) -> str:
+def check_command(rule: CheckedRule, fmt: Format) -> str:
     """Up to the subject."""
-    return f"steplaw check {rule.name}" + f" --dtype {fmt.name}" * (fmt != FLOAT32)
+    return f"steplaw check {rule.arguments[0]}" + (f" --dtype {fmt.name}" if fmt != FLOAT32 else "")
 
 
-def _c(rule: Rule, fmt: Format) -> dict[str, str]:
-    arrays = rule.reference.cell_state
-    numbers = [name for name in rule.state_names if name not in arrays]
+def _c(rule: CheckedRule, fmt: Format) -> dict[str, str]:
+    arrays = rule.cell_state
+    numbers = [name for name in rule.state if name not in arrays]
     header = _filled(
         "steplaw.h",
         rule=rule.name,
@@ -28,7 +28,7 @@ def _c(rule: Rule, fmt: Format) -> dict[str, str]:
         cell=_C_TYPES.get(fmt.name, "uint16_t"),
         cell_remark="" if fmt.name in _C_TYPES else " /* its bits, for the step to convert */",
         bits=8 * dtype_of(fmt).itemsize,
-        options=_rows(f"{o.name}, {float(o.default or 0)!r}" for o in rule.options),
+        options=_rows(f"{o.name}, {float(rule.assumed.get(o.name, 0))!r}" for o in rule.options),
         arrays=_rows(arrays),
         numbers=_rows(f"{'int64_t' if n in rule.counters else 'double'}, {n}" for n in numbers),
     )
@@ -37,7 +37,7 @@ def _c(rule: Rule, fmt: Format) -> dict[str, str]:
         "rules": [rule.name] if has_own_inputs else [],
         "options": [option.name for option in rule.options],
         "changeable": [option.name for option in rule.options if option.changeable],
-        "features": ["save", "state"] if rule.state_names else ["save"],
+        "features": ["save", "state"] if rule.state else ["save"],
     }
     lines = (f'    "{kind} {" ".join(names)}\\n"' for kind, names in offer.items() if names)
     state = [*(f"p->{name}[i]" for name in arrays), *(f"p->{name}" for name in numbers)]
@@ -60,9 +60,11 @@ def _c(rule: Rule, fmt: Format) -> dict[str, str]:
     return {"kernel.c": kernel, "steplaw.h": header}
 
 
-def _python(rule: Rule, fmt: Format) -> dict[str, str]:
+def _python(rule: CheckedRule, fmt: Format) -> dict[str, str]:
     options, indent = rule.options, " " * 8
-    keywords = (o.name if o.default is None else f"{o.name}={o.default!r}" for o in options)
+    keywords = (
+        o.name if o.name not in rule.assumed else f"{o.name}={o.default!r}" for o in options
+    )
     remarks = {
         "h is the same sample's gradient at the previous point.": rule.takes_two_gradients,
         "A method step_sparse would get None or (rows, g) for each p.": rule.takes_sparse,
@@ -75,13 +77,13 @@ def _python(rule: Rule, fmt: Format) -> dict[str, str]:
         assignments="\n".join(f"{indent}self.{o.name} = {o.name}" for o in options),
         gradients="grads, previous" if rule.takes_two_gradients else "grads",
         each="g, h" if rule.takes_two_gradients else "g",
-        state=", ".join(rule.state_names) or "nothing",
+        state=", ".join(rule.state) or "nothing",
         remarks=_remarks(f"{indent}    # ", remarks),
     )
     return {"subject.py": subject}
 
 
-LANGUAGES: dict[str, Callable[[Rule, Format], dict[str, str]]] = {"c": _c, "python": _python}
+LANGUAGES: dict[str, Callable[[CheckedRule, Format], dict[str, str]]] = {"c": _c, "python": _python}
 
 
 def _filled(name: str, **values: object) -> str:

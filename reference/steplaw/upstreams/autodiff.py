@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.upstreams.common import Backend, float32_tensor, optimizers
 
 __all__ = ["SGD", "MiniBatch", "MissingBackwardWarning", "Operation"]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steplaw.interface.storm import Caffe2Storm
-from steplaw.interface.tensors import Array
+from steplaw.interface.steps import TakesRows
+from steplaw.numbers.arrays import Array
 from steplaw.upstreams.common import Backend, float32_tensor, optimizers
 
 __all__ = ["Outputs", "sparse_storm", "storm"]
@@ -96,8 +96,8 @@ def _check_blocks(param: Array, grad: Array, indices: Array) -> None:
 
 def _resumed(
     tensors: Outputs, lr: Array, momentum: float, beta: float, backend: Backend
-) -> Caffe2Storm:
-    optimizer_type: type[Caffe2Storm] = optimizers(backend).Caffe2Storm
+) -> TakesRows:
+    optimizer_type: type[TakesRows] = optimizers(backend).Caffe2Storm
     optimizer = optimizer_type([tensors.param], lr.item(), momentum, beta)
     state = {
         "moment": tensors.moment.reshape(tensors.param.shape),
@@ -107,7 +107,7 @@ def _resumed(
     return optimizer
 
 
-def _with_state_of(optimizer: Caffe2Storm, outputs: Outputs) -> Outputs:
+def _with_state_of(optimizer: TakesRows, outputs: Outputs) -> Outputs:
     (state,) = optimizer.state()
     outputs.moment[...] = state["moment"].reshape(outputs.moment.shape)
     outputs.grad_sq_sum[...] = state["grad_sq_sum"]

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from steplaw import fast, optim
-from steplaw.interface.tensors import Array, as_parameter
+from steplaw.numbers.arrays import Array, as_parameter
 
 Backend: TypeAlias = Literal["optim", "fast"]
 Shape: TypeAlias = tuple[int, ...]

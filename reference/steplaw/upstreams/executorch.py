@@ -6,8 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from steplaw.interface.dialects import ExecuTorchSGD, check_overwritable
-from steplaw.interface.tensors import Array
+from steplaw.interface.steps import WritesGradients, check_overwritable
+from steplaw.numbers.arrays import Array
+from steplaw.optim import ExecuTorchSGD
 from steplaw.upstreams.common import Backend, Shape, broadcast_shape, float32_tensor, optimizers
 
 __all__ = ["SGD", "Options", "Status"]
@@ -33,7 +34,7 @@ class _Parameter:
     """A tensor with its state, however many names and groups list it."""
 
     tensor: Array
-    optimizer: ExecuTorchSGD
+    optimizer: WritesGradients
     buffer_shape: Shape | None = None  # upstream's buffer is a clone of the first gradient
 
     def fits(self, grad: Shape, options: Options) -> bool:
@@ -70,7 +71,7 @@ class SGD:
         profile: str = "plain",
         backend: Backend = "optim",
     ) -> None:
-        self._optimizer_type: type[ExecuTorchSGD] = optimizers(backend).ExecuTorchSGD
+        self._optimizer_type: type[WritesGradients] = optimizers(backend).ExecuTorchSGD
         self._profile = profile
         self._defaults = defaults
         self._listed: list[tuple[str, _Parameter, Options]] = []
@@ -107,5 +108,5 @@ class SGD:
             parameter.step(first_of[name], options)
         return Status.OK
 
-    def _optimizer(self, params: list[Array], options: Options) -> ExecuTorchSGD:
+    def _optimizer(self, params: list[Array], options: Options) -> WritesGradients:
         return self._optimizer_type(params, **asdict(options), profile=self._profile)

@@ -6,7 +6,7 @@ from importlib.resources import files
 import numpy as np
 
 from steplaw.numbers.formats import Format
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.vectors.encoding import encoded
 from steplaw.vectors.selection import Vector, catchable_faults, flagged
 
@@ -18,17 +18,17 @@ def schema_text() -> str:
 
 
 @np.errstate(all="ignore")
-def vectors_text(rule: Rule, fmt: Format) -> str:
+def vectors_text(rule: CheckedRule, fmt: Format) -> str:
     return file_of(rule, fmt, flagged(rule, fmt))
 
 
-def file_of(rule: Rule, fmt: Format, vectors: list[tuple[Vector, list[str]]]) -> str:
+def file_of(rule: CheckedRule, fmt: Format, vectors: list[tuple[Vector, list[str]]]) -> str:
     """A line for each fault and each vector, so that a diff of two files names what changed."""
     caught = {id for _, flags in vectors for id in flags}
     head = {
         "format": "steplaw-vectors",
         "version": VECTORS_VERSION,
-        "rule": rule.name,
+        "rule": " ".join(rule.arguments),
         "dtype": fmt.name,
     }
     notes = {

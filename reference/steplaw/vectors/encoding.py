@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import dtype_of
+from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.oracle.case import Case, Configure, Resume, Step, Stop, Trace, Values
 from steplaw.oracle.judging.allowed import Allowed
 from steplaw.oracle.judging.judge import judge
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.drive import Driver
 from steplaw.vectors.selection import Vector
 
@@ -48,9 +48,11 @@ def _setting(setting: Mapping[str, Any], fmt: Format) -> dict[str, Any]:
     return {n: _bits(v, fmt) if isinstance(v, np.ndarray) else v for n, v in setting.items()}
 
 
-def _needs(rule: Rule, case: Case) -> Iterator[str]:
+def _needs(rule: CheckedRule, case: Case) -> Iterator[str]:
     for option in rule.options:
-        if any(values[option.name] != option.default for values in case.all_options()):
+        if any(
+            values[option.name] != rule.assumed.get(option.name) for values in case.all_options()
+        ):
             yield option.name
     abilities = {
         "configure": any(isinstance(each, Configure) for each in case.operations),
@@ -75,7 +77,7 @@ def _operations(vector: Vector) -> Iterator[dict[str, Any]]:
                 yield {"op": "resume", **_setting(setting, case.fmt)}
 
 
-def _gradients(rule: Rule, step: Step, fmt: Format) -> dict[str, Any]:
+def _gradients(rule: CheckedRule, step: Step, fmt: Format) -> dict[str, Any]:
     given: dict[str, Any] = {"grads": [g and _bits(g.values, fmt) for g in step.grads]}
     if rule.takes_two_gradients:
         given["previous"] = [g and _bits(g.previous, fmt) for g in step.grads]
@@ -97,10 +99,10 @@ def _expectations(allowed: Allowed, fmt: Format) -> Iterator[str]:
         yield "|".join(choice for choice, is_allowed in choices.items() if is_allowed)
 
 
-def _profiles(rule: Rule, case: Case) -> dict[str, list[list[str]]]:
+def _profiles(rule: CheckedRule, case: Case) -> dict[str, list[list[str]]]:
     def final_bits(profile: str) -> list[list[str]]:
         build = partial(rule.reference, profile=profile)
         trace = Driver(rule, build, rule.upstream_spellings, shows_state=False).run(case)
         return [_bits(param, case.fmt) for param in trace.frames[len(case.operations)].params]
 
-    return {profile: final_bits(profile) for profile in rule.profiles}
+    return {profile: final_bits(profile) for profile in rule.profile_names}

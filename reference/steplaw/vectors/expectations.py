@@ -8,12 +8,14 @@ from steplaw.numbers.enclosure import Range
 from steplaw.oracle.case import Case, Step
 from steplaw.oracle.judging.allowed import Allowed
 from steplaw.oracle.judging.model import NO_FAULT, model_of, select
-from steplaw.oracle.rule import Fault, Rule
+from steplaw.oracle.rule import CheckedRule, Fault
 
 _ANYTHING = Range(0.0, np.inf, True)
 
 
-def allowed_after_steps(rule: Rule, case: Case, fault: Fault = NO_FAULT) -> Iterator[list[Allowed]]:
+def allowed_after_steps(
+    rule: CheckedRule, case: Case, fault: Fault = NO_FAULT
+) -> Iterator[list[Allowed]]:
     """For each step, for each parameter. NumPy's warnings are the caller's to silence."""
     model = model_of(rule, case, fault)
     # On small integers, a fault's non-finite result is a division by zero in any evaluation.

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Configure, Gradient, Operation, Resume, Step, Tensor
 from steplaw.oracle.cases import cases_of, storage
 from steplaw.oracle.diagnosis.faults import known_faults
 from steplaw.oracle.judging.allowed import Allowed
 from steplaw.oracle.judging.model import NO_FAULT, model_of
-from steplaw.oracle.rule import Fault, Rule
+from steplaw.oracle.rule import CheckedRule, Fault
 from steplaw.oracle.running.subject import is_refused
 from steplaw.vectors.expectations import allowed_after_steps
 
@@ -25,12 +25,12 @@ SAMPLE = 4  # cases of each check beyond the rule level
 
 @dataclass(frozen=True, eq=False)
 class Vector:
-    rule: Rule
+    rule: CheckedRule
     case: Case
     allowed: list[list[Allowed]]  # for each step, for each parameter
 
     @classmethod
-    def of(cls, rule: Rule, case: Case) -> "Vector":
+    def of(cls, rule: CheckedRule, case: Case) -> "Vector":
         return cls(rule, case, list(allowed_after_steps(rule, case)))
 
     def catches(self, variants: list[Fault]) -> bool:
@@ -45,7 +45,7 @@ class Vector:
         return any(any(map(Allowed.excludes, right, wrong)) for right, wrong in steps)
 
 
-def catchable_faults(rule: Rule, fmt: Format) -> dict[str, list[Fault]]:
+def catchable_faults(rule: CheckedRule, fmt: Format) -> dict[str, list[Fault]]:
     """The variants of each, by its id. A vague fault allows the right result too."""
     faults: dict[str, list[Fault]] = {}
     for fault in known_faults(rule, fmt):
@@ -54,7 +54,7 @@ def catchable_faults(rule: Rule, fmt: Format) -> dict[str, list[Fault]]:
     return faults
 
 
-def flagged(rule: Rule, fmt: Format) -> list[tuple[Vector, list[str]]]:
+def flagged(rule: CheckedRule, fmt: Format) -> list[tuple[Vector, list[str]]]:
     """A sample of the candidates, and for each fault that it misses the first that catches it."""
     faults = catchable_faults(rule, fmt)
     vectors, sample = candidates(rule, fmt)
@@ -67,7 +67,7 @@ def flagged(rule: Rule, fmt: Format) -> list[tuple[Vector, list[str]]]:
     return [(vector, flags[vector]) for vector in vectors if vector in flags]
 
 
-def candidates(rule: Rule, fmt: Format) -> tuple[list[Vector], set[Vector]]:
+def candidates(rule: CheckedRule, fmt: Format) -> tuple[list[Vector], set[Vector]]:
     """All in the oracle's order, and the sample of them that is taken whatever it catches."""
     vectors: list[Vector] = []
     sample: set[Vector] = set()
@@ -88,14 +88,14 @@ def candidates(rule: Rule, fmt: Format) -> tuple[list[Vector], set[Vector]]:
     return vectors, sample
 
 
-def _is_fair(rule: Rule, case: Case) -> bool:
+def _is_fair(rule: CheckedRule, case: Case) -> bool:
     """Every right implementation has an answer, and no legal variation has another."""
     if is_refused(rule, case) or {*map(type, case.operations)} - {Step, Configure, Resume}:
         return False
     return not any(_differs(rule, case, fault) for fault in rule.faults if fault.legal)
 
 
-def _differs(rule: Rule, case: Case, variation: Fault) -> bool:
+def _differs(rule: CheckedRule, case: Case, variation: Fault) -> bool:
     """In float64, so that a narrow format's wide bound does not hide the difference."""
     wide = replace(case, params=tuple(Tensor(p.values.astype(np.float64)) for p in case.params))
     models = [model_of(rule, wide, fault) for fault in (NO_FAULT, variation)]

@@ -4,26 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.catalog.common import Ar, Result
 from steplaw.numbers.enclosure import Cells, Enclosure, Range
 from steplaw.oracle.case import Case, Operation, Resume, Step
 from steplaw.oracle.judging.model import Model, exactly, flat, select
-from steplaw.oracle.rule import Cell, Fault, Rule
-from steplaw.rules import regression
-from steplaw.rules.common import Stepped
+from steplaw.oracle.rule import Cell, CheckedRule, Fault
 
 ACCUMULATOR = "accumulator"
 COUNTERS = ("update", "epoch", "cursor")
 
 
-def update(ar: Ar, o: Any, c: Cell) -> Result:
-    step = regression.adagrad_step if o.adagrad else regression.momentum_step
-    weight, accumulator = step(ar, o, c.p, c.state.get(ACCUMULATOR, ar.zero), c.g)
-    return Stepped(weight, {ACCUMULATOR: accumulator})
-
-
 class Training(Model):
-    def __init__(self, rule: Rule, case: Case, fault: Fault, flushes: bool) -> None:
+    def __init__(self, rule: CheckedRule, case: Case, fault: Fault, flushes: bool) -> None:
         super().__init__(rule, case, fault, flushes)
         self.placement: list[list[int]] = case.setting["placement"]
         self.rows = len(case.setting["targets"])
@@ -59,7 +50,7 @@ class Training(Model):
         accumulators = self.state[0].get(ACCUMULATOR, exactly(np.zeros(size)))
         p, g = ar.within(weights), residual * ar.cells(self.row)
         cell = Cell(p, g, g, {ACCUMULATOR: ar.within(accumulators)}, self.counts[0] + 1, 0)
-        stepped = (self.fault.update or update)(ar, self.lifted, cell)
+        stepped = (self.fault.update or self.rule.update)(ar, self.lifted[0], cell)
         chosen = np.zeros(size, bool)
         chosen[held] = True
         self.params[0] = select(chosen, stepped.param.stored(), weights)

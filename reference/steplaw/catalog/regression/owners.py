@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from steplaw.catalog.regression.model import ACCUMULATOR, COUNTERS
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 
 
 class Owners:

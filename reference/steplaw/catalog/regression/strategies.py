@@ -6,7 +6,7 @@ from steplaw.catalog.regression.cases import STEP, Placement
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Operation, Resume, Tensor
 from steplaw.oracle.cases.strategies import options, tensors
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 
 
 @st.composite
@@ -19,7 +19,7 @@ def placements(draw: st.DrawFn, width: int) -> Placement:
 
 
 @st.composite
-def cases(draw: st.DrawFn, rule: Rule, fmt: Format) -> Case:
+def cases(draw: st.DrawFn, rule: CheckedRule, fmt: Format) -> Case:
     width, rows = draw(st.integers(1, 9)), draw(st.integers(1, 4))
     operations: list[Operation] = [STEP] * draw(st.integers(1, 7))
     if draw(st.booleans()):

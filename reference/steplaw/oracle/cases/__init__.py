@@ -1,34 +1,56 @@
-"""The cases that every cell-wise rule gets, made from its options alone."""
+"""The cases that every rule gets, made from its definition alone."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case
-from steplaw.oracle.cases import accuracy, bits, edges, exact, huge, search, sequences, storage
-from steplaw.oracle.cases.builder import Builder
-from steplaw.oracle.check import Check
-from steplaw.oracle.rule import Rule
-
-CELLWISE_CHECKS = (
-    *exact.CHECKS,
-    *accuracy.CHECKS,
-    *edges.CHECKS,
-    *sequences.CHECKS,
-    *storage.CHECKS,
-    huge.CHECK,
-    search.CHECK,
-    bits.CHECK,
+from steplaw.oracle.cases import (
+    accuracy,
+    bits,
+    edges,
+    exact,
+    groups,
+    huge,
+    search,
+    sequences,
+    sparse,
+    storage,
 )
+from steplaw.oracle.cases.builder import Builder
+from steplaw.oracle.cases.ranks import reshaped_for
+from steplaw.oracle.check import Check
+from steplaw.oracle.rule import CheckedRule
+from steplaw.rules.rule import Rule
+from steplaw.rules.trial import Needs
 
 
-def cases_of(rule: Rule, check: Check, fmt: Format, seed: int, search: int = 0) -> Iterator[Case]:
+def checks_for(rule: Rule, needs: Needs) -> tuple[Check, ...]:
+    is_one_vector = rule.totals_span_parameters or rule.takes_two_gradients
+    return (
+        *exact.CHECKS,
+        *accuracy.CHECKS,
+        *edges.CHECKS,
+        *sequences.CHECKS,
+        *(() if is_one_vector else groups.CHECKS),
+        *storage.CHECKS,
+        *(() if needs.shapes or rule.ranks else [huge.CHECK]),
+        *([sparse.CHECK] if rule.takes_sparse else ()),
+        search.CHECK,
+        bits.CHECK,
+    )
+
+
+def cases_of(
+    rule: CheckedRule, check: Check, fmt: Format, seed: int, search: int = 0
+) -> Iterator[Case]:
     """They depend on no subject and on no other check, so an id always means the same case."""
-    for case in check.cases(Builder(rule, fmt, seed, check.id, search)):
-        yield replace(case, id=f"{check.id}/{case.id}")
+    for number, case in enumerate(check.cases(Builder(rule, fmt, seed, check.id, search))):
+        named = replace(case, id=f"{check.id}/{case.id}")
+        yield reshaped_for(rule, named, prefers_matrices=number % 2 == 0)
 
 
-def fixed_cases(rule: Rule, fmt: Format, seed: int = 0) -> Iterator[Case]:
+def fixed_cases(rule: CheckedRule, fmt: Format, seed: int = 0) -> Iterator[Case]:
     for check in rule.checks:
         if not check.huge:
             yield from cases_of(rule, check, fmt, seed)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.case import Case, Idle, Operation
 from steplaw.oracle.cases.builder import WIDE, Builder, Shape, labelled
 from steplaw.oracle.check import ACCURACY, Check

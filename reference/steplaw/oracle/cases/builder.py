@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from steplaw.interface.tensors import Array, dtype_of
+from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Gradient, Operation, Step, Tensor, Values
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 
 Shape: TypeAlias = tuple[int, ...]
 Data: TypeAlias = Callable[[Shape], Array]
@@ -24,7 +24,9 @@ PLACES = ("xoo", "oxo", "oox", "xxoo", "oxxo", "ooxx", "xoxox", "xxxoxxx")
 
 
 class Builder:
-    def __init__(self, rule: Rule, fmt: Format, seed: int, name: str, search: int = 0) -> None:
+    def __init__(
+        self, rule: CheckedRule, fmt: Format, seed: int, name: str, search: int = 0
+    ) -> None:
         self.rule, self.fmt, self.search = rule, fmt, search
         self.rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
 
@@ -118,7 +120,7 @@ def labelled(on: Switches, *more: object) -> str:
     return ".".join(map(str, ["+".join(on) or "plain", *filter(lambda part: part != "", more)]))
 
 
-def _values(rule: Rule, on: Collection[str], kind: str, variant: int) -> Values:
+def _values(rule: CheckedRule, on: Collection[str], kind: str, variant: int) -> Values:
     values: dict[str, Any] = {}
     for option in rule.options:
         choices = getattr(option, kind)
@@ -128,7 +130,7 @@ def _values(rule: Rule, on: Collection[str], kind: str, variant: int) -> Values:
 
 
 @cache
-def _combinations(rule: Rule) -> list[Switches]:
+def _combinations(rule: CheckedRule) -> list[Switches]:
     names = [option.name for option in rule.options if option.off is not None]
     every = [on for count in range(len(names) + 1) for on in combinations(names, count)]
     return [on for on in every if rule.refusal(_values(rule, on, "dyadic", 0)) is None]

@@ -81,8 +81,9 @@ def refusals(b: Builder) -> Iterator[Case]:
     refused = {
         f"{option.name}={value}": {**b.dyadic_options(()), option.name: value}
         for option in b.rule.options
-        for value in option.refused
+        for value in option.unusual
     }
+    refused = {label: options for label, options in refused.items() if b.rule.refusal(options)}
     switches = [option.name for option in b.rule.options if option.off is not None]
     for on in (each for count in (1, 2, 3) for each in combinations(switches, count)):
         if on not in b.combinations:

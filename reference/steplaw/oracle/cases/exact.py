@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.case import Case, Tensor
 from steplaw.oracle.cases.builder import WIDE, Builder, Shape, Switches
 from steplaw.oracle.check import RULE, Check
@@ -27,14 +27,14 @@ def _all_combinations(b: Builder, steps: int) -> Iterator[Case]:
     for on in b.combinations:
         for variant in (0, 1):
             yield _case(b, on, variant, [(WIDE,), (2, 3)][: 2 - variant], steps)
-            if b.rule.pool:  # in a long sum, one term or an option beside it hardly counts
+            if b.rule.needs.totals:  # in a long sum, one term or an option beside it hardly counts
                 tiny = b.steps([(1,), (2,)], steps, lambda shape: b.cast(b.integers(shape) / 4))
                 yield b.dyadic_case(f"tiny{variant}", on, [(1,), (2,)], tiny, variant, about=on)
 
 
 def _case(b: Builder, on: Switches, variant: int, shapes: list[Shape], steps: int) -> Case:
     pool = b.dyadic_case(str(variant), on, [(POOL,)], b.steps([(POOL,)], steps), variant, about=on)
-    exact = _exact_cells(b, pool)
+    exact = [] if b.rule.needs.couples_cells or b.rule.ranks else _exact_cells(b, pool)
     if not exact:  # the rule has a root, which gets its allowance even here
         return b.dyadic_case(str(variant), on, shapes, b.steps(shapes, steps), variant, about=on)
     chosen = [b.rng.choice(exact[-1], shape) for shape in shapes]

@@ -124,7 +124,13 @@ def counters(b: Builder) -> Iterator[Case]:
 CHECKS = (
     Check(BEHAVIOUR, "missing-gradients", missing_gradients, "conformance#missing-gradients"),
     Check(BEHAVIOUR, "zero-gradients", zero_gradients, "conformance#missing-gradients"),
-    Check(BEHAVIOUR, "late-gradients", late_gradients, "conformance#missing-gradients"),
+    Check(
+        BEHAVIOUR,
+        "late-gradients",
+        late_gradients,
+        "conformance#missing-gradients",
+        tells_rules_apart=True,
+    ),
     Check(
         BEHAVIOUR,
         "changed-options",

@@ -107,7 +107,7 @@ def many_parameters(b: Builder) -> Iterator[Case]:
 
 
 def listed_twice(b: Builder) -> Iterator[Case]:
-    if not b.rule.pool:
+    if not b.rule.needs.totals:
         p, g = b.integers((3,)), b.integers((3,))
         options = b.dyadic_options(())
         yield b.case(labelled(()), options, [p, p], [b.step([g, g])], listed_twice=True)

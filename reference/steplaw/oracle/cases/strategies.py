@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from steplaw.interface.tensors import Array, dtype_of
+from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Configure, Gradient, Operation, Resume, Step, Tensor, Values
 from steplaw.oracle.cases.builder import Builder, Shape
-from steplaw.oracle.rule import Option, Rule
+from steplaw.oracle.cases.ranks import reshaped_for
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.memory import LAYOUTS
+from steplaw.rules.options import Option
 
 _LAYOUTS = st.sampled_from(("contiguous",) * 18 + LAYOUTS)
 _SHAPES = st.one_of(
@@ -35,7 +37,7 @@ def option_values(option: Option) -> st.SearchStrategy[float | bool]:
 
 
 @st.composite
-def options(draw: st.DrawFn, rule: Rule, fmt: Format) -> Values:
+def options(draw: st.DrawFn, rule: CheckedRule, fmt: Format) -> Values:
     """Ordinary options, in a combination that the rule accepts."""
     on = draw(st.sampled_from(Builder(rule, fmt, 0, "").combinations))
     return {
@@ -75,12 +77,12 @@ def tensors(fmt: Format, shape: Shape, special: bool = False) -> st.SearchStrate
     return _recipes(fmt, special).map(partial(_tensor, fmt, shape))
 
 
-def cases(rule: Rule, fmt: Format) -> st.SearchStrategy[Case]:
+def cases(rule: CheckedRule, fmt: Format) -> st.SearchStrategy[Case]:
     return (rule.strategy or _cellwise_cases)(rule, fmt)
 
 
 @st.composite
-def _cellwise_cases(draw: st.DrawFn, rule: Rule, fmt: Format) -> Case:
+def _cellwise_cases(draw: st.DrawFn, rule: CheckedRule, fmt: Format) -> Case:
     def sometimes(one_in: int) -> bool:
         return draw(st.integers(1, one_in)) == one_in
 
@@ -108,6 +110,6 @@ def _cellwise_cases(draw: st.DrawFn, rule: Rule, fmt: Format) -> Case:
             operations.append(Resume())
         operations.append(Step(tuple(map(gradient, shapes))))
     params = tuple(Tensor(draw(tensors(fmt, shape, special)), draw(layouts)) for shape in shapes)
-    return Case(
-        start, params, tuple(operations), "behaviour/search/drawn", reuses_gradients=sometimes(3)
-    )
+    id = "behaviour/search/drawn"
+    case = Case(start, params, tuple(operations), id, reuses_gradients=sometimes(3))
+    return reshaped_for(rule, case, prefers_matrices=False)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.case import Case, Gradient, Step
 
 

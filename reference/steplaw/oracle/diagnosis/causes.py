@@ -1,30 +1,34 @@
 """One search for the explanation that fits both the runs that failed and those that passed."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Run
+from steplaw.oracle.diagnosis.dialects import dialect_faults
 from steplaw.oracle.diagnosis.explanations import combined, edits_of, scaled_moves
 from steplaw.oracle.diagnosis.faults import known_faults
-from steplaw.oracle.diagnosis.traits import UNMODELLED, traits_of
+from steplaw.oracle.diagnosis.traits import OF_STRUCTURE, UNMODELLED, traits_of
 from steplaw.oracle.judging.judge import fits, predicts
 from steplaw.oracle.judging.model import NO_FAULT
 from steplaw.oracle.judging.symptoms import WRONG_STATE, FailedRun
-from steplaw.oracle.rule import Fault, Rule
+from steplaw.oracle.rule import CheckedRule, Fault
 
 SAMPLE = 24  # of the failures, to choose among explanations that all fit
 MOST_COST = 1000  # of a case that explanations are tried on
 CLEAR_MAJORITY = 0.75
 
 
-def tests_causes(rule: Rule, case: Case) -> bool:
+def tests_causes(rule: CheckedRule, case: Case) -> bool:
     """Not where things underflow or overflow: a fault's model and a real one differ there."""
     is_ordinary = case.dyadic or rule.check_of(case).tests_causes
     return is_ordinary and case.cost < MOST_COST
 
 
 class CauseSearch:
-    def __init__(self, rule: Rule, passed: Sequence[Run], failures: Sequence[FailedRun]) -> None:
+    def __init__(
+        self, rule: CheckedRule, passed: Sequence[Run], failures: Sequence[FailedRun]
+    ) -> None:
         self._rule, self._passed = rule, list(passed)
         self._failures = [each for each in failures if self._is_modelled(each, 20 * MOST_COST)]
         self._edited_for: set[object] = set()
@@ -86,15 +90,27 @@ class CauseSearch:
                 yield filter(None, (combined(rule, beside, each) for each in faults))
 
         yield from alone_and_beside(exact)
+        yield from alone_and_beside(self._fewest_choices(failure, as_plain))
         yield from alone_and_beside(scaled_moves(rule, [failure, *as_plain]))
         traits = traits_of(rule, failure.case)
         # There are hundreds of edits, and a like failure would give them the same evidence.
         likeness = traits.switches, traits.marks, beside
-        if tests_causes(rule, failure.case) and likeness not in self._edited_for:
+        is_of_formula = traits.marks.isdisjoint(OF_STRUCTURE) and tests_causes(rule, failure.case)
+        if is_of_formula and likeness not in self._edited_for:
             self._edited_for.add(likeness)
-            yield from alone_and_beside(edits_of(rule))
+            yield from alone_and_beside(edits_of(rule, simple=True))
+            yield from alone_and_beside(edits_of(rule, simple=False))
         if self._fails_wherever_it_rounds(traits.switches):
             yield [each for each in known if each.is_vague]
+
+    def _fewest_choices(self, failure: FailedRun, as_plain: list[FailedRun]) -> list[Fault]:
+        """Sets of several other choices, of those that this failure could show."""
+        on = traits_of(self._rule, failure.case).switches
+        shown = {n for n, choice in self._rule.open_choices.items() if choice.needs in (None, *on)}
+        several = (each for each in dialect_faults(self._rule) if len(each.choices) > 1)
+        evidence: list[Run] = [failure, *as_plain, *self._passed]
+        fitting = (f for f in several if f.choices.keys() <= shown and self._fits_all(f, evidence))
+        return list(islice(fitting, 1))
 
     def _fails_wherever_it_rounds(self, switches: tuple[str, ...]) -> bool:
         """A narrow format would show in nearly every ordinary case that has anything to round."""

@@ -14,7 +14,7 @@ from steplaw.oracle.judging import symptoms as kinds
 from steplaw.oracle.judging.judge import judge, same_bits
 from steplaw.oracle.judging.model import NO_FAULT
 from steplaw.oracle.judging.symptoms import FailedRun, Symptom
-from steplaw.oracle.rule import Fault, Rule
+from steplaw.oracle.rule import CheckedRule, Fault
 from steplaw.oracle.running.subject import Subject, run_once
 
 MOST_CAUSES = 6  # of wrong values; what is left after them is one group
@@ -34,7 +34,9 @@ class Diagnosis:
 class Diagnoser:
     """`passed` are runs on ordinary data in which every value was allowed."""
 
-    def __init__(self, rule: Rule, subject: Subject, passed: Sequence[Run], shrinks: bool) -> None:
+    def __init__(
+        self, rule: CheckedRule, subject: Subject, passed: Sequence[Run], shrinks: bool
+    ) -> None:
         self._rule, self._subject, self._passed = rule, subject, passed
         self._shrinks = shrinks and subject.takes_new_cases
 
@@ -101,7 +103,8 @@ class Diagnoser:
         """What shrinking could not take away, where the rule treats each cell alone."""
         if first.case.dyadic and leaves_cells_alone(first):
             return SKIPPED
-        if shown is first or shown.case.setting or self._rule.pool or shown.symptom.cell is None:
+        is_coupled = shown.case.setting or self._rule.needs.couples_cells or self._rule.ranks
+        if shown is first or is_coupled or shown.symptom.cell is None:
             return None
         for cause, alone in {AMONG_PARAMETERS: one_parameter, AMONG_CELLS: one_cell}.items():
             case = alone(shown.case, shown.symptom)

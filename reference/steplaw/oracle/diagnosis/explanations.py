@@ -9,18 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from steplaw import rules
 from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic
 from steplaw.oracle.diagnosis.mutants import Mutant, mutants_of
 from steplaw.oracle.judging.model import flat, model_of
 from steplaw.oracle.judging.symptoms import FailedRun
-from steplaw.oracle.rule import Cell, Fault, Rule, Update
-from steplaw.rules.common import Stepped
+from steplaw.oracle.rule import Cell, CheckedRule, Fault, Update, update_of
+from steplaw.rules.rule import Stepped
 
 
-def combined(rule: Rule, first: Fault, second: Fault) -> Fault | None:
+def combined(rule: CheckedRule, first: Fault, second: Fault) -> Fault | None:
     """Both at once, under the second's name; or None, if they replace the same part of the rule."""
-    if (first.apply and second.apply) or (first.schedule and second.schedule):
+    if first.apply and second.apply:
         return None
     update = first.update or second.update
     if second.wraps:
@@ -34,31 +33,29 @@ def combined(rule: Rule, first: Fault, second: Fault) -> Fault | None:
         update=update,
         includes=first,
         wraps=None if first.update else second.wraps,
-        schedule=first.schedule or second.schedule,
+        choices={**first.choices, **second.choices},
         apply=first.apply or second.apply,
         options=lambda values: second.options(first.options(values)),
-        pooled=lambda grad: second.pooled(first.pooled(grad)),
+        totalled=lambda grad: second.totalled(first.totalled(grad)),
     )
 
 
 @cache
-def edits_of(rule: Rule) -> list[Fault]:
+def edits_of(rule: CheckedRule, simple: bool) -> list[Fault]:
     def is_editable(function: Any) -> bool:
-        return Path(function.__code__.co_filename).parent == Path(rules.__file__).parent
+        folders = (Path(each.__code__.co_filename).parent for each in (function, rule.step))
+        return len(set(folders)) == 1
 
-    def named(mutant: Mutant, **changed: Any) -> Fault:
+    def as_fault(mutant: Mutant) -> Fault:
         text = f"it computes `{mutant.wrong}` where the rule has `{mutant.right}`"
-        return Fault("formula-differs", text, "the-update", **changed)
+        update = update_of(mutant.function, rule.takes_two_gradients)
+        return Fault("formula-differs", text, "the-update", update)
 
-    mutants = partial(mutants_of, is_editable=is_editable)
     options = [option.name for option in rule.options if not option.is_flag]
-    found = [named(each, update=each.function) for each in mutants(rule.update, options=options)]
-    for each in mutants(rule.pool.schedule, options=options) if rule.pool else ():
-        found.append(named(each, schedule=each.function))
-    return found
+    return list(map(as_fault, mutants_of(rule.step, is_editable, options, simple)))
 
 
-def scaled_moves(rule: Rule, failures: Sequence[FailedRun]) -> Iterator[Fault]:
+def scaled_moves(rule: CheckedRule, failures: Sequence[FailedRun]) -> Iterator[Fault]:
     """The factor is measured where the bound is narrowest, and tried with ever more digits."""
     factor, uncertainty = _measured_factor(rule, failures)
     if not math.isfinite(factor) or factor == 0:
@@ -90,7 +87,7 @@ def _scaling(factor: float, spares_decay: bool, update: Update) -> Update:
 
 
 @np.errstate(all="ignore")
-def _measured_factor(rule: Rule, failures: Sequence[FailedRun]) -> tuple[float, float]:
+def _measured_factor(rule: CheckedRule, failures: Sequence[FailedRun]) -> tuple[float, float]:
     """The median ratio of first moves to the right ones, and how far the ratios spread."""
     best: tuple[float, Any] = math.inf, [math.nan]
     for run in failures:

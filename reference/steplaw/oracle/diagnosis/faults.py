@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import Array, dtype_of
+from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.enclosure import Cells, Enclosure, EnclosureArithmetic, Range
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, Format
-from steplaw.oracle.case import Configure, Gradient, Operation, Resume, Step
+from steplaw.oracle.case import AddGroup, Configure, Gradient, Operation, Resume, Step
+from steplaw.oracle.diagnosis.dialects import dialect_faults
 from steplaw.oracle.judging.model import Model, flat, select
-from steplaw.oracle.rule import Cell, Fault, Option, Rule
-from steplaw.rules.common import Stepped
+from steplaw.oracle.rule import Cell, CheckedRule, Fault
+from steplaw.rules.options import Option
+from steplaw.rules.rule import Stepped
 
 Apply = Callable[[Model, Operation], None]
 
@@ -22,15 +24,17 @@ _BOUND, _CHANGES = "conformance#the-error-bound", "conformance#changing-options"
 
 
 @cache
-def known_faults(rule: Rule, fmt: Format) -> tuple[Fault, ...]:
+def known_faults(rule: CheckedRule, fmt: Format) -> tuple[Fault, ...]:
     """In the order of preference, where several explain as much."""
     narrower = [each for each in (FLOAT32, FLOAT16, BFLOAT16) if each.precision < fmt.precision]
     return (
         _NO_UPDATE,
         *_AT_THE_EDGES,
+        *(fault for fault in dialect_faults(rule) if len(fault.choices) == 1),
         *rule.faults,
-        *(fault for option in rule.options for fault in _of_option(option, narrower)),
+        *(fault for option in rule.options for fault in _of_option(rule, option, narrower)),
         *_of_state(rule),
+        *_of_groups(rule),
         *(() if rule.model else _of_gradients()),
         *(fault for each in narrower for fault in _of_precision(rule, each)),
     )
@@ -45,7 +49,7 @@ _NO_UPDATE = Fault(
 
 
 def _idle_at_rate_zero(model: Model, operation: Operation) -> None:
-    if model.options[model.rule.rate.name] != 0 or not isinstance(operation, Step):
+    if model.options[0][model.rule.rate.name] != 0 or not isinstance(operation, Step):
         model.apply(operation)
 
 
@@ -79,7 +83,7 @@ def _narrowed(values: Cells, fmt: Format) -> Cells:
     return np.asarray(values).astype(dtype_of(fmt)).astype(np.float64)
 
 
-def _of_option(option: Option, narrower: list[Format]) -> Iterator[Fault]:
+def _of_option(rule: CheckedRule, option: Option, narrower: list[Format]) -> Iterator[Fault]:
     name = option.name
 
     def misread(suffix: str, text: str, change: Callable[[Any], Any]) -> Fault:
@@ -98,7 +102,7 @@ def _of_option(option: Option, narrower: list[Format]) -> Iterator[Fault]:
     if option.off is None:
         yield misread("dropped", "is left out, as if it were 0", lambda _: 0.0)
         yield misread("is-one", "is left out, as if it were 1", lambda _: 1.0)
-    if option.default:
+    if option.default and option.name in rule.assumed:
         yield misread("ignored", f"stays at {option.default}", lambda _: option.default)
     yield misread("sign", "has the wrong sign", lambda value: -value)
     yield misread("doubled", "counts twice", lambda value: 2 * value)
@@ -122,7 +126,7 @@ def forgetting(*names: str, counts: bool = False, on: type[Operation] = Resume) 
     return apply
 
 
-def _of_state(rule: Rule) -> Iterator[Fault]:
+def _of_state(rule: CheckedRule) -> Iterator[Fault]:
     def stale(model: Model, operation: Operation) -> None:
         if not isinstance(operation, Configure):
             model.apply(operation)
@@ -135,7 +139,7 @@ def _of_state(rule: Rule) -> Iterator[Fault]:
 
     yield Fault("state-shared", "parameters of one shape share one state", "state", apply=sharing)
     yield Fault("changes-ignored", "a changed option has no effect", _CHANGES, apply=stale)
-    names = [name for name in rule.state_names if name not in rule.counters]
+    names = [name for name in rule.state if name not in rule.counters]
     parts: dict[str, tuple[tuple[str, ...], bool]] = {name: ((name,), False) for name in names}
     if rule.counters:
         parts[f"the {rule.counters[0]} count"] = ((), True)
@@ -159,6 +163,41 @@ def _of_state(rule: Rule) -> Iterator[Fault]:
 
         text = f"the state is narrowed to {fmt.name} in save and load"
         yield Fault(f"state-loaded-as-{fmt.name}", text, _RESUMING, apply=narrowing)
+
+
+def _of_groups(rule: CheckedRule) -> Iterator[Fault]:
+    def sharing(names: Collection[str], source: int) -> Apply:
+        def apply(model: Model, operation: Operation) -> None:
+            model.apply(operation)
+            if isinstance(operation, AddGroup):
+                shared = {name: model.options[source][name] for name in names}
+                model.set_options([{**each, **shared} for each in model.options])
+
+        return apply
+
+    def changing(group: int | None, when: Callable[[int | None], bool]) -> Apply:
+        def apply(model: Model, operation: Operation) -> None:
+            if isinstance(operation, Configure) and when(operation.group):
+                operation = replace(operation, group=group)
+            model.apply(operation)
+
+        return apply
+
+    names = [option.name for option in rule.options]
+    table = [
+        ("group-options-ignored", "all groups use the first one's options", sharing(names, 0)),
+        ("group-options-spread", "a new group's options go to all groups", sharing(names, -1)),
+        ("all-groups-changed", "a change to one group goes to all", changing(None, lambda n: True)),
+        (
+            "first-group-changed",
+            "a change to all groups reaches only the first",
+            changing(0, lambda n: n is None),
+        ),
+    ]
+    for name in names:
+        text = f"all groups use the first one's {name}"
+        table.append((f"{name.replace('_', '-')}-of-first-group", text, sharing([name], 0)))
+    return (Fault(id, text, "conformance#parameter-groups", apply=f) for id, text, f in table)
 
 
 def regrading(change: Callable[[Model, int, Gradient | None], Gradient | None]) -> Apply:
@@ -193,7 +232,7 @@ def _skipping_cells(is_skipped: Callable[[Array], Array]) -> Apply:
             if grad is not None and grad.rows is None:
                 skipped = is_skipped(flat(grad.values))
                 model.params[index] = select(skipped, params[index], model.params[index])
-                for name in states[index].keys() & set(model.rule.reference.cell_state):
+                for name in states[index].keys() & set(model.rule.cell_state):
                     now = model.state[index]
                     now[name] = select(skipped, states[index][name], now[name])
 
@@ -260,7 +299,7 @@ def _rounded(known: Range, fmt: Format) -> Range:
     return Range(_narrowed(known.value, fmt), np.fmin(high - low, np.inf), known.may_overflow)
 
 
-def _of_precision(rule: Rule, fmt: Format) -> Iterator[Fault]:
+def _of_precision(rule: CheckedRule, fmt: Format) -> Iterator[Fault]:
     def narrow_state(
         names: Collection[str], ar: EnclosureArithmetic, o: Any, c: Cell
     ) -> Stepped[Enclosure]:
@@ -280,7 +319,7 @@ def _of_precision(rule: Rule, fmt: Format) -> Iterator[Fault]:
         apply = _revaluing(lambda g: _narrowed(g, fmt))
         yield Fault(f"gradient-in-{name}", text, _BOUND, apply=apply)
     text = f"the state is stored in {name}"
-    names = rule.reference.cell_state
+    names = rule.cell_state
     for one in names if len(names) > 1 else ():
         id, part = f"{one.replace('_', '-')}-in-{name}", f"{one} is stored in {name}"
         yield Fault(id, part, "state", partial(narrow_state, [one]), narrows_to=fmt)

@@ -1,12 +1,12 @@
 """Ways to be wrong that nobody has listed: the rule's own code, with one edit."""
 
 import ast
-import copy
 import inspect
 import re
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -34,14 +34,16 @@ class Mutant:
 
 
 def mutants_of(
-    function: Callable[..., Any], is_editable: Callable[[FunctionType], bool], options: list[str]
+    function: Callable[..., Any],
+    is_editable: Callable[[FunctionType], bool],
+    options: list[str],
+    simple: bool,
 ) -> Iterator[Mutant]:
-    """Edits the function, and each editable one that it calls. The simplest edits come first."""
-    definitions = {each: _definition(each) for each in _reached(function) if is_editable(each)}
-    for edits in (_simple_edits, _other_edits):
-        for edited, definition in definitions.items():
-            for right, wrong, code in _edited(definition, edits, options):
-                yield Mutant(_with_code(function, edited, code), right, wrong)
+    """Edits it, and each editable function that it calls: in the few simple ways, or in others."""
+    reached, edits = _reached(function), _simple_edits if simple else _other_edits
+    for edited in filter(is_editable, reached):
+        for right, wrong, code in _edited(_definition(edited), edits, options):
+            yield Mutant(_with_code(function, reached, edited, code), right, wrong)
 
 
 def _referred_to(function: FunctionType) -> Iterator[Any]:
@@ -73,13 +75,15 @@ def _package(function: FunctionType) -> str:
     return function.__module__.partition(".")[0]
 
 
-def _with_code(root: Any, edited: FunctionType, code: Callable[[], CodeType]) -> Any:
+def _with_code(
+    root: Any, reached: list[FunctionType], edited: FunctionType, code: Callable[[], CodeType]
+) -> Any:
     """A copy of `root`, in which every call of `edited` runs the other code."""
     copies: dict[FunctionType, FunctionType] = {}
 
-    def copied(value: Any, reached: list[FunctionType]) -> Any:
+    def copied(value: Any) -> Any:
         if isinstance(value, ModuleType) and any(f.__module__ == value.__name__ for f in reached):
-            return SimpleNamespace(**{n: copied(v, reached) for n, v in vars(value).items()})
+            return SimpleNamespace(**{n: copied(v) for n, v in vars(value).items()})
         if not isinstance(value, FunctionType) or value not in reached:
             return value
         if value not in copies:
@@ -88,12 +92,12 @@ def _with_code(root: Any, edited: FunctionType, code: Callable[[], CodeType]) ->
             own = code() if value is edited else value.__code__
             copies[value] = FunctionType(own, scope, None, value.__defaults__, cells or None)
             for name in scope.keys() & set(_names_in(value.__code__)):
-                scope[name] = copied(scope[name], reached)
+                scope[name] = copied(scope[name])
             for new, old in zip(cells, value.__closure__ or (), strict=True):
-                new.cell_contents = copied(old.cell_contents, reached)
+                new.cell_contents = copied(old.cell_contents)
         return copies[value]
 
-    return lambda *arguments: (copies.get(root) or copied(root, _reached(root)))(*arguments)
+    return lambda *arguments: copied(root)(*arguments)
 
 
 def _definition(function: FunctionType) -> ast.FunctionDef | None:
@@ -147,10 +151,13 @@ def _edited(
     variables += [*_assigned(definition), *_earlier_values(definition)]
     names = [*dict.fromkeys(variables), *(f"o.{name}" for name in options)]
     names = [name for name in names if name not in ("o", "state")]
+    prelude = "".join(f"    {n} = {value}\n" for n, value in _earlier_values(definition).items())
     for statement in (n for n in ast.walk(definition) if isinstance(n, ast.stmt)):
         line = getattr(statement, "test", None) or getattr(statement, "value", None)
-        if line is None or isinstance(statement, ast.Expr):
+        # Which branch a choice takes is for the search among dialects.
+        if line is None or isinstance(statement, ast.Expr) or _tests_a_choice(statement):
             continue
+        right = _line(statement, line, line)
         for node in ast.walk(line):
             if isinstance(getattr(node, "ctx", None), ast.Store):
                 continue
@@ -160,8 +167,12 @@ def _edited(
             if edits is _simple_edits and (node is line or isinstance(node, ast.IfExp)):
                 others += _decided(statement if node is line else node)
             for other in others:
-                before, after = (_line(statement, node, each) for each in (node, other))
-                yield before, after, _compiler(definition, node, other)
+                code = partial(_compiled, definition, prelude, node, other)
+                yield right, _line(statement, node, other), code
+
+
+def _tests_a_choice(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.If) and "chosen" in ast.unparse(statement.test)
 
 
 def _renamed(line: ast.AST, names: list[str]) -> Iterator[ast.expr]:
@@ -224,29 +235,34 @@ def _other_edits(node: ast.AST, names: list[str]) -> Iterator[ast.expr]:
     yield from map(_expression, forms)
 
 
-def _replaced(tree: Any, node: ast.AST, other: ast.AST) -> Any:
-    return copy.deepcopy(tree, {id(node): other})
+def _source(tree: ast.AST, node: ast.AST, other: ast.AST) -> str:
+    """Of the tree with one node replaced. Copying the tree would take ten times as long."""
+    parent, field, value = next(
+        (parent, field, value)
+        for parent in ast.walk(tree)
+        for field, value in ast.iter_fields(parent)
+        if value is node or (isinstance(value, list) and node in value)
+    )
+    setattr(
+        parent,
+        field,
+        [other if x is node else x for x in value] if isinstance(value, list) else other,
+    )
+    try:
+        return ast.unparse(tree)
+    finally:
+        setattr(parent, field, value)
 
 
-def _compiler(definition: ast.FunctionDef, node: ast.AST, other: ast.expr) -> Any:
-    def compiled() -> CodeType:
-        edited = _replaced(definition, node, other)
-        for name, value in _earlier_values(definition).items():
-            edited.body.insert(0, ast.parse(f"{name} = {value}").body[0])
-        source = ast.unparse(ast.fix_missing_locations(edited))
-        module = compile(source, "<mutant>", "exec")
-        return next(each for each in module.co_consts if isinstance(each, CodeType))
-
-    return compiled
+def _compiled(definition: ast.FunctionDef, prelude: str, node: ast.AST, other: ast.AST) -> CodeType:
+    head, body = _source(definition, node, other).split("\n", 1)
+    module = compile(f"{head}\n{prelude}{body}", "<mutant>", "exec")
+    return next(each for each in module.co_consts if isinstance(each, CodeType))
 
 
-def _line(statement: Any, node: ast.AST, other: ast.AST) -> str:
+def _line(statement: ast.AST, node: ast.AST, other: ast.AST) -> str:
     """As one would write it on paper."""
-    edited = _replaced(statement, node, other)
-    if isinstance(edited, ast.If):
-        text = f"if {ast.unparse(edited.test)}: {ast.unparse(edited.body[0])}"
-    else:
-        text = ast.unparse(edited)
+    text = " ".join(line.strip() for line in _source(statement, node, other).splitlines()[:2])
     for pattern, plain in _ON_PAPER:
         text = re.sub(pattern, plain, text)
     return text
@@ -261,6 +277,8 @@ _ON_PAPER = (
     (r"\bar, |\bar\.(narrow|wide|scalar)|\b(ar|o|s)\.", ""),
     (r"^return Stepped\((.*), state\)$", r"p = \1"),
     (r"^return Stepped\((.*?), (\{.*\})\)$", r"p = \1; state = \2"),
+    (r"decayed_(before|after)\(o, (\w+)\)", r"\2"),
+    (r"\(o, ", "("),
     (r" is not None", " is on"),
     (r" is None", " is off"),
 )

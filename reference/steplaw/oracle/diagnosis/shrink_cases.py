@@ -5,24 +5,25 @@ Hypothesis shrinks only what it drew itself, and most failures come from the fix
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from math import copysign
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
-from steplaw.oracle.case import Case, Gradient, Idle, Step, Tensor
+from steplaw.numbers.arrays import Array
+from steplaw.oracle.case import Case, Configure, Gradient, Idle, Step, Tensor
 from steplaw.oracle.cases.tiles import tiled
 from steplaw.oracle.diagnosis.shrink import smallest, windows
 from steplaw.oracle.judging.symptoms import FailedRun, Symptom
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import is_refused
 
 Move: TypeAlias = Callable[[Case, Symptom], Iterator[Case]]
 
 
 def shrunk(
-    rule: Rule,
+    rule: CheckedRule,
     failure: FailedRun,
     offered: Collection[str],
     attempt: Callable[[Case], FailedRun | None],
@@ -31,7 +32,7 @@ def shrunk(
         return (each for each in _options(rule, case, offered) if not is_refused(rule, each))
 
     def of_failure(move: Move) -> Callable[[FailedRun], Iterator[Case]]:
-        return lambda each: filter(_has_whole_tiles, move(each.case, each.symptom))
+        return lambda each: filter(partial(_is_valid, rule), move(each.case, each.symptom))
 
     moves: list[Move] = [_ending, _parameters, _storage, _cells, options, _operations, _values]
     if failure.case.setting:  # it ties the tensors together, so they cannot be cut one by one
@@ -39,8 +40,12 @@ def shrunk(
     return smallest(failure, list(map(of_failure, moves)), attempt, lambda case: case.cost)
 
 
-def _has_whole_tiles(case: Case) -> bool:
-    return not any(param.values.size % case.tile for param in case.params)
+def _is_valid(rule: CheckedRule, case: Case) -> bool:
+    tensors = [param.values for param in case.params]
+    if any(x.size % case.tile or (rule.ranks and x.ndim not in rule.ranks) for x in tensors):
+        return False
+    pairs = zip(case.operations, case.group_options(), strict=False)
+    return all((op.group or 0) < len(groups) for op, groups in pairs if isinstance(op, Configure))
 
 
 def _ending(case: Case, symptom: Symptom) -> Iterator[Case]:
@@ -76,7 +81,7 @@ def _parameters(case: Case, symptom: Symptom) -> Iterator[Case]:
     choices = [[blamed], every[: count // 2], every[count // 2 :], every[: blamed + 1]]
     choices += [every[:i] + every[i + 1 :] for i in every[:4]]
     for kept in dict.fromkeys(map(tuple, choices)):
-        if 0 < len(kept) < count and not case.listed_twice:
+        if 0 < len(kept) < count and not case.listed_twice and len(case.group_sizes) == 1:
             yield _with_parameters(case, kept)
 
 
@@ -87,7 +92,8 @@ def _with_parameters(case: Case, kept: tuple[int, ...]) -> Case:
 
 def one_parameter(case: Case, symptom: Symptom) -> Case | None:
     """The blamed parameter alone, if there are others."""
-    return _with_parameters(case, (symptom.parameter or 0,)) if len(case.params) > 1 else None
+    is_among_others = len(case.params) > 1 and len(case.group_sizes) == 1
+    return _with_parameters(case, (symptom.parameter or 0,)) if is_among_others else None
 
 
 def one_cell(case: Case, symptom: Symptom) -> Case | None:
@@ -141,7 +147,7 @@ def _slicing(key: Any, flat: bool = False) -> Callable[[Array], Array]:
     return lambda values: (values.reshape(-1) if flat else values)[key]
 
 
-def _options(rule: Rule, case: Case, offered: Collection[str]) -> Iterator[Case]:
+def _options(rule: CheckedRule, case: Case, offered: Collection[str]) -> Iterator[Case]:
     for option in reversed(rule.options):
         value = case.options[option.name]
         plainer: list[float] = [] if option.off is None else [option.off]

@@ -6,12 +6,13 @@ import numpy as np
 
 from steplaw.oracle.case import Case, Tensor
 from steplaw.oracle.cases.builder import Builder
+from steplaw.oracle.cases.ranks import reshaped_for
 from steplaw.oracle.cases.tiles import tiled
 from steplaw.oracle.diagnosis.traits import traits_of
 from steplaw.oracle.judging import symptoms as kinds
 from steplaw.oracle.judging.judge import same_bits
 from steplaw.oracle.judging.symptoms import FailedRun
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Subject, run_once
 
 EQUAL_CELLS = 1024
@@ -19,7 +20,7 @@ MOST_SEAMS = 16  # between the vector loops, tails and threads of a kernel, whic
 
 
 def without_side_effects(
-    rule: Rule, symptoms: list[FailedRun]
+    rule: CheckedRule, symptoms: list[FailedRun]
 ) -> tuple[list[FailedRun], list[list[FailedRun]]]:
     """Those to diagnose, and for each check whose failures are only notes, its failures."""
     failures = [each for each in symptoms if not each.symptom.kind.is_note]
@@ -46,14 +47,14 @@ def _broadcasts(case: Case) -> bool:
     return any(grad.layout == "broadcast" for grad in case.gradients())
 
 
-def rounds_at_random(rule: Rule, subject: Subject, like: Case) -> bool:
+def rounds_at_random(rule: CheckedRule, subject: Subject, like: Case) -> bool:
     """Whether equal cells come out unlike each other. A seeded generator need not be saved."""
     if like.setting or not subject.takes_new_cases:
         return False
     b = Builder(rule, like.fmt, 0, "")
     steps = b.steps([(1,)], 6, b.normal)
     one_cell = Case(like.options, (Tensor(b.normal((1,), -4)),), tuple(steps), like.id)
-    case = tiled(tiled(one_cell, EQUAL_CELLS), like.tile)
+    case = tiled(tiled(reshaped_for(rule, one_cell, False), EQUAL_CELLS), like.tile)
     frames = run_once(subject, case).trace.frames
-    seams = (np.sum(~same_bits(f.params[0][1:], f.params[0][:-1])) for f in frames)
+    seams = (np.sum(~same_bits(f.params[0].flat[1:], f.params[0].flat[:-1])) for f in frames)
     return any(count > MOST_SEAMS for count in seams)

@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from steplaw.oracle.case import Case, Configure, Resume, Save
+from steplaw.oracle.case import AddGroup, Case, Configure, Resume, Save
 from steplaw.oracle.judging.model import flat
-from steplaw.oracle.rule import Fault, Rule
+from steplaw.oracle.rule import CheckedRule, Fault
 
 # A failure that needs one of these has its cause there, whatever the details.
 CAUSES = {
@@ -29,6 +29,9 @@ CAUSES = {
         "resume-wrong", "the state is not what it was before save and load", "conformance#resuming"
     ),
     "save": Fault("save-changes-state", "saving changes the state", "conformance#resuming"),
+    "groups": Fault(
+        "groups-wrong", "parameter groups are mishandled", "conformance#parameter-groups"
+    ),
     "sparse": Fault("sparse-wrong", "sparse gradients are mishandled", "sparse-rows"),
     "change": Fault(
         "change-wrong",
@@ -77,6 +80,8 @@ AMONG_PARAMETERS = Fault(
     "conformance#shapes-and-sizes",
 )
 UNMODELLED = ("layout", "reuse")  # a known fault that fits such a failure does so by chance
+# An edit of the step would have shown without these.
+OF_STRUCTURE = ("groups", "resume", "save", "sparse", "change", "gap", "empty", "non-finite")
 MANY_STEPS = 100
 USUAL_SIZES = (2.0**-10, 16.0)
 
@@ -112,13 +117,13 @@ class Traits:
 _KNOWN: "WeakKeyDictionary[Case, Traits]" = WeakKeyDictionary()
 
 
-def traits_of(rule: Rule, case: Case) -> Traits:
+def traits_of(rule: CheckedRule, case: Case) -> Traits:
     if case not in _KNOWN:
         _KNOWN[case] = _traits(rule, case)
     return _KNOWN[case]
 
 
-def _traits(rule: Rule, case: Case) -> Traits:
+def _traits(rule: CheckedRule, case: Case) -> Traits:
     operations = {type(each) for each in case.operations}
     steps = case.steps_through(len(case.operations))
     sizes = abs(np.concatenate([flat(each) for each in case.arrays()]))
@@ -126,6 +131,7 @@ def _traits(rule: Rule, case: Case) -> Traits:
         "huge": case.huge_size > 0,
         "layout": any(each.layout != "contiguous" for each in (*case.params, *case.gradients())),
         "reuse": case.reuses_gradients,
+        "groups": AddGroup in operations,
         "resume": Resume in operations,
         "save": Save in operations,
         "sparse": any(step.sparse for step in case.steps),

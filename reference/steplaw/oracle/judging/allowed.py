@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steplaw.interface.tensors import Array, dtype_of
+from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.enclosure import Cells, Range
 from steplaw.numbers.formats import Format
 

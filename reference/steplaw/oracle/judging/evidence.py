@@ -11,7 +11,7 @@ from steplaw.oracle.judging.judge import Judgement
 from steplaw.oracle.judging.model import model_of
 from steplaw.oracle.judging.symptoms import FailedRun
 from steplaw.oracle.plan import Plan
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 
 MOST_KEPT = 2000  # of one kind in one check, so that a long search stays within memory
 
@@ -63,11 +63,11 @@ class Evidence:
 
 
 @np.errstate(all="ignore")
-def _decays(rule: Rule, case: Case) -> bool:
+def _decays(rule: CheckedRule, case: Case) -> bool:
     """Whether its parameters would move without any gradient."""
     if case.setting or not any(param.values.any() for param in case.params):
         return False
-    one = np.ones(1, case.params[0].values.dtype)
+    one = np.ones((1,) * min(rule.ranks or [1]), case.params[0].values.dtype)
     for options in case.all_options():
         model = model_of(rule, Case(options, (Tensor(one),), ()))
         model.follow(Step((Gradient(0 * one),)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.numbers.enclosure import Range
 from steplaw.numbers.formats import FLOAT64
 from steplaw.oracle.case import Case, Frame, Step, Stop, Trace
@@ -14,7 +14,7 @@ from steplaw.oracle.judging import symptoms as kinds
 from steplaw.oracle.judging.allowed import Allowed, resolution_of
 from steplaw.oracle.judging.model import NO_FAULT, Model, flat, model_of
 from steplaw.oracle.judging.symptoms import Kind, Symptom
-from steplaw.oracle.rule import Fault, Rule
+from steplaw.oracle.rule import CheckedRule, Fault
 from steplaw.oracle.running.subject import is_refused
 
 
@@ -36,7 +36,7 @@ class Judgement:
                 self.symptoms.append(symptom)
 
 
-def judge(rule: Rule, case: Case, trace: Trace) -> Judgement:
+def judge(rule: CheckedRule, case: Case, trace: Trace) -> Judgement:
     judgement = Judgement()
     if trace.stop and trace.stop.kind == "unsupported":
         judgement.unsupported = trace.stop
@@ -64,13 +64,13 @@ def judge(rule: Rule, case: Case, trace: Trace) -> Judgement:
     return judgement
 
 
-def fits(rule: Rule, case: Case, trace: Trace, fault: Fault = NO_FAULT) -> bool:
+def fits(rule: CheckedRule, case: Case, trace: Trace, fault: Fault = NO_FAULT) -> bool:
     """Whether the rule, with this fault, allows every value in the trace."""
     return _follow(model_of(rule, case, fault), trace) is None
 
 
 @np.errstate(all="ignore")
-def predicts(rule: Rule, case: Case, trace: Trace, fault: Fault, symptom: Symptom) -> bool:
+def predicts(rule: CheckedRule, case: Case, trace: Trace, fault: Fault, symptom: Symptom) -> bool:
     """A fault that divides by zero fits any trace. It predicts only a non-finite one."""
     model, index = model_of(rule, case, fault), symptom.parameter
     for operation, frame in zip(
@@ -245,14 +245,14 @@ def _resume_differs(case: Case, trace: Trace) -> Symptom | None:
     return None
 
 
-def _stopped(rule: Rule, case: Case, stop: Stop, operation: int) -> Symptom:
+def _stopped(rule: CheckedRule, case: Case, stop: Stop, operation: int) -> Symptom:
     kind = kinds.CRASHED if stop.kind == "crashed" else kinds.TIMED_OUT
     if stop.kind == "refused":
         kind = kinds.REFUSED if _is_ordinary(rule, case) else kinds.STRICTER
     return Symptom(kind, operation, stop=stop)
 
 
-def _is_ordinary(rule: Rule, case: Case) -> bool:
+def _is_ordinary(rule: CheckedRule, case: Case) -> bool:
     """Ordinary options, and data so far from overflow that a guard against it has no say."""
     limit = case.fmt.largest**0.5 / 4
     tame = all((abs(flat(values)) < limit).all() for values in case.arrays())

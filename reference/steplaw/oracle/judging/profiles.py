@@ -8,7 +8,7 @@ from steplaw.oracle.case import Run
 from steplaw.oracle.judging.judge import first_difference, same_bits
 from steplaw.oracle.judging.symptoms import WRONG_BITS, FailedRun
 from steplaw.oracle.report import describe
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.drive import Driver
 
 
@@ -26,7 +26,7 @@ class ProfileMatch:
         return f"{case.id}, {describe.place(case, symptom)}: {describe.outcome(case, symptom)}"
 
 
-def compare(rule: Rule, profile: str, runs: Sequence[Run]) -> ProfileMatch:
+def compare(rule: CheckedRule, profile: str, runs: Sequence[Run]) -> ProfileMatch:
     build = partial(rule.reference, profile=profile)
     reference = Driver(rule, build, rule.upstream_spellings, shows_state=False)
     cells, differences = 0, []

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.case import Run, Stop
 
 

@@ -7,12 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import Array, dtype_of
+from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import FLOAT64, Format
-from steplaw.oracle.case import Case, Configure, Gradient, Idle, Operation, Resume, Step, Values
+from steplaw.oracle.case import (
+    AddGroup,
+    Case,
+    Configure,
+    Gradient,
+    Idle,
+    Operation,
+    Resume,
+    Step,
+    Values,
+)
 from steplaw.oracle.judging.model import flat
 from steplaw.oracle.judging.symptoms import Symptom
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.huge import SUMMARIES, marked_cells
 
 MOST_OPERATIONS, MOST_CELLS, MOST_CHARACTERS = 7, 6, 240
@@ -66,7 +76,7 @@ def outcome(case: Case, symptom: Symptom) -> str:
     return f"{prefix}expected {expected}, got {number(symptom.seen, case.fmt)}"
 
 
-def inputs(rule: Rule, case: Case, symptom: Symptom) -> list[str]:
+def inputs(rule: CheckedRule, case: Case, symptom: Symptom) -> list[str]:
     """The blamed cell's numbers and the options; then whatever else is special about the case."""
     operations = case.operations[: max(symptom.operation + 1, 1)]
     shown = [_operation(case, each, symptom) for each in operations[-MOST_OPERATIONS:]]
@@ -139,8 +149,10 @@ def _operation(case: Case, operation: Operation, symptom: Symptom) -> str:
             return "step"
         case Step(grads):
             return _gradient(case, grads[symptom.parameter or 0], symptom.cell)
-        case Configure(changes):
-            return f"set {_options(changes)}"
+        case Configure(changes, group):
+            return f"set {_options(changes)}" + ("" if group is None else f" in group {group}")
+        case AddGroup(count, options):
+            return f"add a group of {count}" + (f" with {_options(options)}" if options else "")
         case Resume(setting):
             return " ".join(["save and load", *(f"{k}={_plain(v)}" for k, v in setting.items())])
         case _:

@@ -78,7 +78,9 @@ def _deviation(number: int, entry: dict[str, Any], rules: Collection[str]) -> De
     if not entry.keys() & {"finding", "check"}:
         raise ValueError(f"deviation {number} needs a finding or a check")
     for key, names in {"rule": rules, "dtype": FORMATS}.items():
-        if not any(fnmatchcase(name, entry.get(key, "*")) for name in names):
+        pattern = entry.get(key, "*")
+        is_own_rule = key == "rule" and ":" in pattern
+        if not is_own_rule and not any(fnmatchcase(name, pattern) for name in names):
             raise ValueError(f"deviation {number}: there is no {key} {entry[key]!r}")
     return Deviation(**entry)
 

@@ -8,11 +8,11 @@ from steplaw.oracle.judging import symptoms as kinds
 from steplaw.oracle.judging.symptoms import FailedRun
 from steplaw.oracle.report import describe
 from steplaw.oracle.report.report import Finding
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import is_refused
 
 
-def finding_of(rule: Rule, diagnosis: Diagnosis) -> Finding:
+def finding_of(rule: CheckedRule, diagnosis: Diagnosis) -> Finding:
     case, symptom, cause = diagnosis.shown.case, diagnosis.shown.symptom, diagnosis.cause
     kind, check = symptom.kind, rule.check_of(case)
     switches = [rule.option(name) for name in traits_of(rule, case).switches]
@@ -25,12 +25,13 @@ def finding_of(rule: Rule, diagnosis: Diagnosis) -> Finding:
             text += f"; to check the rest, give {_switched_off(rule, diagnosis.never_passes_with)}"
     if kind in kinds.VALUE_KINDS and not cause:
         text += ", and no known fault reproduces it"
-    if kind.id in rule.likenesses:
-        text += f", as in {rule.likenesses[kind.id]}"
+    id = cause.id if cause else kind.id
+    if id in rule.likenesses:
+        text += f", as in {rule.likenesses[id]}"
     if kind.lists_cases:
         text += f" ({_labels(rule, diagnosis.failures)})"
     return Finding(
-        id=cause.id if cause else kind.id,
+        id=id,
         severity="note" if kind.is_note or (cause and cause.legal) else "failure",
         text=text,
         clause=rule.reference_to(clause),
@@ -43,20 +44,20 @@ def finding_of(rule: Rule, diagnosis: Diagnosis) -> Finding:
     )
 
 
-def advice_of(rule: Rule, failures: list[FailedRun]) -> Finding:
+def advice_of(rule: CheckedRule, failures: list[FailedRun]) -> Finding:
     check = rule.check_of(failures[0].case)
     finding = finding_of(rule, Diagnosis(failures[0], failures))
     clause = rule.reference_to(check.clause)
     return replace(finding, id=check.name, severity="note", text=check.advice, clause=clause)
 
 
-def _switched_off(rule: Rule, names: tuple[str, ...]) -> str:
+def _switched_off(rule: CheckedRule, names: tuple[str, ...]) -> str:
     name = names[-1]  # options that depend on others come after them
     [spelling] = (each for each in rule.upstream_spellings if each.options == (name,))
     return f"--with {spelling.keyword}={spelling.encode(rule.option(name).off)}"
 
 
-def _labels(rule: Rule, failures: list[FailedRun]) -> str:
+def _labels(rule: CheckedRule, failures: list[FailedRun]) -> str:
     """A case of refused options is named after them."""
     cases = [each.case for each in failures]
     named = (
@@ -66,7 +67,7 @@ def _labels(rule: Rule, failures: list[FailedRun]) -> str:
     return ", ".join(labels[:2]) + (f" and {len(labels) - 2} more" if len(labels) > 2 else "")
 
 
-def _pattern(rule: Rule, failure: FailedRun) -> str | None:
+def _pattern(rule: CheckedRule, failure: FailedRun) -> str | None:
     """Only on small integers: on other data, the cells that are wrong are just the extreme ones."""
     case, wrong = failure.case, failure.symptom.wrong
     is_in_order = traits_of(rule, case).marks.isdisjoint({"layout", "huge"})

@@ -72,6 +72,8 @@ class Report:
     stale_deviations: tuple[str, ...] = ()
     resolution: float | None = None  # a move that is off by this share would have failed
     not_judged: dict[str, int] = field(default_factory=dict)  # cases that could not have failed
+    choices: dict[str, str] = field(default_factory=dict)  # beyond those that `rule` stands for
+    dialect: tuple[str, ...] = ()  # the words for `check` that select the one which it follows
 
     @property
     def failures(self) -> list[Finding]:
@@ -96,7 +98,8 @@ class Report:
         return "\n".join(self._lines())
 
     def _lines(self) -> Iterator[str]:
-        yield f"{self.subject} against {self.rule} in {self.dtype}, seed {self.seed}"
+        chosen = "".join(f", {name}={value}" for name, value in self.choices.items())
+        yield f"{self.subject} against {self.rule}{chosen} in {self.dtype}, seed {self.seed}"
         yield from self._levels()
         for finding in self.failures[:MOST_FAILURES_SHOWN]:
             yield f"\n{finding}"
@@ -104,6 +107,8 @@ class Report:
         if more := self.failures[MOST_FAILURES_SHOWN:]:
             yield f"FAIL  {len(more)} more, in --json: {', '.join(each.id for each in more[:8])}"
         yield from (str(each) for each in self.findings if each.severity != "failure")
+        if self.dialect:
+            yield f"dialect: to check it in its own, use `steplaw check {shlex.join(self.dialect)}`"
         yield from (f"stale {each}" for each in self.stale_deviations)
         yield from (f"not tested: {each}" for each in self.not_tested)
         if unjudged := sum(self.not_judged.values()):

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from steplaw.oracle.cases import groups as group_cases
 from steplaw.oracle.judging.evidence import Evidence
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.describe import as_text
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Offer
 
 MOST_REASONS, LONGEST_REASON = 4, 2000
@@ -13,6 +14,8 @@ MOST_REASONS, LONGEST_REASON = 4, 2000
 
 def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
     yield from _not_offered(plan.rule, offer)
+    if not plan.rule.has_spec:
+        yield "the rule itself: it is your own, and has no independent spec behind it"
     if hidden := [name for name, is_shown in evidence.state_shown.items() if not is_shown]:
         yield f"state that state() does not show: {', '.join(hidden)}"
     if plan.quick:
@@ -31,7 +34,7 @@ def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
         yield f"{rest} more unsupported cases"
 
 
-def _not_offered(rule: Rule, offer: Offer) -> Iterator[str]:
+def _not_offered(rule: CheckedRule, offer: Offer) -> Iterator[str]:
     names = [option.name for option in rule.options]
     if missing := [name for name in names if name not in {*offer.options, *offer.fixed}]:
         yield f"options not offered: {', '.join(missing)}"
@@ -42,8 +45,13 @@ def _not_offered(rule: Rule, offer: Offer) -> Iterator[str]:
         yield f"changing options between steps (configure): {', '.join(frozen)}"
     if not offer.saves:
         yield "resuming (save and load)"
-    if not offer.shows_state and rule.reference.cell_state:
+    if not offer.shows_state and rule.cell_state:
         yield "state values (state): judged only by their effect on later steps"
+    if any(check in group_cases.CHECKS for check in rule.checks):
+        if offer.group_options is None:
+            yield "parameter groups (add_group)"
+        elif not offer.configures_groups:
+            yield "changing one group's options (configure with a keyword `group`)"
     if rule.takes_sparse and not offer.takes_sparse:
         yield "sparse gradients (step_sparse)"
     if offer.longest_run:

@@ -2,19 +2,33 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
+from itertools import accumulate
 from traceback import walk_tb
 from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
-from steplaw.oracle.case import Case, Configure, Frame, Idle, Resume, Save, Step, Stop, Trace
+from steplaw.numbers.arrays import Array
+from steplaw.oracle.case import (
+    AddGroup,
+    Case,
+    Configure,
+    Frame,
+    Idle,
+    Resume,
+    Save,
+    Step,
+    Stop,
+    Trace,
+    Values,
+)
 from steplaw.oracle.errors import CheckError, words_of
-from steplaw.oracle.rule import Rule, Spelling, spell
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.huge import HugeWorkspace
 from steplaw.oracle.running.workspace import Workspace
+from steplaw.rules.options import Spelling, spell
 
 Watcher = Callable[[Frame | None], None]  # told each frame, and None after each unseen step
 
@@ -27,10 +41,15 @@ class Driver:
     """`build(params, **options)` makes an instance, and takes its options by `spellings`."""
 
     def __init__(
-        self, rule: Rule, build: Callable[..., Any], spellings: list[Spelling], shows_state: bool
+        self,
+        rule: CheckedRule,
+        build: Callable[..., Any],
+        spellings: list[Spelling],
+        shows_state: bool,
+        group_spellings: Sequence[Spelling] = (),
     ) -> None:
-        self._rule, self._build = rule, rule.adapt(build)
-        self._spellings, self._shows_state = spellings, shows_state
+        self._rule, self._build, self._shows_state = rule, rule.adapt(build), shows_state
+        self._spellings, self._group_spellings = spellings, group_spellings
 
     def run(self, case: Case, watcher: Watcher = lambda frame: None) -> Trace:
         trace = Trace([])
@@ -53,23 +72,40 @@ class Driver:
 
     def _drive(self, case: Case, record: Watcher) -> None:
         memory = HugeWorkspace(case) if case.huge_size else Workspace(case)
-        options, setting = dict(case.options), dict(case.setting)
-        instance = self._build(memory.views(), **setting, **spell(self._spellings, options))
+        setting, ends = dict(case.setting), list(accumulate(case.group_sizes))
+
+        def built(groups: list[Values]) -> Any:
+            keywords = spell(self._spellings, groups[0])
+            instance = self._build(memory.views()[: ends[0]], **setting, **keywords)
+            for number in range(1, len(groups)):
+                add_group(instance, groups[: number + 1], groups[number])
+            return instance
+
+        def add_group(instance: Any, groups: list[Values], given: Values) -> None:
+            params = memory.views()[ends[len(groups) - 2] : ends[len(groups) - 1]]
+            instance.add_group(params, **_spelled(self._group_spellings, groups[-1], given))
+
+        history = case.group_options()
+        instance = built(next(history))
         record(memory.frame([]))
-        for operation in case.operations:
-            state = []
+        for operation, groups in zip(case.operations, history, strict=True):
+            state, joined = [], ends[len(groups) - 1]
             match operation:
                 case Step():
                     grads, previous = memory.lent_views(operation)
                     for _ in range(operation.count if isinstance(operation, Idle) else 1):
-                        self._step(instance, operation, grads, previous)
+                        self._step(instance, operation, grads[:joined], previous)
                         record(None)
                     if self._shows_state and not case.huge_size:
-                        state = self._state(instance, len(case.params))
-                case Configure(changes):
-                    options |= changes
-                    changed = [s for s in self._spellings if changes.keys() & set(s.options)]
-                    instance.configure(**spell(changed, options))
+                        state = self._state(instance, joined)
+                        state += [{} for _ in case.params[joined:] if state]
+                case Configure(changes, group):
+                    which = {} if group is None else {"group": group}
+                    instance.configure(
+                        **which, **_spelled(self._spellings, groups[group or 0], changes)
+                    )
+                case AddGroup(_, options):
+                    add_group(instance, groups, options)
                 case Save():
                     instance.save()
                 case Resume():
@@ -77,8 +113,7 @@ class Driver:
                     saved = instance.save()
                     memory.move()
                     setting |= operation.setting
-                    keywords = spell(self._spellings, options)
-                    instance = self._build(memory.views(), **setting, **keywords)
+                    instance = built(groups)
                     instance.load(saved)
             record(memory.frame(state))
 
@@ -100,11 +135,16 @@ class Driver:
             return []
         if len(shown) != count or not all(isinstance(each, Mapping) for each in shown):
             raise TypeError("state() must return one {name: array} for each parameter")
-        known = self._rule.state_names
+        known = self._rule.state
         return [
             {name: np.array(each[name], np.float64) for name in known if each.get(name) is not None}
             for each in shown
         ]
+
+
+def _spelled(spellings: Sequence[Spelling], values: Values, given: Values) -> dict[str, Any]:
+    """The keywords that hold any of the given options."""
+    return spell((each for each in spellings if given.keys() & set(each.options)), values)
 
 
 def _stop(error: BaseException) -> Stop:

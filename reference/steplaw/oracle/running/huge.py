@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.case import Case, Frame, Step
 from steplaw.oracle.errors import CheckError
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.case import Tensor
 
 LAYOUTS = ("misaligned", "strided", "padded", "transposed", "channels-last", "reversed")

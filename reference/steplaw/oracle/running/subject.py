@@ -6,10 +6,21 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from steplaw.numbers.formats import FLOAT32
-from steplaw.oracle.case import Case, Configure, Operation, Resume, Run, Save, Step, Trace, Values
+from steplaw.oracle.case import (
+    AddGroup,
+    Case,
+    Configure,
+    Operation,
+    Resume,
+    Run,
+    Save,
+    Step,
+    Trace,
+    Values,
+)
 from steplaw.oracle.cases.builder import Builder
 from steplaw.oracle.errors import WrongRuleError
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 
 
 @dataclass(frozen=True)
@@ -19,6 +30,8 @@ class Offer:
     saves: bool = False
     shows_state: bool = False
     takes_sparse: bool = False
+    group_options: frozenset[str] | None = None  # those that a group may have; None: no groups
+    configures_groups: bool = False
     fixed: Values = field(default_factory=dict)  # options that the user holds at one value
     longest_run: int | None = None  # in steps
     remarks: tuple[str, ...] = ()  # on what else is not tested
@@ -58,10 +71,11 @@ def run_once(subject: Subject, case: Case) -> Run:
     return run
 
 
-def fit(rule: Rule, case: Case, offer: Offer) -> Case | None:
+def fit(rule: CheckedRule, case: Case, offer: Offer) -> Case | None:
     """The case within the offer, or None if that leaves nothing of its point."""
-    defaults = {o.name: o.default for o in rule.options if o.default is not None}
-    held = {n: value for n, value in defaults.items() if n not in offer.options} | dict(offer.fixed)
+    held = {n: value for n, value in rule.assumed.items() if n not in offer.options} | dict(
+        offer.fixed
+    )
     if any(name in held and held[name] != case.options[name] for name in case.about):
         return None
     if offer.longest_run and case.steps_through(len(case.operations)) > offer.longest_run:
@@ -75,11 +89,11 @@ def fit(rule: Rule, case: Case, offer: Offer) -> Case | None:
     return fitted if is_refused(rule, fitted) == is_refused(rule, case) else None
 
 
-def is_refused(rule: Rule, case: Case) -> bool:
+def is_refused(rule: CheckedRule, case: Case) -> bool:
     return any(rule.refusal(options) is not None for options in case.all_options())
 
 
-def require_acceptable(rule: Rule, fixed: Values) -> None:
+def require_acceptable(rule: CheckedRule, fixed: Values) -> None:
     """Fixed options must leave some combination that the rule accepts."""
     b = Builder(rule, FLOAT32, 0, "")
     refusals = [rule.refusal({**b.dyadic_options(on), **fixed}) for on in b.combinations]
@@ -89,9 +103,15 @@ def require_acceptable(rule: Rule, fixed: Values) -> None:
 
 def _fitted(operation: Operation, offer: Offer) -> Operation | None:
     match operation:
-        case Configure(changes):
+        case Configure(changes, group):
             kept = {n: v for n, v in changes.items() if n in offer.changeable & offer.options}
-            return Configure(kept) if kept else None
+            is_offered = group is None or offer.configures_groups
+            return Configure(kept, group) if kept and is_offered else None
+        case AddGroup(count, options):
+            if offer.group_options is None:
+                return None
+            own = offer.group_options & offer.options
+            return AddGroup(count, {n: v for n, v in options.items() if n in own})
         case Save() | Resume():
             return operation if offer.saves else None
         case Step():

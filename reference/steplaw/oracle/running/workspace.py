@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, replace
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.oracle.case import Case, Frame, Step, Tensor
 from steplaw.oracle.running.memory import GRADIENT_GUARD, PARAMETER_GUARD, Placed, place
 

@@ -17,12 +17,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from steplaw.catalog import RULES
+from steplaw.catalog import rule_named
 from steplaw.oracle.case import Case, Frame, Stop
 from steplaw.oracle.errors import CheckError
+from steplaw.oracle.loading import loaded
 from steplaw.subjects.adapter import AdaptedSubject
 from steplaw.subjects.libraries import adapted
-from steplaw.subjects.loading import loaded
 from steplaw.subjects.workers import messages
 from steplaw.subjects.workers.messages import CaseEnded, Request, Target
 from steplaw.subjects.workers.runtimes import compiles_lazily, survives_fork
@@ -58,7 +58,7 @@ def _detach_streams() -> None:
 class Host:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._subjects: dict[str, AdaptedSubject] = {}
+        self._subjects: dict[str | bytes, AdaptedSubject] = {}
         self._tag, self._last_heard = 0, 0.0
         self._has_left_thread = False
         self._libc = ctypes.CDLL(None)
@@ -110,7 +110,8 @@ class Host:
         try:
             if request.rule not in self._subjects:
                 name, keywords = self._target.name, self._target.keywords
-                subject = adapted(RULES[request.rule], name, self._value, keywords)
+                rule = request.rule if isinstance(request.rule, str) else pickle.loads(request.rule)
+                subject = adapted(rule_named(rule), name, self._value, keywords)
                 self._subjects[request.rule] = subject
             subject = self._subjects[request.rule]
             if not request.cases:

@@ -19,7 +19,7 @@ class Request:
     """With no cases, it asks for the subject's offer. Each reply comes with the tag."""
 
     tag: int
-    rule: str
+    rule: str | bytes  # the name of a built-in one, or a pickled `Rule`
     cases: tuple[Case, ...] = ()
 
 

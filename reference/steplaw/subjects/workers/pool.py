@@ -4,14 +4,17 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import fields
+from functools import lru_cache
 from itertools import count, groupby, islice
 from typing import Any, Self
 
 from steplaw.oracle.case import Case, Frame, Run, Stop, Trace
 from steplaw.oracle.errors import CheckError
-from steplaw.oracle.rule import Rule
+from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Offer, Subject
 from steplaw.protocol.group import PATIENCE, ending
+from steplaw.rules.rule import Rule
 from steplaw.subjects.workers import messages
 from steplaw.subjects.workers.messages import CaseEnded, Request, Target
 from steplaw.subjects.workers.starting import HostProcess, pickled_for_new_interpreter
@@ -40,12 +43,12 @@ class Worker:
         self._tags, self._tag = count(1), 0
         self._pickled = pickled_for_new_interpreter(target)
 
-    def offer(self, rule: Rule) -> Offer:
+    def offer(self, rule: CheckedRule) -> Offer:
         self._send(rule, ())
         offer: Offer = self._while_loading()
         return offer
 
-    def begin(self, rule: Rule, cases: Iterable[Case]) -> None:
+    def begin(self, rule: CheckedRule, cases: Iterable[Case]) -> None:
         self._rule, self._cases = rule, deque(cases)
         self._send(rule, tuple(self._cases))
 
@@ -82,13 +85,13 @@ class Worker:
         except _LostError as lost:
             raise CheckError(f"{self._target.name} fails to load: {lost.stop.message}") from None
 
-    def _send(self, rule: Rule, cases: tuple[Case, ...]) -> None:
+    def _send(self, rule: CheckedRule, cases: tuple[Case, ...]) -> None:
         if self._host is None:
             self._start()
         assert self._host is not None
         self._tag = next(self._tags)
         with suppress(ConnectionError):  # reading will tell what has become of it
-            self._host.connection.send(Request(self._tag, rule.name, cases))
+            self._host.connection.send(Request(self._tag, _portable(rule), cases))
 
     def _receive(self, timeout: float) -> Any:
         """Passes over the replies to earlier requests."""
@@ -120,6 +123,17 @@ class Worker:
             raise _LostError(_death(self.end())) from None
 
 
+@lru_cache(1)
+def _portable(rule: CheckedRule) -> str | bytes:
+    if rule.has_spec:
+        return rule.name
+    import cloudpickle
+
+    plain = Rule(**{field.name: getattr(rule, field.name) for field in fields(Rule)})
+    pickled: bytes = cloudpickle.dumps(plain)
+    return pickled
+
+
 def _death(status: int) -> Stop:
     message = f"the process {ending(status)}"
     return Stop("crashed", message, message, ends_process=True)
@@ -139,7 +153,7 @@ class Workers:
 
 
 class WorkerSubject(Subject):
-    def __init__(self, rule: Rule, workers: Workers) -> None:
+    def __init__(self, rule: CheckedRule, workers: Workers) -> None:
         self._rule, self._workers = rule, workers.all
         self.name, self.offer = workers.name, workers.all[0].offer(rule)
         self._hangs, self._has_stepped = 0, False

@@ -5,18 +5,20 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
-_OWN_THREADS_OR_DEVICES = {"jax", "tensorflow", "mlx", "cupy", "tinygrad", "triton", "numba"}
+_OWN_THREADS_OR_DEVICES = {"tensorflow", "mlx", "cupy", "tinygrad", "numba"}
 
 
 def survives_fork() -> bool:
     torch = sys.modules.get("torch")
     uses_gpu = torch is not None and torch.cuda.is_initialized()
-    return not uses_gpu and _OWN_THREADS_OR_DEVICES.isdisjoint(sys.modules)
+    xla = sys.modules.get("jax._src.xla_bridge")
+    uses_xla = xla is not None and getattr(xla, "backends_are_initialized", lambda: True)()
+    return not (uses_gpu or uses_xla) and _OWN_THREADS_OR_DEVICES.isdisjoint(sys.modules)
 
 
 def compiles_lazily() -> bool:
     """Whether a first step may import or compile far more than a later one."""
-    return "torch" in sys.modules or not survives_fork()
+    return not {"torch", "jax", "triton"}.isdisjoint(sys.modules) or not survives_fork()
 
 
 def after_fork() -> None:

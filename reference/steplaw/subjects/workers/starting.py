@@ -11,8 +11,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import ClassVar
 
+from steplaw.oracle.loading import is_file
 from steplaw.protocol.group import ProcessGroup
-from steplaw.subjects.loading import is_file
 from steplaw.subjects.workers import host, runtimes
 from steplaw.subjects.workers.messages import Target
 
@@ -39,7 +39,9 @@ def pickled_for_new_interpreter(target: Target) -> bytes | None:
         is_here = not is_file(source) and source in sys.modules
     else:
         is_here = True
-    if is_here and runtimes.survives_fork():
+    # A new interpreter must import NumPy again, and is worth that only where forking has a cost.
+    is_plain = sys.platform == "linux" and not runtimes.compiles_lazily()
+    if is_plain or (is_here and runtimes.survives_fork()):
         return None
     import cloudpickle
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.upstreams.common import float32_tensor
 
 

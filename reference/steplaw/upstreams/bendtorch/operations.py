@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.upstreams.bendtorch.nodes import Kind
 from steplaw.upstreams.common import Shape, broadcast_shape
 

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from steplaw.interface.dialects import is_below_zero
+from steplaw.rules.sgd_dialects import is_below_zero
 from steplaw.upstreams.bendtorch.tape import Tape
 from steplaw.upstreams.common import Backend, broadcast_shape, optimizers
 

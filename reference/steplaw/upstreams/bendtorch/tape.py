@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from steplaw.interface.tensors import Array
+from steplaw.numbers.arrays import Array
 from steplaw.upstreams.bendtorch.nodes import Entry, Kind, Node
 from steplaw.upstreams.bendtorch.operations import OPERATIONS, Operation, summed_to
 from steplaw.upstreams.common import float32_tensor

@@ -1,0 +1,146 @@
+"""A rule's options: what each means to a constructor, and the values at which it is tried."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import cached_property
+from typing import Any, TypeAlias
+
+Values: TypeAlias = Mapping[str, float | bool]  # options, flat and under their own names
+Options: TypeAlias = Any  # what a step is given: an attribute for each option, and `chosen`
+
+_USUAL_ALIASES = {
+    "lr": ("learning_rate",),
+    "eps": ("epsilon",),
+    "beta1": ("b1", "beta_1"),
+    "beta2": ("b2", "beta_2"),
+}
+_INTERVAL = re.compile(r"([\[(])\s*(\S+)\s*,\s*(\S+)\s*([])])")
+
+
+@dataclass(frozen=True)
+class Option:
+    """One option. A default of True or False makes it a flag, and None makes it required.
+
+    >>> Option("beta1", 0.9, domain="[0, 1)").refusal(1.0)
+    'beta1 must lie in [0, 1), got 1.0'
+    """
+
+    name: str
+    default: float | bool | None = None  # also assumed of a subject that does not offer it
+    _: KW_ONLY
+    domain: str | None = None  # an interval; other values are refused
+    accepts_nan: bool = False
+    dyadic: tuple[float | bool, ...] = ()  # two small values with few bits, which do not round
+    realistic: tuple[float | bool, ...] = ()
+    unusual: tuple[float, ...] = ()  # edge values, inside the domain or outside it
+    off: float | bool | None = None  # cases try it on and off. A default of 0 or False is one
+    none_when_off: bool = False  # the step then gets None, and can leave its term out
+    changeable: bool = True
+    may_start_late: bool = True  # whether it may be off at first, and on later
+    decay_rate: bool = False  # a kernel may hold 1 - this instead. True of beta1 and beta2
+    kept_above_zero: bool = False  # the optimizers do not let it round to 0 in float16
+    keyword_only: bool = False
+    aliases: tuple[str, ...] = ()
+    clause: str = "the-update"
+
+    def __post_init__(self) -> None:
+        derived: dict[str, Any] = {"aliases": self.aliases or _USUAL_ALIASES.get(self.name, ())}
+        if self.is_flag:
+            derived |= {"dyadic": (True, True), "realistic": (True,), "off": False}
+            derived |= {"changeable": False}
+        elif self.default == 0 and self.off is None:
+            derived["off"] = 0.0
+        if self.name in ("beta1", "beta2"):
+            derived["decay_rate"] = True
+        if not self.name.isidentifier() or self.name == "chosen":
+            raise ValueError(f"an option cannot be called {self.name!r}")
+        if self.domain is not None and not _INTERVAL.fullmatch(self.domain):
+            raise ValueError(f"the domain of {self.name} is no interval like [0, 1): {self.domain}")
+        vars(self).update(derived)
+
+    @property
+    def is_flag(self) -> bool:
+        return isinstance(self.default, bool)
+
+    @property
+    def ordinary(self) -> tuple[float, float]:
+        """The range in which a refusal is a failure."""
+        values = (*self.dyadic, *self.realistic, *([] if self.off is None else [self.off]))
+        return min(values), max(values)
+
+    def refusal(self, value: float) -> str | None:
+        if self.domain is None:
+            return None
+        opening, low, high, closing = self._interval
+        is_below = value < low if opening == "[" else value <= low
+        is_above = value > high if closing == "]" else value >= high
+        if is_below or is_above or not (self.accepts_nan or value <= math.inf):
+            demand = f"lie in {self.domain}"
+            if self.domain == "[0, inf]":
+                demand = "not be below zero" if self.accepts_nan else "be zero or more"
+            return f"{self.name} must {demand}, got {value}"
+        return None
+
+    @cached_property
+    def _interval(self) -> tuple[str, float, float, str]:
+        found = _INTERVAL.fullmatch(self.domain or "")
+        assert found
+        return found[1], float(found[2]), float(found[3]), found[4]
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """A constructor keyword that stands for options, as `betas` does for two."""
+
+    keyword: str
+    options: tuple[str, ...]
+    encode: Callable[..., Any] = lambda value: value
+    decode: Callable[[Any], tuple[Any, ...]] = lambda value: (value,)
+
+
+def _pair(value: Any) -> tuple[Any, ...]:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise ValueError(f"betas must be a pair of numbers, not {value!r}")
+    return tuple(value)
+
+
+BETAS = Spelling("betas", ("beta1", "beta2"), lambda *pair: pair, _pair)
+
+
+def word_for_flag(keyword: str, flag: str, off: str, on: str) -> Spelling:
+    def decode(word: str) -> tuple[bool]:
+        if word not in (off, on):
+            raise ValueError(f'{keyword} must be "{off}" or "{on}", not {word!r}')
+        return (word == on,)
+
+    return Spelling(keyword, (flag,), lambda is_on: on if is_on else off, decode)
+
+
+def spell(spellings: Iterable[Spelling], values: Values) -> dict[str, Any]:
+    return {s.keyword: s.encode(*(values[name] for name in s.options)) for s in spellings}
+
+
+def typed(option: Option, value: Any) -> float | bool:
+    if option.is_flag:
+        if value not in (True, False):
+            raise ValueError(f"{option.name} must be True or False, not {value!r}")
+        return bool(value)
+    if isinstance(value, str) or not hasattr(value, "__float__"):
+        raise ValueError(f"{option.name} must be a number, not {value!r}")
+    return float(value)
+
+
+def lift(options_type: type[Any], values: Mapping[str, Any], scalar: Callable[[Any], Any]) -> Any:
+    """What a step is given. Whether an option is on is structure, which the step may branch on."""
+    lifted: dict[str, Any] = {}
+    for field in fields(options_type):
+        if (option := field.metadata.get("option")) and (
+            value := values.get(field.name)
+        ) is not None:
+            is_none = option.none_when_off and not value
+            lifted[field.name] = (
+                bool(value) if option.is_flag else None if is_none else scalar(value)
+            )
+    return options_type(**lifted)

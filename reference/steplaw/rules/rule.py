@@ -1,0 +1,227 @@
+"""A rule is one value. Optimizers, cases, bounds and the proofs' drivers are derived from it."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, make_dataclass, replace
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import cycle, product
+from typing import Any, Generic, Literal, Self, TypeAlias
+
+from steplaw.numbers.arithmetic import N
+from steplaw.numbers.formats import Format
+from steplaw.numbers.profiles import PLAIN, Profile
+from steplaw.rules.options import BETAS, Option, Spelling, Values, spell, typed
+
+State: TypeAlias = Mapping[str, N]
+# One number for each cell; fewer, as the step makes them; or the parameter's count of steps.
+StateKind: TypeAlias = Literal["like_param", "reduced", "counter"]
+
+# For options that name none. They differ, so that a subject cannot swap two options unseen.
+_DYADIC = ((1.0, 0.25), (0.5, 0.75), (0.75, 0.5), (0.25, 0.125), (0.125, 0.5))
+
+
+@dataclass(frozen=True)
+class Stepped(Generic[N]):
+    param: N
+    state: State[N]
+    grad: N | None = None  # what the step leaves in the caller's gradient, if it writes there
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A point on which frameworks differ: its values, the default first, each with its meaning."""
+
+    values: Mapping[str, str]
+    clause: str = "the-update"
+    needs: str | None = None  # an option without which it makes no difference
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """`step(ar, o, p, g, state, t)` gives the new parameter and state (docs/own-rules.md).
+
+    The first option is the learning rate.
+    """
+
+    name: str
+    _: KW_ONLY
+    options: Sequence[Option]
+    step: Callable[..., Stepped[Any]]
+    state: Mapping[str, StateKind] = field(default_factory=dict)
+    choices: Mapping[str, Choice | Sequence[str]] = field(default_factory=dict)
+    summary: str = "a rule of your own"
+    ranks: Collection[int] | None = None  # the numbers of dimensions that it takes, if not all
+    spellings: tuple[Spelling, ...] = ()
+    keyword_order: tuple[str, ...] = ()  # of constructor and snapshots, if not the options'
+    keyword_defaults: Mapping[str, Any] = field(default_factory=dict)  # likewise
+    profiles: tuple[Profile, ...] = (PLAIN,)
+    refuses: Callable[[Values], str | None] = lambda values: None  # beyond the domains
+    largest_rate: Callable[[Format], float] | None = None  # that a step takes, apart from inf
+    takes_two_gradients: bool = False  # the step's last argument is the one at the previous point
+    takes_sparse: bool = False
+    writes_gradients: Callable[[Values], bool] | None = None  # under which options
+    totals_span_parameters: bool = False  # `ar.total` is over all of them, and not over one
+    class_name: str = ""  # in `steplaw.optim`, if it has a class there
+    # These are set by the methods below, and by loading.
+    lacks: tuple[Option, ...] = ()  # options that the step reads, and that are always off
+    preset: Mapping[str, str] = field(default_factory=dict)  # choices that the name stands for
+    requested: Mapping[str, str] = field(default_factory=dict)  # choices beyond those
+    family: str = ""  # the rule whose choices it selects among
+    source: str = ""  # file.py:NAME
+
+    def __post_init__(self) -> None:
+        names = [option.name for option in self.options]
+        if not names or len(set(names)) < len(names):
+            raise ValueError("a rule needs its learning rate as first option, and no name twice")
+        for name, kind in self.state.items():
+            if kind not in ("like_param", "reduced", "counter"):
+                raise ValueError(f'{name} must be "like_param", "reduced" or "counter": {kind!r}')
+        options = tuple(map(_with_trial_values, self.options, cycle(_DYADIC)))
+        vars(self).update(options=options, family=self.family or self.name)
+
+    # Dialects
+
+    @cached_property
+    def open_choices(self) -> dict[str, Choice]:
+        return {
+            name: each if isinstance(each, Choice) else Choice({v: f"{name} is {v}" for v in each})
+            for name, each in self.choices.items()
+        }
+
+    @cached_property
+    def chosen(self) -> dict[str, str]:
+        defaults = {name: next(iter(each.values)) for name, each in self.open_choices.items()}
+        return {**defaults, **self.preset, **self.requested}
+
+    def choose(self, **choices: str) -> Self:
+        """A dialect of this rule. In a name, an underscore may stand for a hyphen."""
+        requested, named = dict(self.requested), replace(self, requested={}).chosen
+        for given, value in choices.items():
+            name = given if given in self.choices else given.replace("_", "-")
+            if name not in self.choices:
+                raise ValueError(f"{self.name} has no choice {given!r}{_hint(name, self.choices)}")
+            if value not in (values := self.open_choices[name].values):
+                raise ValueError(f"{name} cannot be {value!r}{_hint(str(value), values)}")
+            requested[name] = value
+        differing = {
+            n: requested[n] for n in self.choices if requested.get(n, named[n]) != named[n]
+        }
+        return replace(self, requested=differing)
+
+    def named(self, name: str, summary: str, class_name: str = "", **defaults: float) -> Self:
+        """This dialect under a name of its own, and with other defaults."""
+        options = [replace(o, default=defaults.get(o.name, o.default)) for o in self.options]
+        renamed = replace(self, name=name, summary=summary, class_name=class_name, options=options)
+        return replace(renamed, preset=self.chosen, requested={})
+
+    def dialects(self, on: Collection[str] | None = None) -> Iterator[dict[str, str]]:
+        """Every set of choices. If only some options are `on`, those that make a difference."""
+        values = [
+            choice.values if on is None or choice.needs in (None, *on) else [self.chosen[name]]
+            for name, choice in self.open_choices.items()
+        ]
+        return (dict(zip(self.choices, each, strict=True)) for each in product(*values))
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """The words that select it on the command line."""
+        flags = (word for name, v in self.requested.items() for word in ("--choose", f"{name}={v}"))
+        return (self.source or self.name, *flags)
+
+    @property
+    def page(self) -> str:
+        """The name of its page in `spec/`. A dialect without a class of its own shares one."""
+        return self.name if self.class_name else self.name.partition(".")[0]
+
+    @property
+    def shares_count(self) -> bool:
+        """Whether `t` counts the optimizer's steps, and not the parameter's own."""
+        return self.chosen.get("count") == "shared"
+
+    # Options
+
+    @property
+    def rate(self) -> Option:
+        return self.options[0]
+
+    def option(self, name: str) -> Option:
+        return next(option for option in self.options if option.name == name)
+
+    @cached_property
+    def assumed(self) -> dict[str, float | bool]:
+        """The values of options that a subject does not offer. It must offer the others."""
+        return {o.name: o.default for o in self.options[1:] if o.default is not None}
+
+    @cached_property
+    def options_type(self) -> type[Any]:
+        def member(option: Option) -> tuple[str, type, Any]:
+            unset = False if option.is_flag else None
+            return option.name, object, field(default=unset, metadata={"option": option})
+
+        chosen = "chosen", object, field(default_factory=lambda: self.chosen)
+        members = [*map(member, (*self.options, *self.lacks)), chosen]
+        return make_dataclass("Options", members, frozen=True)
+
+    def spelled_for(self, keywords: Collection[str]) -> list[Spelling]:
+        """How a constructor with these keywords takes the options that it takes at all."""
+        chosen: list[Spelling] = []
+        covered: set[str] = set()
+        for spelling in self._all_spellings:
+            if spelling.keyword in keywords and covered.isdisjoint(spelling.options):
+                chosen.append(spelling)
+                covered.update(spelling.options)
+        return sorted(chosen, key=lambda each: self.options.index(self.option(each.options[0])))
+
+    @cached_property
+    def upstream_spellings(self) -> list[Spelling]:
+        return self.spelled_for({spelling.keyword for spelling in self._all_spellings})
+
+    def values_of(self, keywords: Mapping[str, Any]) -> dict[str, float | bool]:
+        """The options among the keywords, in any spelling. Raises `ValueError` for a wrong type."""
+        return {
+            name: typed(self.option(name), value)
+            for each in self.spelled_for(keywords)
+            for name, value in zip(each.options, each.decode(keywords[each.keyword]), strict=True)
+        }
+
+    def checked(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """All of upstream's keywords, typed. Raises `ValueError` for what upstream refuses."""
+        known = [spelling.keyword for spelling in self.upstream_spellings]
+        if odd := sorted(keywords.keys() ^ set(known)):
+            problem = "has no" if odd[0] in keywords else "needs the"
+            raise ValueError(f"{self.name} {problem} option {odd[0]!r}")
+        values = self.values_of(keywords)
+        if why := self.refusal(values):
+            raise ValueError(why)
+        spelled = spell(self.upstream_spellings, values)
+        return {keyword: spelled[keyword] for keyword in self.keyword_order or spelled}
+
+    def refusal(self, values: Values) -> str | None:
+        """Why the rule refuses these options, if it does."""
+        reasons = (option.refusal(values[option.name]) for option in self.options)
+        return next(filter(None, reasons), None) or self.refuses(values)
+
+    def is_ordinary(self, values: Values) -> bool:
+        return all(o.ordinary[0] <= values[o.name] <= o.ordinary[1] for o in self.options)
+
+    @cached_property
+    def _all_spellings(self) -> list[Spelling]:
+        has_betas = set(BETAS.options) <= {option.name for option in self.options}
+        plain = [Spelling(name, (o.name,)) for o in self.options for name in (o.name, *o.aliases)]
+        return [*self.spellings, *([BETAS] if has_betas else []), *plain]
+
+    # State
+
+    def state_of_kind(self, kind: StateKind) -> tuple[str, ...]:
+        return tuple(name for name, each in self.state.items() if each == kind)
+
+
+def _with_trial_values(option: Option, dyadic: tuple[float, ...]) -> Option:
+    realistic = (option.default,) if option.default else (0.01, 0.1)
+    return replace(option, dyadic=option.dyadic or dyadic, realistic=option.realistic or realistic)
+
+
+def _hint(word: str, known: Collection[str]) -> str:
+    if close := get_close_matches(word, known, n=1):
+        return f"; did you mean {close[0]}?"
+    return f"; there are {', '.join(known)}" if known else "; it has none"

@@ -1,0 +1,131 @@
+"""Choices compose: in the references, in `check` and in `identify`."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import steplaw
+from steplaw import fast, optim
+from steplaw.cli import main
+from steplaw.numbers.formats import FORMATS
+from steplaw.oracle.judging.judge import same_bits
+from steplaw.rules import BUILT_IN
+from tests.fast.runs import options_of, sources
+from tests.subjects import adaptive, wrong_adagrad, wrong_sgd
+
+FAMILIES = ["SGD", "Adam", "Adagrad", "RMSprop"]
+
+
+def dialects_of(name):
+    return st.sampled_from(list(getattr(fast, name).definition.dialects()))
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@given(data=st.data(), source=st.sampled_from(list(FORMATS.values())).flatmap(sources))
+def test_the_fast_path_has_the_bits_of_the_reference_in_every_dialect(name, data, source):
+    choices, options = data.draw(dialects_of(name)), data.draw(options_of(name, edges=True))
+    profile = data.draw(st.sampled_from(getattr(fast, name).profiles)).name
+    start = [source((3,)) for _ in range(3)]
+    steps = [[source((3,)), None if step == 1 else source((3,)), source((3,))] for step in range(3)]
+    ends = []
+    for module in (optim, fast):
+        params = [each.copy() for each in start]
+        optimizer = getattr(module, name).dialect(**choices)(params, **options, profile=profile)
+        for grads in steps:
+            optimizer.step(grads)
+        ends.append(np.concatenate(params))
+    assert same_bits(*ends).all()
+
+
+def test_the_fast_path_never_calls_a_rules_step():
+    called = set()
+    sys.setprofile(lambda frame, *_: called.add(frame.f_code))
+    try:
+        for name in FAMILIES:
+            getattr(fast, name)([np.ones(2)]).step([np.ones(2)])
+    finally:
+        sys.setprofile(None)
+    assert fast.SGD._update.__code__ in called
+    assert called.isdisjoint(rule.step.__code__ for rule in BUILT_IN.values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FAMILIES)
+@settings(max_examples=3)
+@given(data=st.data())
+def test_identify_gives_arguments_under_which_the_subject_conforms(name, data):
+    subject = getattr(fast, name).dialect(**data.draw(dialects_of(name)))
+    found = steplaw.identify(subject)
+    rule, *words = found.arguments
+    choices = dict(word.split("=") for word in words[1::2])
+    assert found and steplaw.check(rule, subject, choices=choices, quick=True), str(found)
+
+
+def test_identify_names_a_combination_that_has_no_name(tmp_path, capsys):
+    subject = f"{wrong_adagrad.__name__}:EpsInsideRoot"
+    assert main(["identify", subject, "--json", str(tmp_path / "found")]) == 0
+    arguments = json.loads((tmp_path / "found").read_text())["arguments"]
+    assert arguments == ["adagrad", "--choose", "eps=inside-root"]
+    assert main(["check", *arguments, subject, "--case", "rule"]) == 0
+    assert main(["check", "adagrad", subject, "--case", "rule"]) == 1
+    assert "use `steplaw check adagrad --choose eps=inside-root`" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_identify_says_what_the_options_cannot_tell_apart():
+    found = steplaw.identify(
+        type("Constant", (wrong_sgd.RateInsideBuffer,), {"configure": None, "state": None})
+    )
+    assert found.arguments == ("sgd",)
+    assert found.undecided == {"lr": ["outside-buffer", "in-buffer"]}
+    assert "cannot tell these apart: lr=outside-buffer or in-buffer" in str(found)
+
+
+class TensorFlowAdam(adaptive.Adam):
+    sign = 1
+
+    def __init__(self, params, lr, betas, eps):
+        super().__init__(params, lr, betas, eps)
+
+    def move(self, m, v, c1, c2):
+        return self.n(self.lr * c2**0.5 / c1) * m / (self.root(v) + self.sign * self.n(self.eps))
+
+
+class SubtractsEps(TensorFlowAdam):
+    """tensorflow#61407."""
+
+    sign = -1
+
+
+def test_a_fault_inside_a_dialect_is_found_and_its_repair_passes():
+    for subject, due in {TensorFlowAdam: -2 / 3, SubtractsEps: -2}.items():
+        subject([p := np.zeros(1)], 1, (0.5, 0.75), 0.25).step([np.ones(1)])
+        assert p[0] == pytest.approx(due)
+    how = {"choices": {"eps": "before-correction"}, "case": "rule"}
+    assert steplaw.check("adam", TensorFlowAdam, **how)
+    assert [each.id for each in steplaw.check("adam", SubtractsEps, **how).failures] == ["eps-sign"]
+
+
+@pytest.mark.parametrize(
+    ("words", "why"),
+    [
+        ("adam --choose eps=insideroot", "did you mean inside-root?"),
+        ("adam --choose epsilon=outside", "has no choice 'epsilon'"),
+        ("sgd.tape --choose eps=outside", "it has none"),
+        ("adam --choose eps", "takes NAME=VALUE"),
+    ],
+)
+def test_a_choice_that_does_not_exist_is_named(words, why, capsys):
+    assert main(["check", *words.split(), "steplaw.fast:Adam"]) == 2
+    assert why in capsys.readouterr().err
+
+
+def test_a_snapshot_loads_only_in_its_own_dialect():
+    keras = fast.Adam.dialect("adam.keras")([[1.0]])
+    optim.Adam.dialect("adam.keras")([[1.0]]).load(keras.save())
+    with pytest.raises(ValueError, match=r"is for adam\.keras, not for adam"):
+        fast.Adam([[1.0]]).load(keras.save())

@@ -1,0 +1,101 @@
+"""Which real implementations are checked against which rules."""
+
+from dataclasses import dataclass, field
+
+ALL_FORMATS = ("float32", "float64", "bfloat16", "float16")
+CLASSES = {
+    "sgd": "SGD",
+    "adam": "Adam",
+    "adamw": "AdamW",
+    "adagrad": "Adagrad",
+    "rmsprop": "RMSprop",
+}
+ONNX = "onnx.reference.ops.aionnx_preview_training"
+
+
+@dataclass(frozen=True)
+class Row:
+    rule: str
+    subject: str
+    keywords: dict = field(default_factory=dict)
+
+    @property
+    def label(self):
+        given = (f"{name}={value}" for name, value in self.keywords.items())
+        return " ".join([self.subject.rpartition(":")[2], *given])
+
+    def name(self, dtype):
+        return f"{self.rule} {self.subject.partition(':')[0]}:{self.label} {dtype}"
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    packages: tuple[str, ...]  # whose versions matter
+    formats: tuple[str, ...]
+    rows: list[Row]
+    quick: bool = False  # XLA compiles for every shape, and the search draws many
+
+
+LIBRARIES = (
+    Library(
+        "PyTorch",
+        ("torch",),
+        ALL_FORMATS,
+        [
+            Row(rule, f"torch.optim:{name}", path)
+            for rule, name in CLASSES.items()
+            for path in ({"foreach": False}, {"foreach": True}, {"fused": True})
+            if not (rule == "rmsprop" and "fused" in path)  # there is none
+        ],
+    ),
+    Library(
+        "Optax",
+        ("optax", "jax"),
+        ("float32",),
+        [
+            *(
+                Row(r, f"optax:{r}", how)
+                for r in ("sgd", "adam", "adamw")
+                for how in ({}, {"jit": True})
+            ),
+            *(Row(f"{rule}.optax", f"optax:{rule}") for rule in ("adagrad", "rmsprop")),
+        ],
+        quick=True,
+    ),
+    Library(
+        "Keras",
+        ("keras", "jax"),
+        ("float32",),
+        [Row(f"{rule}.keras", f"keras.optimizers:{name}") for rule, name in CLASSES.items()],
+        quick=True,
+    ),
+    Library(
+        "MLX",
+        ("mlx",),
+        ("float32",),
+        [Row(f"{rule}.mlx", f"mlx.optimizers:{CLASSES[rule]}") for rule in ("adam", "adamw")],
+        quick=True,
+    ),
+    Library(
+        "ONNX's reference evaluator",
+        ("onnx",),
+        ("float32", "float64"),
+        [
+            Row("sgd.onnx", f"{ONNX}.op_momentum:Momentum"),
+            Row("adam.onnx", f"{ONNX}.op_adam:Adam"),
+            Row("adagrad", f"{ONNX}.op_adagrad:Adagrad"),
+        ],
+    ),
+    Library(
+        "pytorch_optimizer",
+        ("pytorch_optimizer", "torch"),
+        ("float32",),
+        [
+            Row("sgd", "pytorch_optimizer:SGDW"),
+            Row("sgd", "pytorch_optimizer:SGDW", {"weight_decouple": False}),
+            Row("adam", "pytorch_optimizer:QHAdam"),  # with its default `nus`, it is Adam
+            Row("adamw", "pytorch_optimizer:QHAdam", {"weight_decouple": True}),
+        ],
+    ),
+)

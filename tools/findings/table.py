@@ -1,0 +1,51 @@
+"""Runs the checks, one cached report for each cell, and writes them as Markdown."""
+
+import json
+import re
+import sys
+from importlib.metadata import version
+
+import steplaw
+from tools.findings.confirmed import sections_for
+
+UNCONFIRMED = "**unconfirmed**"
+
+
+def versions(library):
+    return ", ".join(f"{package} {version(package)}" for package in library.packages)
+
+
+def report(library, row, dtype, cache):
+    name = f"{row.name(dtype)} {versions(library)}"
+    path = cache / (re.sub(r"[^\w.=]+", "-", name) + ".json")
+    if not path.exists():
+        print(name, file=sys.stderr)
+        made = steplaw.check(
+            row.rule, row.subject, dtype=dtype, keywords=row.keywords, quick=library.quick
+        )
+        partial = path.with_suffix(".partial")
+        partial.write_text(made.to_json())
+        partial.replace(path)
+    return json.loads(path.read_text())
+
+
+def verdict(cell, report):
+    failures = [each for each in report["findings"] if each["severity"] == "failure"]
+    if not failures:
+        profiles = report["profiles"] if report["dtype"] == "float32" else []
+        return ", ".join(["pass", *(f"`{profile}`" for profile in profiles)])
+    links = []
+    for failure in failures:
+        sections = sections_for(cell, failure)
+        links += [each.link for each in sections] or [f"{UNCONFIRMED} `{failure['id']}`"]
+    return "<br>".join(dict.fromkeys(links))
+
+
+def table(library, cache):
+    rows = [["rule", "subject", *library.formats], ["---"] * (2 + len(library.formats))]
+    for row in library.rows:
+        cells = (verdict(row.name(f), report(library, row, f, cache)) for f in library.formats)
+        rows.append([f"`{row.rule}`", f"`{row.label}`", *cells])
+    depth = "Checked with `--quick`." if library.quick else "Whole checks."
+    lines = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([f"### {library.name}\n", f"{versions(library)}. {depth}\n", *lines])
