@@ -1,25 +1,26 @@
 import ast
-import importlib
 import inspect
-import pkgutil
 
 import pytest
 
 from proofs import mutate
 from proofs.__main__ import main
 from proofs.theorems import agreement, storm
-from steplaw import rules
-from steplaw.rules import sgd
+from steplaw import Option
+from steplaw.oracle.diagnosis.mutants import functions_reached
+from steplaw.rules import BUILT_IN, sgd
 
-MODULES = [f"steplaw.rules.{found.name}" for found in pkgutil.iter_modules(rules.__path__)]
 
-
-@pytest.mark.parametrize("module", [*map(importlib.import_module, MODULES)], ids=MODULES)
-def test_no_operator_is_passed_over(module):
-    changed = {each.change.split("  ->  ")[0] for each in mutate.mutants(module)}
-    for node in ast.walk(ast.parse(inspect.getsource(module))):
-        if hasattr(node, "op") and not isinstance(node.op, ast.BitOr | ast.Not | ast.boolop):
-            assert ast.unparse(node) in changed
+@pytest.mark.parametrize("rule", BUILT_IN.values(), ids=BUILT_IN)
+def test_no_operator_that_a_step_reaches_is_passed_over(rule):
+    for function in functions_reached(rule.step):
+        if function.__annotations__["return"] is Option:  # it only shares a name with `o.eps`
+            continue
+        module = inspect.getmodule(function)
+        changed = {each.change.split("  ->  ")[0] for each in mutate.mutants(module)}
+        for node in ast.walk(ast.parse(inspect.getsource(function))):
+            if hasattr(node, "op") and not isinstance(node.op, ast.BitOr | ast.Not | ast.boolop):
+                assert ast.unparse(node) in changed
 
 
 def test_a_changed_operator_turns_the_command_red_and_is_put_back(capsys):

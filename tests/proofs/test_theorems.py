@@ -109,7 +109,7 @@ listings = st.lists(st.tuples(st.integers(0, 1), st.floats(-4, 4)), min_size=1, 
 @given(pairs, st.lists(listings, min_size=1, max_size=3))
 def test_the_sparse_driver_is_the_reference(start, steps):
     ar, param = RoundedArithmetic(FLOAT64, CAFFE2), np.array(start)
-    options = {"lr": -0.1, "momentum": 10, "beta": 0.1}
+    options = {"lr": -0.1, "momentum": 10, "beta": 0.1, "grad_sq_init": 0.01}
     reference, tensor = optim.Caffe2Storm([param], **options), started(ar, start, 0.01)
     for listed in steps:
         reference.step_sparse([tuple(map(np.array, zip(*listed, strict=True)))])

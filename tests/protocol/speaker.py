@@ -15,7 +15,7 @@ ANSWERED = ("start", "step", "configure", "group", "save", "load")
 def greeting_of(rule, **changes):
     options = " ".join(option.name for option in rule.options)
     said = {"formats": " ".join(NAMED), "rules": rule.name, "options": options}
-    said |= {"changeable": options, "features": "save state sparse"} | changes
+    said |= {"changeable": options, "features": "save state sparse groups"} | changes
     return "".join(["steplaw-program 1\n", *(f"{k} {v}\n" for k, v in said.items()), "ready\n"])
 
 

@@ -33,7 +33,9 @@ def test_an_unfilled_step_runs_and_fails(steplaw, rule):
     only = ["--case", next(Plan(RULES[rule]).cases()).id, "--no-shrink"]
     status, printed = steplaw("check", rule, "subject.py:Subject", *only)
     assert status == 1 and "expected" in printed
-    assert re.findall("not tested: (?!everything but|sparse|left out)", printed) == []
+    assert (
+        re.findall("not tested: (?!everything but|sparse|left out|parameter groups)", printed) == []
+    )
 
 
 @pytest.mark.parametrize(

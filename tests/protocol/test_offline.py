@@ -69,8 +69,9 @@ def test_their_values_are_judged(verify):
 @pytest.mark.parametrize(("build", "status"), [(fast.SGD, 0), (Undamped, 1)])
 def test_the_report_is_that_of_a_live_check(round_trip, build, status):
     live = check("sgd", build, case=FEW, shrink=False)
+    Path("offer").write_text(greeting_of(SGD))
     flags = ["--json", "report.json", "--name", live.subject]
-    assert round_trip(build, flags=flags) == (status, f"{live}\n")
+    assert round_trip(build, ("--case", FEW, "--offer", "offer"), flags) == (status, f"{live}\n")
     assert Path("report.json").read_text() == live.to_json()
 
 

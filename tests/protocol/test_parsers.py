@@ -51,7 +51,7 @@ class Said:
 
 def answered(*lines):
     script = Script(Terms("sgd", {}, {}), CASE)
-    return Conversation(script, Said(["begin 1", "ok", *lines]), SGD.state_names).run("1")
+    return Conversation(script, Said(["begin 1", "ok", *lines]), SGD.state).run("1")
 
 
 @given(

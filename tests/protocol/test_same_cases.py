@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from steplaw import fast
 from steplaw.catalog import RULES
 from steplaw.numbers.formats import FLOAT32, FORMATS
-from steplaw.oracle.case import Idle
+from steplaw.oracle.case import AddGroup, Idle
 from steplaw.oracle.cases.strategies import cases as drawn_cases
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.running.subject import run_once
@@ -21,7 +21,7 @@ from steplaw.subjects.libraries import adapted
 from steplaw.subjects.program import agree
 from steplaw.subjects.recorded import RecordedSubject
 from tests.protocol.speaker import results_of
-from tests.rules import WITH_A_CLASS
+from tests.rules import WITH_A_CLASS, fast_twin
 
 SGD = RULES["sgd"]
 
@@ -31,6 +31,8 @@ def plain(value):
     match value:
         case np.ndarray():
             return value.dtype.name, value.shape, value.tobytes()
+        case AddGroup(count):  # the wire repeats the options that it shares with the first group
+            return AddGroup, count
         case dict():
             return {key: plain(each) for key, each in value.items()}
         case list() | tuple():
@@ -52,7 +54,7 @@ def seen(trace):
 def compare(directory, rule, build, cases):
     """Gives the traces."""
     options, fmt = tuple(option.name for option in rule.options), cases[0].fmt
-    greeting = Greeting((fmt.name,), options, options, (), FEATURES, (rule.name,))
+    greeting = Greeting((fmt.name,), options, options, (), (*FEATURES, "groups"), (rule.name,))
     _, terms = agree(rule, "speaker", greeting, {})
     text = "".join(write_cases(Head(Plan(rule, fmt), greeting, {}), terms, cases))
     (directory / "cases").write_text(text)
@@ -62,13 +64,10 @@ def compare(directory, rule, build, cases):
         recorded = RecordedSubject(sent, results, "speaker")
         for case, parsed in zip(cases, recorded.cases(), strict=True):
             assert plain(parsed) == plain(case), case.id
+            assert plain([*parsed.group_options()]) == plain([*case.group_options()]), case.id
             traces.append(run_once(recorded, parsed).trace)
             assert seen(traces[-1]) == seen(run_once(direct, case).trace), case.id
     return traces
-
-
-def fast_class(rule):
-    return getattr(fast, rule.reference.__name__)
 
 
 def last_of_each_check(rule):
@@ -80,14 +79,14 @@ def last_of_each_check(rule):
 @pytest.mark.parametrize("name", ["sgd", "sgd.executorch", "storm", "storm.caffe2", "regression"])
 def test_a_case_of_each_behaviour(tmp_path, name):
     rule = RULES[name]
-    assert compare(tmp_path, rule, fast_class(rule), last_of_each_check(rule))
+    assert compare(tmp_path, rule, fast_twin(rule.name), last_of_each_check(rule))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", WITH_A_CLASS)
 def test_all_quick_cases(tmp_path, name):
     rule = RULES[name]
-    assert compare(tmp_path, rule, fast_class(rule), list(Plan(rule, quick=True).cases()))
+    assert compare(tmp_path, rule, fast_twin(rule.name), list(Plan(rule, quick=True).cases()))
 
 
 @settings(max_examples=15)
@@ -95,7 +94,7 @@ def test_all_quick_cases(tmp_path, name):
 def test_drawn_cases_in_every_format(tmp_path_factory, data, name, fmt):
     rule = RULES[name]
     case = data.draw(drawn_cases(rule, fmt))
-    assert compare(tmp_path_factory.mktemp("drawn"), rule, fast_class(rule), [case])
+    assert compare(tmp_path_factory.mktemp("drawn"), rule, fast_twin(rule.name), [case])
 
 
 def test_idle_steps_are_one_line(tmp_path):

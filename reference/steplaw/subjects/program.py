@@ -37,7 +37,7 @@ def agree(
         needs = f'{rule.name} has inputs of its own, so it needs "rules {rule.name}"'
         raise WrongRuleError(f"{needs} in the greeting of {name}")
     # An option is one number on the wire, so `betas` and the like are not options here.
-    options = frozenset(greeting.options) - {each.keyword for each in rule.spellings}
+    options = frozenset(greeting.options) & {n for o in rule.options for n in (o.name, *o.aliases)}
     names = {each.options[0]: each.keyword for each in rule.spelled_for(options)}
     others = {key: value for key, value in keywords.items() if key not in names.values()}
     if foreign := sorted(others.keys() - set(greeting.keywords)):

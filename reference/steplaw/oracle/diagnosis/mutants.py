@@ -40,7 +40,7 @@ def mutants_of(
     simple: bool,
 ) -> Iterator[Mutant]:
     """Edits it, and each editable function that it calls: in the few simple ways, or in others."""
-    reached, edits = _reached(function), _simple_edits if simple else _other_edits
+    reached, edits = functions_reached(function), _simple_edits if simple else _other_edits
     for edited in filter(is_editable, reached):
         for right, wrong, code in _edited(_definition(edited), edits, options):
             yield Mutant(_with_code(function, reached, edited, code), right, wrong)
@@ -60,7 +60,7 @@ def _names_in(code: CodeType) -> list[str]:
     return [*code.co_names, *(name for each in inner for name in _names_in(each))]
 
 
-def _reached(function: Any) -> list[FunctionType]:
+def functions_reached(function: Any) -> list[FunctionType]:
     """It and the functions that it calls, within its own top-level package."""
     found = [function] if isinstance(function, FunctionType) else []
     for each in found:
