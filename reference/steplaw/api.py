@@ -7,6 +7,7 @@ from typing import Any
 
 from steplaw.catalog import RULES, rule_named
 from steplaw.numbers.formats import FORMATS, Format
+from steplaw.numbers.precision import name_of
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.examine import Progress, examine
 from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
@@ -18,10 +19,13 @@ from steplaw.subjects import with_subject
 
 def format_named(dtype: Any) -> Format:
     """By its name, or by a dtype of NumPy or PyTorch."""
-    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
-    if name not in FORMATS:
+    if (name := name_of(dtype)) not in FORMATS:
         raise CheckError(f"there is no dtype {name!r}; the formats are {', '.join(FORMATS)}")
     return FORMATS[name]
+
+
+def second_format(mix: Any) -> Format | None:
+    return None if mix is None else format_named(mix)
 
 
 def check(
@@ -30,6 +34,8 @@ def check(
     *,
     choices: Mapping[str, str] | None = None,
     dtype: Any = "float32",
+    precision: Mapping[str, Any] | None = None,
+    mix: Any = None,
     keywords: Mapping[str, Any] | None = None,
     seed: int = 0,
     search: int = DEFAULT_SEARCH,
@@ -57,9 +63,8 @@ def check(
     """
     known, fmt = rule_named(rule, choices), format_named(dtype)
     deviations = tuple(declared(Path(project).resolve(), [*RULES, known.name]))
-    plan = Plan(
-        known, fmt, seed, search, quick, case, strict, profile, shrink, deviations, cells, huge
-    )
+    how = seed, search, quick, case, strict, profile, shrink, deviations, cells, huge
+    plan = Plan(known, fmt, *how, precision, second_format(mix))
     return with_subject(
         lambda opened: examine(plan, opened(known), progress=progress),
         subject,

@@ -13,7 +13,7 @@ from steplaw.oracle.diagnosis.dialects import Choices, matching_dialects, naming
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.examine import Examination, Progress
 from steplaw.oracle.plan import Plan
-from steplaw.oracle.report.report import Finding
+from steplaw.oracle.report.report import Finding, precision_flags
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Subject, require_acceptable
 from steplaw.rules.rule import Rule
@@ -36,6 +36,7 @@ class Identification:
     arguments: tuple[str, ...] = ()  # the words that select it for `steplaw check`
     choices: dict[str, str] = field(default_factory=dict)  # those among the arguments
     undecided: dict[str, list[str]] = field(default_factory=dict)  # values that all match
+    precision: dict[str, str] = field(default_factory=dict)  # the contract that it appears to keep
 
     def __bool__(self) -> bool:
         return self.difference is None
@@ -60,6 +61,8 @@ class Identification:
             yield f"  {self.first_differing_bits}"
         else:
             yield f"profile: {' and '.join(self.profiles) or 'not tested'}"
+        if self.precision:
+            yield f"precision: it appears to keep {precision_flags(self.precision)}"
         if self.also_matches:
             yield f"on the options that it offers, it is also: {', '.join(self.also_matches)}"
         for name, values in self.undecided.items():
@@ -125,7 +128,7 @@ class _Trial:
     def __init__(self, plan: Plan, subject: Subject) -> None:
         telling = [check for check in plan.checks if check.tells_rules_apart]
         first = Examination(plan, subject, keeps_runs=True).through(partial(plan.cases, telling))
-        rule, self.examination, self.rule = plan.rule, first, plan.rule
+        rule, self.examination, self.rule, self._plan = plan.rule, first, plan.rule, plan
         self.matching: list[Choices] = [rule.chosen]
         if rule.choices and first.can_step:
             self.matching = matching_dialects(rule, first.offer, first.runs)
@@ -135,6 +138,13 @@ class _Trial:
             self.examination = Examination(replace(plan, rule=self.rule), subject, first.offer)
             self.examination.judge(first.runs)
 
+    def try_contracts(self) -> None:
+        """Only the best trial is worth these cases, and only in a half format."""
+        plan = replace(self._plan, rule=self.rule)
+        if plan.fmt.is_half and self.examination.share_passed == 1:
+            checks = [check for check in plan.checks if check.tells_contracts_apart]
+            self.examination.take_as_hints(self.examination.fitted(plan.cases(checks)))
+
     @property
     def rank(self) -> tuple[float, float]:
         return -self.examination.share_passed, self.namings[0][0] if self.namings else 0
@@ -142,6 +152,7 @@ class _Trial:
 
 def _best(trials: list[_Trial]) -> Identification:
     best = min(trials, key=lambda each: each.rank)
+    best.try_contracts()
     report = best.examination.report()
     if report.conforms:
         best.examination.require_evidence()
@@ -159,4 +170,5 @@ def _best(trials: list[_Trial]) -> Identification:
         best.rule.arguments,
         report.choices,
         undecided(best.rule, best.examination.offer, best.matching) if report else {},
+        report.apparent_precision,
     )

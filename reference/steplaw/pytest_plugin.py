@@ -67,7 +67,7 @@ def conformance_tests(
 
 def _checks(call: Any) -> list[Check]:
     """Those that have a case, whatever the subject."""
-    from steplaw.api import format_named
+    from steplaw.api import format_named, second_format
     from steplaw.catalog import rule_named
     from steplaw.oracle.errors import CheckError
     from steplaw.oracle.plan import Plan
@@ -78,6 +78,8 @@ def _checks(call: Any) -> list[Check]:
         rule_named(given["rule"], given["choices"]),
         format_named(given["dtype"]),
         only=given["case"],
+        contract=given["precision"],
+        mix=second_format(given["mix"]),
         **{name: given[name] for name in ("seed", "search", "quick", "profile", "cells", "huge")},
     )
     checks = [check for check in plan.checks if any(plan.cases([check]))]

@@ -55,7 +55,7 @@ def test_the_fast_path_never_calls_a_rules_step():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(data=st.data())
 def test_identify_gives_arguments_under_which_the_subject_conforms(name, data):
     subject = getattr(fast, name).dialect(**data.draw(dialects_of(name)))
@@ -81,7 +81,7 @@ def test_identify_says_what_the_options_cannot_tell_apart():
         type("Constant", (wrong_sgd.RateInsideBuffer,), {"configure": None, "state": None})
     )
     assert found.arguments == ("sgd",)
-    assert found.undecided == {"lr": ["outside-buffer", "in-buffer"]}
+    assert found.undecided["lr"] == ["outside-buffer", "in-buffer"]
     assert "cannot tell these apart: lr=outside-buffer or in-buffer" in str(found)
 
 

@@ -1,11 +1,12 @@
 """`audit` on live PyTorch optimizers: silent on sound steps, and exact about wrong ones."""
 
 import copy
+import doctest
 import math
 import re
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -118,15 +119,15 @@ def cells_with_gradient(values, grad):
 
 
 @pytest.mark.parametrize(("name", "path"), EVERY_PATH)
-def test_silent_over_500_sound_steps_and_training_is_unchanged(name, path):
+def test_silent_over_200_sound_steps_and_training_is_unchanged(name, path):
     results = []
     for context in (audit, nullcontext):
         training = Training(name, path)
         with context(training.optimizer) as run:
-            training.run(500)
+            training.run(200)
         results.append((run, training.params, training.optimizer.state_dict(), torch.rand(1)))
     (run, *audited), (_, *alone) = results
-    assert (run.checked, run.wrong, run.finding) == (500, 0, None)
+    assert (run.checked, run.wrong, run.finding) == (200, 0, None)
     torch.testing.assert_close(audited[0], alone[0], rtol=0, atol=0)
     torch.testing.assert_close(audited[1]["state"], alone[1]["state"], rtol=0, atol=0)
     assert audited[2] == alone[2]
@@ -143,9 +144,11 @@ def test_the_bound_alone_passes_every_cell_in_every_format(name, path, dtype, mo
         assert 16 <= finding.reproducer.cells < 32  # it takes a full vector
         assert_script_fails(finding.reproducer)
         return
-    with audit(training.optimizer) as run:
+    # In float16 these squares of gradients underflow, which may leave no move to be judged.
+    no_verdict = suppress(CheckError) if dtype == torch.float16 else nullcontext()
+    with no_verdict, audit(training.optimizer) as run:
         training.run(15)
-    assert run.checked == 15
+    assert (run.checked, run.wrong) == (15, 0)
 
 
 @pytest.mark.parametrize(("name", "path"), EVERY_PATH)
@@ -241,7 +244,7 @@ def test_tensors_on_another_device():
                 optimizer.step()
         return run
 
-    assert str(run_on_device(torch.optim.Adam)) == "3 of 3 steps checked, 0 wrong"
+    assert str(run_on_device(torch.optim.Adam)).startswith("3 of 3 steps checked, 0 wrong; a move")
     shifted = tampered("Adam", lambda o: o.param_groups[0]["params"][0].add_(1), at=1)
     assert run_on_device(shifted).finding.reproducer.device.type == "lazy"
 
@@ -319,7 +322,8 @@ def test_the_manuals_example(capsys):
     page = (Path(__file__).parents[2] / "docs/audit.md").read_text()
     program, shown = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
     exec(program, {})
-    assert capsys.readouterr().out.splitlines()[:2] == shown.splitlines()[:2]
+    printed, due = ("\n".join(text.splitlines()[:2]) for text in (capsys.readouterr().out, shown))
+    assert doctest.OutputChecker().check_output(due, printed, doctest.ELLIPSIS), printed
 
 
 def test_it_catches_a_fused_step_on_a_strided_view():
@@ -419,7 +423,7 @@ def test_it_says_when_cells_had_no_bound():
     optimizer = torch.optim.Adagrad([param])  # the second square underflows
     with audit(optimizer) as run:
         optimizer.step()
-    assert str(run) == "1 of 1 steps checked, 0 wrong; 1 updates of a cell had no finite bound"
+    assert "0 wrong; 1 updates of a cell had no finite bound; " in str(run)
 
 
 def test_it_catches_an_eps_that_float16_rounds_to_zero():

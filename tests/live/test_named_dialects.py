@@ -22,12 +22,13 @@ SUBJECTS = {
     "adam.mlx": "mlx.optimizers:Adam",
     "adamw.mlx": "mlx.optimizers:AdamW",
 }
+KNOWN = {"adagrad.optax": ["tiny-values-wrong"]}  # docs/findings.md
 
 
 @pytest.mark.parametrize("rule", SUBJECTS)
 def test_it_conforms_to_its_own_rule_and_not_to_pytorchs(rule):
     report = steplaw.check(rule, SUBJECTS[rule], quick=True)
-    assert report.conforms, str(report)
+    assert [each.id for each in report.failures] == KNOWN.get(rule, []), str(report)
     other = steplaw.check(rule.partition(".")[0], SUBJECTS[rule], case="rule/first-step/plain.*")
     assert not other and other.dialect, str(other)
 

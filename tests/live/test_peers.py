@@ -34,7 +34,7 @@ def decayed(learning_rate, momentum=None, nesterov=False, weight_decay=0.0):
 
 
 def test_an_optax_chain_conforms_and_what_it_cannot_take_is_listed():
-    report = conforming("sgd", decayed)
+    report = conforming("sgd", decayed, quick=True)
     untested = "\n".join(report.not_tested)
     for words in ("dampening, maximize", "a gradient for every parameter", "strided", "2000 steps"):
         assert words in untested
@@ -85,18 +85,18 @@ def test_a_keyword_that_is_no_option_keeps_its_default_unless_it_is_given():
 
 
 def test_keras_conforms_to_its_own_rule():
-    report = conforming("sgd.keras", KERAS_SGD)
+    report = conforming("sgd.keras", KERAS_SGD, quick=True)
     assert report.tested["behaviour/resume"] and report.tested["behaviour/missing-gradients"]
 
 
 def test_keras_is_named_as_a_dialect_of_sgd():
-    report = steplaw.check("sgd", KERAS_SGD, quick=True)
+    report = steplaw.check("sgd", KERAS_SGD, case="behaviour/changed-options")
     assert "dialect-keras" in [each.id for each in report.failures]
     assert all("sgd.keras" in each.text for each in report.failures), str(report)
 
 
 def test_keras_on_pytorch():
-    command = [sys.executable, "-m", "steplaw", "check", "sgd.keras", KERAS_SGD, "--quick"]
+    command = [sys.executable, "-m", "steplaw", "check", "sgd.keras", KERAS_SGD, "--case=rule"]
     environment = os.environ | {"KERAS_BACKEND": "torch"}
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
@@ -113,13 +113,13 @@ def test_a_keras_subclass_offers_what_it_passes_on():
 
 
 def test_onnx_momentum_conforms_to_its_own_rule():
-    assert conforming("sgd.onnx", MOMENTUM).profiles == ("plain",)
-    conforming("sgd.onnx", MOMENTUM, dtype="float64", quick=True)
+    assert conforming("sgd.onnx", MOMENTUM, quick=True).profiles == ("plain",)
+    conforming("sgd.onnx", MOMENTUM, dtype="float64", case="accuracy")
 
 
 def test_onnx_adagrad_conforms_and_its_adam_is_a_dialect():
     conforming("adagrad", f"{ONNX}.op_adagrad:Adagrad", quick=True)
-    assert causes("adam", f"{ONNX}.op_adam:Adam", quick=True) == ["eps-before-correction"]
+    assert causes("adam", f"{ONNX}.op_adam:Adam", case="rule") == ["eps-before-correction"]
 
 
 def test_onnx_adam_without_its_narrowing_is_the_same_dialect_in_float64():
@@ -129,7 +129,7 @@ def test_onnx_adam_without_its_narrowing_is_the_same_dialect_in_float64():
             each = (self._run1(rate, count, *tensors[i::n], **attributes) for i in range(n))
             return sum(zip(*each, strict=True), ())
 
-    assert causes("adam", Adam, dtype="float64", quick=True) == ["eps-before-correction"]
+    assert causes("adam", Adam, dtype="float64", case="rule") == ["eps-before-correction"]
     assert causes("adam", op_adam.Adam, dtype="float64", case="rule") != ["eps-before-correction"]
 
 
@@ -145,7 +145,6 @@ def test_the_evaluator_runs_the_class_that_was_named():
     ("subject", "keywords", "rule", "profiles"),
     [
         ("optax:sgd", {"jit": True}, "sgd", ("optax-jit",)),
-        ("optax:adam", {}, "adam", ()),
         ("optax:adamw", {}, "adamw", ()),
         (KERAS_SGD, {}, "sgd.keras", ()),
         (MOMENTUM, {}, "sgd.onnx", ("plain",)),

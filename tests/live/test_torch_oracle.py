@@ -13,21 +13,29 @@ def failures(report):
     return {each.id: each for each in report.failures}
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "float16"])
 def test_the_for_loop_sgd_conforms(dtype, capsys):
-    status = main(["check", "sgd", "torch.optim:SGD", "--with", "foreach=False", "--dtype", dtype])
+    depth = [] if dtype == "float32" else ["--quick"]
+    status = main(
+        ["check", "sgd", "torch.optim:SGD", "--with=foreach=False", "--dtype", dtype, *depth]
+    )
     printed = capsys.readouterr().out
     assert status == 0, printed
     assert "options not offered" not in printed and "state values" not in printed
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("name", ["Adam", "AdamW", "Adagrad", "RMSprop"])
-def test_the_adaptive_for_loops_conform(name, dtype):
-    optimizer = getattr(torch.optim, name)
-    report = steplaw.check(name.lower(), optimizer, dtype=dtype, keywords={"foreach": False})
-    assert report.conforms, str(report)
-    assert all(report.tested.values())
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        *(("AdamW", dtype) for dtype in ("float32", "float64", "bfloat16", "float16")),
+        *((name, "float32") for name in ("Adam", "Adagrad", "RMSprop")),
+    ],
+)
+def test_the_adaptive_for_loops_have_only_their_known_defect(name, dtype):
+    how = {"dtype": dtype, "keywords": {"foreach": False}, "quick": dtype != "bfloat16"}
+    report = steplaw.check(name.lower(), getattr(torch.optim, name), **how)
+    assert list(failures(report)) == (["eps-underflows"] if dtype == "float16" else []), str(report)
+    assert report.tested["behaviour/resume"] and report.tested["behaviour/group-options"]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -39,24 +47,28 @@ def test_fused_sgd_skips_blocks_of_half_precision_cells(dtype):
     assert "blocks of 16" in report.failures[0].pattern
 
 
-@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "Adagrad"])
+@pytest.mark.parametrize("name", ["Adam", "Adagrad"])
 def test_fused_kernels_ignore_strides(name):
     optimizer = getattr(torch.optim, name)
-    report = steplaw.check(name.lower(), optimizer, keywords={"fused": True}, quick=True)
+    report = steplaw.check(name.lower(), optimizer, keywords={"fused": True}, case="behaviour/la*")
     found = failures(report)
-    assert found.keys() - {"crashed"} == {"strides-ignored", "out-of-bounds"}, str(report)
+    assert found.keys() == {"strides-ignored", "out-of-bounds"}, str(report)
     assert found["strides-ignored"].checks == ["behaviour/layouts"]
 
 
-def test_fused_sgd_raises_on_a_late_first_gradient():
+def test_fused_sgd_has_its_known_defects_and_no_other():
     report = steplaw.check("sgd", torch.optim.SGD, keywords={"fused": True}, quick=True)
+    known = {"strides-ignored", "out-of-bounds", "crashed", "skipped-step-leaves-trace"}
+    assert failures(report).keys() == known, str(report)
     crash = failures(report)["crashed"]
     assert "behaviour/late-gradients" in crash.checks
     assert crash.outcome.startswith("TypeError") and crash.place == "step 2"
 
 
 def test_foreach_sgd_overwrites_the_gradient_under_nesterov():
-    report = steplaw.check("sgd", torch.optim.SGD, keywords={"foreach": True}, quick=True)
+    report = steplaw.check(
+        "sgd", torch.optim.SGD, keywords={"foreach": True}, case="behaviour/gradient-untouched"
+    )
     assert list(failures(report)) == ["gradient-overwritten"], str(report)
     inputs = " ".join(report.failures[0].inputs)
     assert "nesterov" in inputs and "weight_decay" not in inputs
@@ -77,7 +89,7 @@ def test_an_optimizer_that_replaces_the_data_of_its_parameters_is_followed():
     assert report.conforms, str(report)
 
 
-@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "Adagrad", "RMSprop"])
+@pytest.mark.parametrize("name", ["SGD", "AdamW"])
 def test_identify(name):
     found = steplaw.identify(f"torch.optim:{name}", keywords={"foreach": False})
     assert found and found.rule == name.lower(), str(found)

@@ -8,8 +8,8 @@ from steplaw.oracle.running.subject import fit
 from steplaw.subjects.libraries import adapted
 
 
-def fails(rule, subject, dtype, selection=None):
-    plan = Plan(RULES[rule], FORMATS[dtype], only=selection)
+def fails(rule, subject, dtype, selection=None, **plan):
+    plan = Plan(RULES[rule], FORMATS[dtype], only=selection, **plan)
     opened = adapted(plan.rule, "", subject, {})
     cases = filter(None, (fit(plan.rule, case, opened.offer) for case in plan.cases()))
     counted = (case for case in cases if not plan.rule.check_of(case).advice)

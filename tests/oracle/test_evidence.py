@@ -65,7 +65,7 @@ def test_no_selection_passes_a_subject_that_stands_still_or_goes_backwards(check
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("quick", [True, False])
+@pytest.mark.parametrize("quick", [True, pytest.param(False, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize(("dtype", "due"), [("bfloat16", 0.1), ("float16", 0.02)])
 def test_the_resolution_of_adamw_holds_for_the_gradients_part_of_a_move(dtype, due, quick):
     report = steplaw.check("adamw", misses.AdamW, dtype=dtype, quick=quick)

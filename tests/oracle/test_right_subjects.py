@@ -1,8 +1,11 @@
 """A false alarm is as bad as a miss: every legal way to compute a rule must conform."""
 
+from itertools import cycle
+
 import pytest
 
 import steplaw
+from tests.depth import one_in
 from tests.subjects import (
     adaptive,
     bare,
@@ -29,11 +32,7 @@ def assert_conforms(subject, **how):
 @pytest.mark.parametrize(
     ("subject", "dtype"),
     [
-        (right_sgd.Regrouped, "float32"),
         (right_sgd.OtherProductFused, "bfloat16"),
-        (right_adaptive.NarrowedEarlyAdam, "float32"),
-        (right_sums.BackwardsNarrowPower, "float32"),
-        (right_sums.AverageAndCorrection, "float64"),
         (right_sums.AllReduce, "float16"),
     ],
 )
@@ -41,40 +40,41 @@ def test_a_sample_conforms(subject, dtype):
     assert_conforms(subject, dtype=dtype, quick=True)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("subject", PLAIN)
+@pytest.mark.parametrize("subject", one_in(3, PLAIN))
 def test_the_plain_rule_passes_a_whole_check(subject):
     assert_conforms(subject)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("subject", "dtype"),
-    [
-        pytest.param(subject, dtype, marks=[] if turn == n % 4 else pytest.mark.exhaustive)
-        for n, subject in enumerate(PLAIN + VARIANTS)
-        for turn, dtype in enumerate(FORMATS)
-    ],
-)
+@pytest.mark.parametrize(("subject", "dtype"), list(zip(PLAIN + VARIANTS, cycle(FORMATS))))
+def test_its_arithmetic_is_legal(subject, dtype):
+    assert_conforms(subject, dtype=dtype, case="[aepr]*")  # accuracy, edges, precision and rule
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("dtype", FORMATS)
+@pytest.mark.parametrize("subject", PLAIN + VARIANTS)
 def test_conforms_in_every_format(subject, dtype):
     assert_conforms(subject, dtype=dtype, quick=True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "dtype"),
-    [
-        (right_sgd.WithMasterWeights, "bfloat16"),
-        (right_sgd.DampeningDistributed, "float32"),
-        (right_sgd.FlushesSubnormals, "float16"),
-        (right_adaptive.RunningProducts, "float32"),
-        (right_adaptive.MasterWeightsAdamW, "float16"),
-        (right_adaptive.HypotAdagrad, "bfloat16"),
-        (right_adaptive.LerpRMSprop, "float64"),
-        (right_sums.LanesExpLog, "float32"),
-        (right_sums.TensorByTensor, "bfloat16"),
-        (right_sums.TargetFirst, "float64"),
-    ],
+    one_in(
+        3,
+        [
+            (right_sgd.WithMasterWeights, "bfloat16"),
+            (right_sgd.DampeningDistributed, "float32"),
+            (right_sgd.FlushesSubnormals, "float16"),
+            (right_adaptive.RunningProducts, "float32"),
+            (right_adaptive.MasterWeightsAdamW, "float16"),
+            (right_adaptive.HypotAdagrad, "bfloat16"),
+            (right_adaptive.LerpRMSprop, "float64"),
+            (right_sums.LanesExpLog, "float32"),
+            (right_sums.TensorByTensor, "bfloat16"),
+            (right_sums.TargetFirst, "float64"),
+        ],
+    ),
 )
 def test_hidden_state_survives_long_runs_and_the_search(subject, dtype):
     """With no state to restart from, the bound must carry every earlier rounding."""

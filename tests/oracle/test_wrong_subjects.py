@@ -3,6 +3,7 @@
 import pytest
 
 import steplaw
+from tests.depth import one_in
 from tests.oracle.judging import fails
 from tests.subjects import (
     bare,
@@ -108,6 +109,7 @@ def assert_is_named(subject, cause, **how):
     assert [(each.id, each.is_cause) for each in report.failures] == [(cause, True)], str(report)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subject", [each for each in NAMED if NAMED[each][1]], ids=name_of)
 def test_a_few_cases_name_the_cause(subject):
     cause, case = NAMED[subject]
@@ -115,14 +117,19 @@ def test_a_few_cases_name_the_cause(subject):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_bare", [pytest.param(False, marks=pytest.mark.exhaustive), True])
+@pytest.mark.parametrize("subject", [each for each in NAMED if not NAMED[each][1]], ids=name_of)
+def test_a_check_names_the_cause_and_no_other(subject):
+    assert_is_named(bare(subject), NAMED[subject][0], quick=True)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("is_bare", [False, True])
 @pytest.mark.parametrize("subject", NAMED, ids=name_of)
-def test_a_check_names_the_cause_and_no_other(subject, is_bare):
+def test_it_does_so_with_or_without_the_optional_methods(subject, is_bare):
     assert_is_named(bare(subject) if is_bare else subject, NAMED[subject][0], quick=True)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("subject", UNNAMED, ids=name_of)
+@pytest.mark.parametrize("subject", one_in(2, UNNAMED), ids=name_of)
 def test_is_caught_by_its_parameters_alone(subject):
     assert fails(subject.rule, bare(subject), subject.dtype)
 

@@ -52,6 +52,7 @@ def encoded(cells):
 class Machine:
     def __init__(self, rule, build, dtype):
         self.rule, self.build, self.dtype = rule, rule.adapt(build), dtype
+        self.next_dtype, self.scaling = dtype, {}
         self.options = {option.name: option.default for option in rule.options}
         self.buffers, self.views, self.params, self.keywords = {}, {}, {}, {}
         self.grads, self.previous, self.rows, self.changed = {}, {}, {}, set()
@@ -67,11 +68,12 @@ class Machine:
     def view(self, *words):
         if words not in self.views:  # a parameter that is listed twice is one object
             number, offset, rank, *rest = map(int, words[1:])
-            size = self.dtype.itemsize
+            dtype = self.buffers[number].dtype
+            size = dtype.itemsize
             strides = [size * each for each in rest[rank:]]
             raw = self.buffers[number].view(np.uint8)
             bits = np.ndarray(rest[:rank], f"u{size}", raw, size * offset, strides)
-            self.views[words] = bits.view(self.dtype)
+            self.views[words] = bits.view(dtype)
         return self.views[words]
 
     def do_with(self, name, word):
@@ -84,11 +86,19 @@ class Machine:
         self.changed.add(option.name)
 
     def do_buffer(self, number, size, fill):
-        buffer = self.buffers.setdefault(int(number), np.empty(int(size), self.dtype))
-        buffer[:] = decoded([fill], self.dtype)
+        buffer = self.buffers.setdefault(int(number), np.empty(int(size), self.next_dtype))
+        buffer[:], self.next_dtype = decoded([fill], buffer.dtype), self.dtype
+
+    def do_format(self, name):
+        self.next_dtype = NAMED[name]
+
+    def do_scale(self, found_inf, word):
+        scale = float(decoded([word], np.dtype(float))[0])
+        self.scaling = {"grad_scale": scale, "found_inf": found_inf == "1"}
 
     def do_cells(self, number, first, count, *words):
-        self.buffers[int(number)][int(first) :][: int(count)] = decoded(words, self.dtype)
+        buffer = self.buffers[int(number)]
+        buffer[int(first) :][: int(count)] = decoded(words, buffer.dtype)
 
     def do_copy(self, number, source):
         self.buffers[int(number)] = self.buffers[int(source)].copy()
@@ -127,8 +137,10 @@ class Machine:
                 pairs = {i: (rows, grads[i]) for i, rows in self.rows.items()}
                 self.instance.step_sparse([pairs.get(i) for i in self.params])
             else:
-                self.instance.step(grads, *[previous] * self.rule.takes_two_gradients)
-        self.grads, self.previous, self.rows = {}, {}, {}
+                self.instance.step(
+                    grads, *[previous] * self.rule.takes_two_gradients, **self.scaling
+                )
+        self.grads, self.previous, self.rows, self.scaling = {}, {}, {}, {}
 
     def do_group(self):
         options = spell(self.rule.upstream_spellings, self.options)

@@ -34,7 +34,10 @@ def test_an_unfilled_step_runs_and_fails(steplaw, rule):
     status, printed = steplaw("check", rule, "subject.py:Subject", *only)
     assert status == 1 and "expected" in printed
     assert (
-        re.findall("not tested: (?!everything but|sparse|left out|parameter groups)", printed) == []
+        re.findall(
+            "not tested: (?!everything but|sparse|left out|parameter groups|loss scaling)", printed
+        )
+        == []
     )
 
 

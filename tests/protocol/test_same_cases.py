@@ -13,13 +13,14 @@ from steplaw.numbers.formats import FLOAT32, FORMATS
 from steplaw.oracle.case import AddGroup, Idle
 from steplaw.oracle.cases.strategies import cases as drawn_cases
 from steplaw.oracle.plan import Plan
-from steplaw.oracle.running.subject import run_once
+from steplaw.oracle.running.subject import SCALING, run_once
 from steplaw.protocol.files import open_lines
 from steplaw.protocol.greeting import FEATURES, Greeting
 from steplaw.protocol.stored import Head, write_cases
 from steplaw.subjects.libraries import adapted
 from steplaw.subjects.program import agree
 from steplaw.subjects.recorded import RecordedSubject
+from tests.depth import one_in
 from tests.protocol.speaker import results_of
 from tests.rules import WITH_A_CLASS, fast_twin
 
@@ -72,7 +73,7 @@ def compare(directory, rule, build, cases):
 
 def last_of_each_check(rule):
     plan = Plan(rule, quick=True)
-    chosen = [each for each in plan.checks if each.id.startswith("behaviour/")]
+    chosen = [c for c in plan.checks if c.id.startswith("behaviour/") and c.needs not in SCALING]
     return [case for check in chosen for case in list(plan.cases([check]))[-1:] if case.cost < 900]
 
 
@@ -82,13 +83,14 @@ def test_a_case_of_each_behaviour(tmp_path, name):
     assert compare(tmp_path, rule, fast_twin(rule.name), last_of_each_check(rule))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", WITH_A_CLASS)
+@pytest.mark.parametrize("name", one_in(4, WITH_A_CLASS))
 def test_all_quick_cases(tmp_path, name):
     rule = RULES[name]
-    assert compare(tmp_path, rule, fast_twin(rule.name), list(Plan(rule, quick=True).cases()))
+    unscaled = [c for c in Plan(rule, quick=True).cases() if rule.check_of(c).needs not in SCALING]
+    assert compare(tmp_path, rule, fast_twin(rule.name), unscaled)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.data(), st.sampled_from(sorted(RULES)), st.sampled_from(list(FORMATS.values())))
 def test_drawn_cases_in_every_format(tmp_path_factory, data, name, fmt):

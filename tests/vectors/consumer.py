@@ -27,6 +27,8 @@ class Run:
     def __init__(self, file, vector, build):
         self.rule, self.dtype, self.vector = RULES[file["rule"]], file["dtype"], vector
         self.build, self.options = build, {}
+        self.formats = vector.get("formats", [self.dtype] * len(vector["params"]))
+        self.gradient_format = file.get("precision", {}).get("grad")
         self.params = self._tensors(vector["params"], vector["shapes"])
         self._start(vector, self._keywords(vector["options"]))
 
@@ -41,9 +43,9 @@ class Run:
             for a, b in zip(expected, self.params, strict=True)
         )
 
-    def _tensors(self, listed, shapes):
-        pairs = zip(listed, shapes, strict=True)
-        return [None if c is None else floats(c, self.dtype).reshape(shape) for c, shape in pairs]
+    def _tensors(self, listed, shapes, dtype=None):
+        each = zip(listed, shapes, self.formats, strict=True)
+        return [None if c is None else floats(c, dtype or f).reshape(shape) for c, shape, f in each]
 
     def _keywords(self, changes):
         for name, value in changes.items():
@@ -72,7 +74,7 @@ class Run:
         else:
             self._step(operation)
             return all(
-                allows(expectation, x, self.dtype)
+                allows(expectation, x, param.dtype)
                 for cells, param in zip(operation["expect"], self.params, strict=True)
                 for expectation, x in zip(cells, param.astype(float).flat, strict=True)
             )
@@ -90,7 +92,9 @@ class Run:
             self.optimizer.step_sparse([None if g is None else (rows, g) for rows, g in pairs])
         else:
             given = (step[name] for name in ("grads", "previous") if name in step)
-            self.optimizer.step(*(self._tensors(each, shapes) for each in given))
+            self.optimizer.step(
+                *(self._tensors(each, shapes, self.gradient_format) for each in given)
+            )
 
 
 def failing(file, build, vectors=None):

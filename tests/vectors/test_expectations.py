@@ -1,6 +1,7 @@
 """The vectors allow what the oracle allows: no less, and no more."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from steplaw.oracle.judging.allowed import _at_least
 from steplaw.oracle.judging.judge import judge
 from steplaw.vectors.encoding import encoded
 from steplaw.vectors.selection import Vector
+from tests.depth import one_in
 from tests.rules import WITH_A_CLASS
 from tests.vectors.consumer import Run, allows, floats
 from tests.vectors.files import VALIDATOR, every_candidate
@@ -22,14 +24,7 @@ from tests.vectors.files import VALIDATOR, every_candidate
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # overflow is the point
 
 
-def _pairs():
-    for rule in WITH_A_CLASS:
-        for dtype in FORMATS:
-            is_quick = (rule, dtype) == ("sgd.tape", "bfloat16")
-            yield pytest.param(rule, dtype, marks=() if is_quick else pytest.mark.slow)
-
-
-@pytest.mark.parametrize(("rule", "dtype"), list(_pairs()))
+@pytest.mark.parametrize(("rule", "dtype"), one_in(5, product(WITH_A_CLASS, FORMATS)))
 def test_the_reference_passes_in_every_profile(rule, dtype):
     file = every_candidate(rule, dtype)
     assert any("profiles" in vector for vector in file["vectors"])

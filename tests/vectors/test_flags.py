@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from steplaw.catalog import RULES
-from steplaw.numbers.formats import FLOAT32
+from steplaw.oracle.plan import Plan
 from steplaw.vectors.selection import catchable_faults
 from tests.vectors import planted
 from tests.vectors.consumer import failing
@@ -53,7 +53,7 @@ def test_without_a_fault_they_pass(rule, build, variation):
     [("sgd", set()), ("adam", {"beta2-in-float16", "state-in-bfloat16"})],
 )
 def test_the_faults_that_can_show_in_float32_are_flagged(rule, too_faint):
-    missed = catchable_faults(RULES[rule], FLOAT32).keys() - written(rule)["faults"].keys()
+    missed = catchable_faults(Plan(RULES[rule])).keys() - written(rule)["faults"].keys()
     assert missed - {"state-loaded-as-float32", "eps-underflows"} == too_faint
 
 

@@ -1,16 +1,18 @@
 """Says which rule a PyTorch optimizer follows, and refuses what the audit cannot model."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from steplaw import fast
 from steplaw.auditing.verdict import Setting
 from steplaw.catalog import RULES
 from steplaw.numbers.formats import FLOAT64, FORMATS, Format
+from steplaw.numbers.precision import UNDECLARED, Precision
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.report.describe import as_text
 from steplaw.oracle.rule import CheckedRule
+from steplaw.subjects.torch_state import decoded_state
 
 # These have one name in `torch.optim` and in `steplaw.fast`. An AdamW is also an Adam.
 MODELLED = ("SGD", "AdamW", "Adam", "Adagrad", "RMSprop")
@@ -29,7 +31,17 @@ class Member:
     setting: Setting
 
 
-def members_of(optimizer: Any, rule: CheckedRule | None = None) -> Iterator[Member]:
+def precision_of(optimizer: Any, words: Mapping[str, Any] | None) -> Precision:
+    tensors = (tensor for group in optimizer.param_groups for tensor in group["params"])
+    try:
+        return Precision.of(words, set(filter(None, map(_format_of, tensors))))
+    except ValueError as error:
+        raise CheckError(str(error)) from error
+
+
+def members_of(
+    optimizer: Any, rule: CheckedRule | None, precision: Precision = UNDECLARED
+) -> Iterator[Member]:
     """Every parameter that has cells, with its options as they are now."""
     import torch
 
@@ -43,6 +55,7 @@ def members_of(optimizer: Any, rule: CheckedRule | None = None) -> Iterator[Memb
             setting = _stock_setting(
                 name, optimizer.defaults, group, "plain" if plain else "torch-fma"
             )
+        setting = replace(setting, precision=precision)
         names = group.get("param_names")
         for position, tensor in enumerate(group["params"]):
             index += 1
@@ -53,21 +66,37 @@ def members_of(optimizer: Any, rule: CheckedRule | None = None) -> Iterator[Memb
             first = places.setdefault((tensor.device, tensor.data_ptr() or id(tensor)), index)
             if first != index:
                 raise CheckError(f"cannot audit {label}: it shares memory with parameter {first}")
-            state = optimizer.state.get(tensor, {})
-            for what in setting.rule.cell_state:
-                check_like(tensor, state.get(what), f"{what} of {label}")
-            check_like(tensor, tensor.grad, f"the gradient of {label}")
-            yield Member(index, label, tensor, group, setting)
+            member = Member(index, label, tensor, group, setting)
+            check_state(optimizer, member)
+            _check_like(tensor, tensor.grad, f"the gradient of {label}", precision.grad)
+            yield member
 
 
-def check_like(parameter: Any, tensor: Any, what: str) -> None:
+def state_of(optimizer: Any, member: Member) -> dict[str, Any]:
+    """What has the parameter's shape."""
+    rule, state = member.setting.rule, optimizer.state.get(member.tensor, {})  # [] would add one
+    return {name: x for name, x in decoded_state(rule, state).items() if name in rule.cell_state}
+
+
+def check_state(optimizer: Any, member: Member) -> None:
+    tensor, fmt = member.tensor, _format_of(member.tensor)
+    assert fmt
+    declared = member.setting.precision.state_format(fmt, tensor.numel())
+    for name, state in state_of(optimizer, member).items():
+        _check_like(tensor, state, f"{name} of {member.label}", declared)
+
+
+def _check_like(parameter: Any, tensor: Any, what: str, declared: Format | None) -> None:
     if tensor is None:
         return
     if tensor.layout != parameter.layout:
         raise CheckError(f"cannot audit {what}: it is sparse")
-    if tensor.dtype != parameter.dtype or tensor.shape != parameter.shape:
+    if _format_of(tensor) != (declared or _format_of(parameter)) or tensor.shape != parameter.shape:
         found, needed = (f"{each.dtype} {list(each.shape)}" for each in (tensor, parameter))
-        raise CheckError(f"cannot audit {what}: it is {found}, and the parameter is {needed}")
+        claim = f"precision has {declared.name}" if declared else "precision has no other format"
+        raise CheckError(
+            f"cannot audit {what}: it is {found}, and the parameter is {needed}; {claim}"
+        )
 
 
 def _modelled_class(optimizer: Any) -> str:

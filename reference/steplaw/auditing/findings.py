@@ -45,6 +45,7 @@ class Finding(report.Finding):
     strides: dict[str, tuple[int, ...]]
     reproducer: Reproducer | None = None
     default_used: str | None = None  # an option for which the step ignores its group's value
+    words: str | None = None  # what was seen over many steps, where no single one is wrong
 
     def __post_init__(self) -> None:
         kind = WRONG_VALUE if self.quantity == PARAM else WRONG_STATE
@@ -64,6 +65,10 @@ class Finding(report.Finding):
             described["place"] = f"step {self.step}, {what}, cell {list(self.cell)}"
             described["outcome"] = f"expected {self.expected!r} within {self.bound:.3g}, got {got}"
             described["pattern"] = f"{self.wrong_cells} of {self.cells} cells are wrong"
+        if self.words:
+            described |= {"id": "update-not-kept", "clause": "spec/precision.md#update"}
+            described |= {"text": "the parameter is not stored as its contract demands"}
+            described |= {"outcome": self.words, "pattern": None, "is_cause": True}
         if self.default_used:
             described["id"] = "group-option-ignored"
             described["text"] = (

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.auditing.admission import Member
+from steplaw.auditing.admission import Member, state_of
 from steplaw.auditing.history import Extreme
-from steplaw.auditing.snapshot import Batch, state_of, steps_of
+from steplaw.auditing.snapshot import Batch, steps_of
 from steplaw.auditing.verdict import PARAM, Transition, judge
 from steplaw.numbers.arrays import Array
 from steplaw.oracle.judging.allowed import Answer
@@ -29,6 +29,7 @@ class Discrepancy:
     bound: float
     got: float | None  # None: the optimizer has no such state
     wrong_cells: int
+    words: str | None = None  # what was seen over many steps, where no single one is wrong
 
 
 def inspect_step(optimizer: Any, batches: list[Batch], extreme: Extreme) -> Discrepancy | None:

@@ -9,7 +9,7 @@ from traceback import walk_stack
 from typing import Any, Self
 
 from steplaw.auditing import history
-from steplaw.auditing.admission import members_of
+from steplaw.auditing.admission import members_of, precision_of
 from steplaw.auditing.findings import Finding, WrongStepError
 from steplaw.auditing.inspection import (
     Discrepancy,
@@ -17,15 +17,22 @@ from steplaw.auditing.inspection import (
     inspect_step,
     strides_of,
 )
+from steplaw.auditing.ledger import LARGE_LOSS, Ledger
 from steplaw.auditing.reproducer import Reproducer
 from steplaw.auditing.snapshot import Batch, after_step, before_step
 from steplaw.auditing.verdict import resolution
 from steplaw.catalog import rule_named
+from steplaw.numbers.precision import UNDECLARED, Precision
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.judging.evidence import rounded_up
 from steplaw.oracle.report.report import resolution_in_words
 from steplaw.oracle.rule import CheckedRule
 from steplaw.rules.rule import Rule
+
+FOLLOWED_EVERY = (
+    8  # without a contract, lost updates are counted at first, and then at so many steps
+)
+MOST_LOSSES_SHOWN = 5
 
 
 def audit(
@@ -33,6 +40,7 @@ def audit(
     *,
     rule: str | Rule | None = None,
     choices: Mapping[str, str] | None = None,
+    precision: Mapping[str, Any] | None = None,
     every: int = 1,
     raises: bool = True,
 ) -> "Audit":
@@ -44,17 +52,23 @@ def audit(
     """
     if choices and not rule:
         raise CheckError("choices are those of a rule, so give rule=... too")
-    return Audit(optimizer, every, raises, rule_named(rule, choices) if rule else None)
+    known = rule_named(rule, choices) if rule else None
+    return Audit(optimizer, every, raises, known, precision_of(optimizer, precision))
 
 
 class Audit:
     def __init__(
-        self, optimizer: Any, every: int, raises: bool, rule: CheckedRule | None = None
+        self,
+        optimizer: Any,
+        every: int,
+        raises: bool,
+        rule: CheckedRule | None = None,
+        precision: Precision = UNDECLARED,
     ) -> None:
         if not isinstance(every, int) or every < 1:
             raise CheckError(f"every must be a whole number, 1 or more, not {every!r}")
-        list(members_of(optimizer, rule))
-        self._rule = rule
+        list(members_of(optimizer, rule, precision))
+        self._rule, self._precision, self._ledger = rule, precision, Ledger()
         self.steps = 0  # calls of `optimizer.step`
         self.checked = 0  # those judged, in which some parameter was to be updated
         self.wrong = 0
@@ -84,6 +98,10 @@ class Audit:
         unshrunk, self._unshrunk, self._batches = self._unshrunk, None, None
         if self.finding and unshrunk and not isinstance(error, KeyboardInterrupt):
             self.finding = replace(self.finding, reproducer=unshrunk.shrunk())
+        if not self.finding and (biased := self._ledger.bias()):
+            self.finding = self._finding(biased)
+        for line in self._losses():
+            logging.getLogger("steplaw").warning("%s", line)
         if error is not None:
             if self.finding:
                 error.add_note(f"Before this, the audit found that {self.finding}")
@@ -100,6 +118,7 @@ class Audit:
                 f"no verdict: in {self.checked} checked steps, no parameter had to move by more "
                 "than its error bound, so an optimizer that does nothing would have passed too; "
                 "audit steps with a larger rate, or parameters in a wider format"
+                + "".join(f"\n{line}" for line in self._losses())
             )
 
     def __str__(self) -> str:
@@ -108,7 +127,25 @@ class Audit:
             summary += f"; {self.unbounded} updates of a cell had no finite bound"
         if self.resolution is not None:
             summary += f"; {resolution_in_words(self.resolution)}"
-        return f"{summary}\n{self.finding}" if self.finding else summary
+        return "\n".join([summary, *self._losses(), *([str(self.finding)] if self.finding else [])])
+
+    @property
+    def lost(self) -> dict[str, float]:
+        """For each parameter, the share of its due movement that rounding has thrown away."""
+        return self._ledger.lost
+
+    def _losses(self) -> list[str]:
+        """A wrong step loses movement too, but not by rounding."""
+        large = [(share, label) for label, share in self.lost.items() if share >= LARGE_LOSS]
+        if self.finding or not large:
+            return []
+        worst = sorted(large, key=lambda each: -each[0])[:MOST_LOSSES_SHOWN]
+        lines = [
+            f"rounding has lost {share:.0%} of the updates of {label}" for share, label in worst
+        ]
+        if more := len(large) - len(worst):
+            lines.append(f"and at least {LARGE_LOSS:.0%} in {more} more parameters")
+        return [*lines, "master weights, Kahan summation or stochastic rounding would keep them"]
 
     def measurements(self) -> list[history.Measurement]:
         """Error and bound, step by step. A long run is thinned, but keeps its first wrong cell."""
@@ -146,7 +183,7 @@ class Audit:
     def _watch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
         if closure is None:
-            self._batches = before_step(self._optimizer, self._rule)
+            self._batches = before_step(self._optimizer, self._rule, self._precision)
             return None
         if len(args) > 1:
             return (args[0], self._watched(closure), *args[2:]), kwargs
@@ -157,7 +194,7 @@ class Audit:
 
         def watched() -> Any:
             loss = closure()
-            self._batches = _uncompiled(before_step)(self._optimizer, self._rule)
+            self._batches = _uncompiled(before_step)(self._optimizer, self._rule, self._precision)
             return loss
 
         return watched
@@ -172,6 +209,10 @@ class Audit:
             return
         batches, extreme = after_step(optimizer, batches), history.Extreme()
         found = inspect_step(optimizer, batches, extreme)
+        if self._precision or self.checked < FOLLOWED_EVERY or self.checked % FOLLOWED_EVERY == 0:
+            moved = (batch for batch in batches if batch.transition.grad is not None)
+            strayed = [each for batch in moved for each in self._ledger.add(self.steps, batch)]
+            found = found or next(iter(strayed), None)
         stepped = [batch.transition for batch in batches if batch.transition.grad is not None]
         self._history.add(self.steps, extreme, stepped)
         self.checked += bool(stepped or found)
@@ -181,7 +222,8 @@ class Audit:
             self.resolution = self.resolution or rounded_up(resolution(transition))
         if found and not self.finding:
             self.finding = self._finding(found)
-            self._unshrunk = Reproducer.of(optimizer, found, self._rule)
+            if not self._precision:  # a fresh optimizer could not be given what a contract hides
+                self._unshrunk = Reproducer.of(optimizer, found, self._rule)
             logging.getLogger("steplaw").warning("%s", self.finding)
 
     def _finding(self, found: Discrepancy) -> Finding:
@@ -200,7 +242,10 @@ class Audit:
             cells=member.tensor.numel(),
             idle=found.transition.grad is None,
             strides=strides_of(self._optimizer, member),
-            default_used=default_in_place_of_option(self._optimizer, found),
+            default_used=None
+            if found.words
+            else default_in_place_of_option(self._optimizer, found),
+            words=found.words,
         )
 
 

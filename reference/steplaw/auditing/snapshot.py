@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.auditing.admission import Member, check_like, members_of
+from steplaw.auditing.admission import Member, check_state, members_of, state_of
 from steplaw.auditing.verdict import PARAM, Transition
 from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import BFLOAT16
+from steplaw.numbers.precision import UNDECLARED, Precision
 from steplaw.oracle.rule import CheckedRule
 
 _JOINED_CELLS = 1 << 18  # smaller parameters share an array, and so the fixed cost of a verdict
@@ -28,23 +29,28 @@ class Batch:
             yield member, slice(start, start := start + member.tensor.numel())
 
 
-def before_step(optimizer: Any, rule: CheckedRule | None) -> list[Batch]:
+def before_step(
+    optimizer: Any, rule: CheckedRule | None, precision: Precision = UNDECLARED
+) -> list[Batch]:
     # A gradient scaler leaves these on a fused optimizer, whose kernel unscales or skips.
     scale, skipped = getattr(optimizer, "grad_scale", None), getattr(optimizer, "found_inf", None)
     scale, skipped = 1.0 if scale is None else float(scale), bool(skipped)
     alike: dict[tuple[Any, ...], list[Member]] = {}
-    for member in members_of(optimizer, rule):
+    for member in members_of(optimizer, rule, precision):
         tensor, state = member.tensor, state_of(optimizer, member)
-        key = member.setting, tensor.dtype, tensor.grad is None, steps_of(optimizer, member), *state
-        alike.setdefault(key, []).append(member)
+        # A code's blocks start anew in each tensor.
+        alone = member if precision.code and precision.code.takes(tensor.numel()) else None
+        key = member.setting, tensor.dtype, alone, tensor.grad is None, steps_of(optimizer, member)
+        alike.setdefault((*key, *state), []).append(member)
     batches = []
-    for (setting, _, idle, steps, *names), similar in alike.items():
+    for (setting, _, alone, idle, steps, *names), similar in alike.items():
         for members in _runs(similar):
             grad = None if idle or skipped else _flat([each.tensor.grad for each in members])
             before = _cells(optimizer, members, names)
             known = {*setting.rule.state, "step"}
             keeps_more = any(optimizer.state.get(m.tensor, {}).keys() - known for m in members)
-            transition = Transition(setting, steps, grad, scale, before, {}, keeps_more)
+            quantized = alone.tensor.numel() if alone else 0
+            transition = Transition(setting, steps, grad, scale, before, {}, keeps_more, quantized)
             batches.append(Batch(members, transition))
     return batches
 
@@ -56,17 +62,10 @@ def after_step(optimizer: Any, batches: list[Batch]) -> list[Batch]:
 def _completed(optimizer: Any, batch: Batch) -> Batch:
     names: dict[str, None] = {}
     for member in batch.members:
-        for name, tensor in state_of(optimizer, member).items():
-            check_like(member.tensor, tensor, f"{name} of {member.label}")
-            names[name] = None
+        check_state(optimizer, member)
+        names |= dict.fromkeys(state_of(optimizer, member))
     after = _cells(optimizer, batch.members, list(names))
     return Batch(batch.members, replace(batch.transition, after=after))
-
-
-def state_of(optimizer: Any, member: Member) -> dict[str, Any]:
-    state = optimizer.state.get(member.tensor, {})  # indexing would create an entry
-    names = member.setting.rule.cell_state
-    return {name: state[name] for name in names if state.get(name) is not None}
 
 
 def steps_of(optimizer: Any, member: Member) -> int:

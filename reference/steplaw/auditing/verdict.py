@@ -10,11 +10,13 @@ import numpy as np
 from steplaw.fast.rounding import narrowed
 from steplaw.interface.optimizer import Optimizer
 from steplaw.numbers.arrays import Array, format_of
-from steplaw.numbers.enclosure import EnclosureArithmetic, Range
+from steplaw.numbers.enclosure import Range
 from steplaw.numbers.formats import Format
-from steplaw.numbers.half_enclosure import bound_for
+from steplaw.numbers.precision import COMPENSATED, MASTER, UNDECLARED, Precision
 from steplaw.oracle.judging.allowed import Allowed, Answer, resolution_of
 from steplaw.oracle.judging.model import BLOCK, bounded_options
+from steplaw.oracle.judging.ranges import exactly, flat
+from steplaw.oracle.judging.storing import Storing, storing_for
 from steplaw.oracle.rule import Cell, CheckedRule
 
 PARAM = "param"
@@ -30,6 +32,7 @@ class Setting:
     profile: str  # the likeliest rounding; a wrong guess costs only time
     options: Mapping[str, Any]  # under the constructor's keywords
     options_format: Format  # below float64 if an option is a tensor, whose arithmetic rounds
+    precision: Precision = UNDECLARED
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,20 @@ class Transition:
     before: Mapping[str, Array]
     after: Mapping[str, Array]
     keeps_more: bool = False  # it has other state too, perhaps a wider copy of the parameter
+    quantized_cells: int = 0  # the size of the tensor, if a code takes its state
+    has_whole_blocks: bool = True
+
+    @property
+    def storing(self) -> Storing:
+        fmt, precision = format_of(self.before[PARAM].dtype), self.setting.precision
+        options = self.setting.options_format
+        is_coarser = options.precision < (precision.arithmetic or fmt).precision
+        return storing_for(fmt, precision, coarser=options if is_coarser else None)
+
+    @property
+    def may_hide_parameter(self) -> bool:
+        update = self.storing.update
+        return update in (MASTER, COMPENSATED) or (update is None and self.keeps_more)
 
     @property
     def size(self) -> int:
@@ -54,6 +71,8 @@ class Transition:
             grad=None if self.grad is None else self.grad[cells],
             before={name: values[cells] for name, values in self.before.items()},
             after={name: values[cells] for name, values in self.after.items()},
+            has_whole_blocks=self.has_whole_blocks
+            and (isinstance(cells, slice) or bool(np.all(np.diff(cells) == 1))),
         )
 
 
@@ -84,12 +103,14 @@ def compare(transition: Transition, cells: Array) -> list[Comparison]:
     t = transition.take(cells)
     # State that has overflowed is no poison: dividing by it may give 0 or NaN, both legally.
     inputs = list(t.before.values()) if t.grad is None else [t.before[PARAM], t.grad]
-    poisoned = ~np.isfinite(inputs).all(axis=0)
+    poisoned = ~np.all([np.isfinite(each) for each in inputs], axis=0)
     finite_options = bool(np.isfinite(np.hstack(list(t.setting.options.values()))).all())
     poisoned |= not finite_options
     dead = ~np.isfinite(t.after[PARAM])
     comparisons = []
-    for name, known in _ranges(t).items():
+    ranges = ranges_of(t)
+    ranges[PARAM] = t.storing.visible(ranges[PARAM])
+    for name, known in ranges.items():
         got = t.after[name].astype(np.float64) if name in t.after else np.full(t.size, np.nan)
         answers = Allowed.of(known, poisoned, finite_options).answers(got)
         if name != PARAM:
@@ -109,38 +130,42 @@ def resolution(transition: Transition) -> float:
         part = transition.take(slice(start, start + BLOCK))
         moved = part.take(np.flatnonzero(part.before[PARAM] != part.after[PARAM]))
         if moved.size:
-            before, fmt = moved.before[PARAM], format_of(moved.before[PARAM].dtype)
-            finest = resolution_of(_ranges(moved)[PARAM], before.astype(np.float64), fmt)
+            finest = resolution_of(
+                ranges_of(moved)[PARAM], flat(moved.before[PARAM]), moved.storing
+            )
             if finest < 1:
                 return finest
     return math.inf
 
 
-def _ranges(t: Transition) -> dict[str, Range]:
+def carried_before(t: Transition) -> Range:
+    """All that can be known of the parameter from this one step."""
+    cells = flat(t.before[PARAM])
+    return t.storing.behind(cells) if t.may_hide_parameter else exactly(cells)
+
+
+def ranges_of(t: Transition, carried: Range | None = None) -> dict[str, Range]:
+    """Of the state as it is stored, and of the parameter as it is there to be stored."""
     if t.grad is None:
-        exact = np.float64(0), np.False_
-        return {name: Range(x.astype(np.float64), *exact) for name, x in _at_rest(t).items()}
-    rule, options = t.setting.rule, t.setting.options
-    fmt = format_of(t.grad.dtype)
-    ar = bound_for(fmt)
-    if t.setting.options_format.precision < fmt.precision:
-        ar = EnclosureArithmetic(replace(fmt, precision=t.setting.options_format.precision))
-    values = {**rule.assumed, **rule.values_of(options)}
-    g = ar.cells(t.grad) if t.grad_scale == 1 else ar.cells(t.grad) / ar.scalar(t.grad_scale)
-    state = {name: ar.cells(cells) for name, cells in t.before.items()}
-    p = state.pop(PARAM)
-    if t.keeps_more:
-        p = ar.within(ar.shown(p.value))
-    cell = Cell(p, g, g, state, t.steps + 1, t.steps + 1)
-    stepped = rule.update(ar, bounded_options(rule, ar, values), cell)
-    return {name: each.stored() for name, each in {PARAM: stepped.param, **stepped.state}.items()}
+        return {name: exactly(cells) for name, cells in _at_rest(t).items()}
+    rule, storing, carried = t.setting.rule, t.storing, carried or carried_before(t)
+    values = {**rule.assumed, **rule.values_of(t.setting.options)}
+    g = storing.gradient(t.grad, None if t.grad_scale == 1 else t.grad_scale)
+    state = {name: storing.state(exactly(x)) for name, x in t.before.items() if name != PARAM}
+    cell = Cell(storing.parameter(carried), g, g, state, t.steps + 1, t.steps + 1)
+    stepped = rule.update(storing.ar, bounded_options(rule, storing.ar, values), cell)
+    ranges = {PARAM: storing.result(carried, cell.p, stepped.param)}
+    for name, each in stepped.state.items() if t.has_whole_blocks or not t.quantized_cells else ():
+        is_unsigned = name in rule.needs.unsigned_state
+        ranges[name] = storing.stored_state(each.stored(), t.quantized_cells, is_unsigned)
+    return ranges
 
 
 def _at_rest(t: Transition) -> Mapping[str, Array]:
     """A skipped step changes nothing, though it may create state at its initial value."""
     initial = t.setting.options.get("initial_accumulator_value", 0.0)
-    fresh = np.broadcast_to(narrowed(initial, t.before[PARAM].dtype), t.size)
-    return {**dict.fromkeys(t.after, fresh), **t.before}
+    fresh = {n: np.broadcast_to(narrowed(initial, x.dtype), t.size) for n, x in t.after.items()}
+    return {**fresh, **t.before}
 
 
 @np.errstate(all="ignore")
@@ -149,14 +174,15 @@ def _differs(t: Transition) -> Array:
     predicted = _at_rest(t) if t.grad is None else _fast_step(t, t.grad)
     if predicted is None or not predicted.keys() <= t.after.keys():
         return np.ones(t.size, bool)
-    differs, word = np.zeros(t.size, bool), f"u{t.before[PARAM].itemsize}"
+    differs = np.zeros(t.size, bool)
     for name, values in predicted.items():
+        word = f"u{values.itemsize}"
         differs |= values.view(word) != t.after[name].view(word)
     return differs
 
 
 def _fast_step(t: Transition, grad: Array) -> dict[str, Array] | None:
-    if t.setting.fast is None:
+    if t.setting.fast is None or t.setting.precision:
         return None
     state = dict(t.before)
     param = state.pop(PARAM).copy()

@@ -19,7 +19,7 @@ from steplaw.catalog import (
     storm,
     storm_caffe2,
 )
-from steplaw.optim.runner import reference_class
+from steplaw.optim.reference import reference_class
 from steplaw.oracle.cases import checks_for
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.loading import loaded

@@ -9,7 +9,8 @@ from steplaw.catalog.common import Ar, Result, gradient
 from steplaw.numbers.enclosure import Enclosure
 from steplaw.oracle.case import Operation, Step
 from steplaw.oracle.diagnosis.faults import Apply, forgetting
-from steplaw.oracle.judging.model import Model, exactly
+from steplaw.oracle.judging.model import Model
+from steplaw.oracle.judging.ranges import exactly
 from steplaw.oracle.rule import Cell, Fault, Update, update_of
 from steplaw.rules import sgd
 from steplaw.rules.rule import Stepped

@@ -29,6 +29,15 @@ Target = Annotated[
     typer.Argument(metavar="SUBJECT", help="file.py:Class, package.module:Class, or -- ./program"),
 ]
 Dtype = Annotated[str, typer.Option(help="float16, bfloat16, float32 or float64.")]
+Contract = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--precision", metavar="KEY=VALUE", help="What it claims of compute, grad, state or update."
+    ),
+]
+Mix = Annotated[
+    str | None, typer.Option(metavar="FORMAT", help="Some parameters take this other format.")
+]
 With = Annotated[
     list[str] | None,
     typer.Option("--with", metavar="NAME=VALUE", help="A fixed keyword for the subject."),
@@ -93,10 +102,15 @@ def keywords_of(pairs: list[str] | None) -> dict[str, Any]:
     return keywords
 
 
-def choices_of(pairs: list[str] | None) -> dict[str, str]:
-    if odd := [pair for pair in pairs or () if "=" not in pair]:
-        raise CheckError(f"--choose takes NAME=VALUE, not {odd[0]!r}")
-    return {pair.partition("=")[0]: pair.partition("=")[2] for pair in pairs or ()}
+def pairs_of(flag: str, words: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words or ():
+        name, equals, value = word.partition("=")
+        if not equals:
+            raise CheckError(f"{flag} takes NAME=VALUE, not {word!r}")
+        if pairs.setdefault(name, value) != value:
+            raise CheckError(f"{flag} gives {name} twice, as {pairs[name]!r} and as {value!r}")
+    return pairs
 
 
 def files_of(subject: str | list[str]) -> list[str | Path | None]:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from steplaw import templates
-from steplaw.api import format_named
+from steplaw.api import format_named, second_format
 from steplaw.catalog import RULES, rule_named
 from steplaw.cli import common, outputs
 from steplaw.oracle.errors import CheckError
@@ -62,6 +62,8 @@ def cases(
     ] = None,
     choose: common.Choose = None,
     dtype: common.Dtype = "float32",
+    precision: common.Contract = None,
+    mix: common.Mix = None,
     keywords: common.With = None,
     seed: common.Seed = 0,
     search: common.Search = DEFAULT_SEARCH,
@@ -75,8 +77,9 @@ def cases(
     outputs.require_writable(output, [offer, *common.files_of(rule)])
     if output is None and sys.stdout.isatty():
         raise CheckError("the cases are too many for a terminal: give --output FILE")
-    known = rule_named(rule, common.choices_of(choose))
+    known = rule_named(rule, common.pairs_of("--choose", choose))
     plan = Plan(known, format_named(dtype), seed, search, quick, case, cells=cells)
+    plan = replace(plan, contract=common.pairs_of("--precision", precision), mix=second_format(mix))
     greeting = greeting_in(offer) if offer else None
     pieces = cases_text(plan, greeting, common.keywords_of(keywords))
     if output is None:

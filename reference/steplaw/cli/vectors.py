@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from steplaw.api import format_named
+from steplaw.api import format_named, second_format
 from steplaw.catalog import rule_named
 from steplaw.cli import common, outputs
 from steplaw.oracle.errors import CheckError
+from steplaw.oracle.plan import Plan
 from steplaw.vectors import schema_text, vectors_text
 
 
@@ -17,6 +18,8 @@ def vectors(
     rule: Annotated[str | None, typer.Argument(metavar="RULE", help="See `steplaw rules`.")] = None,
     choose: common.Choose = None,
     dtype: common.Dtype = "float32",
+    precision: common.Contract = None,
+    mix: common.Mix = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: print it.")
     ] = None,
@@ -29,9 +32,15 @@ def vectors(
     if rule is None:
         text = schema_text()
     else:
+        plan = Plan(
+            rule_named(rule, common.pairs_of("--choose", choose)),
+            format_named(dtype),
+            contract=common.pairs_of("--precision", precision),
+            mix=second_format(mix),
+        )
         with common.progress() as progress:
             progress("trying each known fault on each vector")
-            text = vectors_text(rule_named(rule, common.choices_of(choose)), format_named(dtype))
+            text = vectors_text(plan)
     if output:
         outputs.write(output, [text])
     else:

@@ -1,15 +1,17 @@
 """An optimizer's constructor, made from its rule's options."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature
 from typing import Any
 
 from steplaw.rules.rule import Rule
 
 
-def constructor_of(rule: Rule, start: Callable[..., None]) -> Callable[..., None]:
-    """It calls `start(self, params, profile, **options)` with every option."""
-    signature = _signature(rule)
+def constructor_of(
+    rule: Rule, start: Callable[..., None], more: Mapping[str, Any]
+) -> Callable[..., None]:
+    """It calls `start(self, params, profile, **more, **options)` with every option."""
+    signature = _signature(rule, {"profile": rule.profiles[0].name, **more})
 
     def __init__(*arguments: Any, **keywords: Any) -> None:
         given = signature.bind(*arguments, **keywords)
@@ -20,7 +22,7 @@ def constructor_of(rule: Rule, start: Callable[..., None]) -> Callable[..., None
     return __init__
 
 
-def _signature(rule: Rule) -> Signature:
+def _signature(rule: Rule, last: Mapping[str, Any]) -> Signature:
     keywords: dict[str, Parameter] = {}
     for spelling in rule.upstream_spellings:
         options = list(map(rule.option, spelling.options))
@@ -35,6 +37,6 @@ def _signature(rule: Rule) -> Signature:
             default=rule.keyword_defaults.get(spelling.keyword, default),
         )
     first = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("self", "params")]
-    profile = Parameter("profile", Parameter.KEYWORD_ONLY, default=rule.profiles[0].name)
-    ordered = [*first, *(keywords[name] for name in rule.keyword_order or keywords), profile]
+    others = [Parameter(name, Parameter.KEYWORD_ONLY, default=last[name]) for name in last]
+    ordered = [*first, *(keywords[name] for name in rule.keyword_order or keywords), *others]
     return Signature(sorted(ordered, key=lambda each: each.kind))

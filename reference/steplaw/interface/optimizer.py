@@ -15,6 +15,7 @@ from steplaw.numbers.arrays import (
     Tensor,
     as_matching,
     as_parameter,
+    dtype_of,
     format_of,
     usable_eps,
     write_back,
@@ -59,6 +60,8 @@ class Optimizer(ABC):
     cell_state: ClassVar[tuple[str, ...]]  # state with the parameter's shape
     tensor_state: ClassVar[tuple[str, ...]]  # smaller state
     shows_step: ClassVar[bool]
+    _more_keywords: ClassVar[Mapping[str, Any]] = {}  # of the constructor, with their defaults
+    _hidden_state: tuple[str, ...] = ()  # with the parameter's shape, and not the rule's own
 
     def __init_subclass__(cls, rule: Rule | None = None, **keywords: Any) -> None:
         """`class SGD(Optimizer, rule=...)` gets its constructor and its refusals from the rule."""
@@ -68,7 +71,7 @@ class Optimizer(ABC):
             cls.cell_state = rule.state_of_kind("like_param")
             cls.tensor_state = rule.state_of_kind("reduced")
             cls.shows_step = "step" in rule.state
-            cls.__init__ = constructor_of(rule, Optimizer._start)  # type: ignore[method-assign]
+            cls.__init__ = constructor_of(rule, cls._start, cls._more_keywords)  # type: ignore[method-assign]
 
     if TYPE_CHECKING:
 
@@ -174,13 +177,13 @@ class Optimizer(ABC):
         rule, array = self.definition, slot.array
         if rule.ranks and array.ndim not in rule.ranks:
             raise ValueError(f"{self.rule} takes no parameter of shape {array.shape}")
-        fmt, name = format_of(array.dtype), rule.rate.name
+        fmt, name = format_of(self._working_dtype(slot)), rule.rate.name
         if rule.largest_rate and rule.largest_rate(fmt) < options[name] < math.inf:
             raise ValueError(f"{name}={options[name]} is finite, but too large for {fmt.name}")
         if fmt != FLOAT16:
             return options
         small = (option.name for option in rule.options if option.kept_above_zero)
-        return {**options, **{each: usable_eps(options[each], array.dtype) for each in small}}
+        return {**options, **{each: usable_eps(options[each], dtype_of(fmt)) for each in small}}
 
     def _slots(self) -> list[Slot]:
         return self._listing
@@ -201,13 +204,22 @@ class Optimizer(ABC):
     def _admit(self, grads: Sequence[Tensor | None]) -> list[tuple[Slot, Array, Options]]:
         """Checks every gradient before any is used. Then the step must be taken."""
         admitted = [
-            (slot, as_matching(grad, slot.array.dtype, slot.array.shape, f"gradient {i}"), options)
+            (slot, self._as_gradient(slot, grad, f"gradient {i}"), options)
             for i, slot, grad, options in self._listed(grads)
         ]
         if self.definition.shares_count:  # the others count this step as they take it
             for slot, grad in zip(self._listing, grads, strict=True):
                 slot.steps += grad is None
         return admitted
+
+    def _as_gradient(self, slot: Slot, grad: object, what: str) -> Array:
+        return as_matching(grad, slot.array.dtype, slot.array.shape, what)
+
+    def _working_dtype(self, slot: Slot) -> np.dtype[Any]:
+        return slot.array.dtype
+
+    def _state_dtype(self, slot: Slot, name: str) -> np.dtype[Any]:
+        return slot.array.dtype
 
     def _publish(self, slot: Slot) -> None:
         if isinstance(slot.tensor, list):
@@ -233,13 +245,15 @@ class Optimizer(ABC):
             raise ValueError("saved step counts must be whole numbers, zero or more")
 
     def _checked_state(self, slot: Slot, state: Mapping[str, Any]) -> dict[str, Array]:
-        shapes = dict.fromkeys(self.cell_state, slot.array.shape)
+        shapes = dict.fromkeys((*self.cell_state, *self._hidden_state), slot.array.shape)
         for name in self.tensor_state:
             shapes[name] = np.shape(state.get(name, 0)) if needs_of(self.definition).shapes else ()
         if unknown := sorted(state.keys() - shapes.keys()):
             raise ValueError(f"{self.rule} has no state {unknown[0]!r}")
         return {
-            name: as_matching(value, slot.array.dtype, shapes[name], f"saved {name}").copy()
+            name: as_matching(
+                value, self._state_dtype(slot, name), shapes[name], f"saved {name}"
+            ).copy()
             for name, value in state.items()
         }
 

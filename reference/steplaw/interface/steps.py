@@ -11,7 +11,6 @@ from steplaw.numbers.arrays import (
     Array,
     Tensor,
     as_array,
-    as_matching,
     as_parameter,
     checked_sparse,
     write_back,
@@ -101,10 +100,11 @@ class StepsTogether(Optimizer):
             raise ValueError(f"{len(previous_grads)} previous gradients for {len(grads)} gradients")
         admitted = []
         for index, slot, given, _ in self._listed(grads):
-            like = slot.array.dtype, slot.array.shape
-            grad = previous = as_matching(given, *like, f"gradient {index}")
+            grad = previous = self._as_gradient(slot, given, f"gradient {index}")
             if previous_grads is not None and previous_grads[index] is not None:
-                previous = as_matching(previous_grads[index], *like, f"previous gradient {index}")
+                previous = self._as_gradient(
+                    slot, previous_grads[index], f"previous gradient {index}"
+                )
             elif slot.steps and slot.array.size and self.definition.takes_two_gradients:
                 raise ValueError(f"parameter {index} needs its gradient at the previous point")
             admitted.append((slot, grad, previous))

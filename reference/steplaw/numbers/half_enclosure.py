@@ -27,7 +27,7 @@ _FLOAT32 = EnclosureArithmetic(FLOAT32)
 
 @cache
 def bound_for(fmt: Format, flushes: bool = True, tracks_grain: bool = False) -> EnclosureArithmetic:
-    kind = HalfArithmetic if fmt.precision < FLOAT32.precision else EnclosureArithmetic
+    kind = HalfArithmetic if fmt.is_half else EnclosureArithmetic
     return kind(fmt, flushes=flushes, tracks_grain=tracks_grain)
 
 

@@ -9,7 +9,7 @@
 from typing import TYPE_CHECKING, Any
 
 from steplaw.optim import regression
-from steplaw.optim.runner import reference_class
+from steplaw.optim.reference import reference_class
 from steplaw.rules import BUILT_IN
 
 _CLASSES: dict[str, Any] = {

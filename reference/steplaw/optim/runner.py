@@ -4,19 +4,17 @@ import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from types import new_class
 from typing import Any
 
 import numpy as np
 
 from steplaw.interface.optimizer import Optimizer, Options, Slot
-from steplaw.interface.steps import StepsTogether, TakesRows, WritesGradients
 from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.rounded import Float, RoundedArithmetic
 from steplaw.numbers.tensors import Tensor, TensorArithmetic
 from steplaw.numbers.totals import with_totals
 from steplaw.rules.options import lift
-from steplaw.rules.rule import Rule, Stepped
+from steplaw.rules.rule import Stepped
 from steplaw.rules.trial import needs_of
 
 
@@ -36,20 +34,18 @@ def packed(cells: Any, dtype: np.dtype[Any]) -> Array:
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     """A parameter, or one row of it, with its gradients."""
 
     slot: Slot
     at: Any  # the index of its cells
     grads: list[Array]
     t: int
+    grad_scale: float | None = None
 
 
-class Reference(Optimizer):
-    def _update(self, slot: Slot, grad: Array, options: Options) -> None:
-        self._run([_Part(slot, ..., [grad], slot.steps)], options)
-
-    def _run(self, parts: list[_Part], options: Options) -> dict[str, Array]:
+class Runner(Optimizer):
+    def _run_in_one_format(self, parts: list[Part], options: Options) -> dict[str, Array]:
         """Each part sees what the last has written. Gives the new reduced state."""
         rule, dtype = self.definition, parts[0].slot.array.dtype
         cells = RoundedArithmetic(format_of(dtype), self._profile)
@@ -69,7 +65,7 @@ class Reference(Optimizer):
         return reduced
 
     def _pieces(
-        self, ar: Any, cells: RoundedArithmetic, o: Any, part: _Part
+        self, ar: Any, cells: RoundedArithmetic, o: Any, part: Part
     ) -> Iterator[Callable[[Any], Stepped[Any]]]:
         """The whole part if the rule needs its shape, or else each cell. Equal cells are one."""
         state, step = part.slot.state, self.definition.step
@@ -95,9 +91,7 @@ class Reference(Optimizer):
         for inputs in zip(*(c if len(c) == size else c * size for c in columns), strict=True):
             yield piece(tuple(map(id, inputs)))
 
-    def _write(
-        self, part: _Part, stepped: list[Stepped[Any]], options: Options
-    ) -> dict[str, Array]:
+    def _write(self, part: Part, stepped: list[Stepped[Any]], options: Options) -> dict[str, Array]:
         slot, dtype = part.slot, part.slot.array.dtype
         shape = slot.array[part.at].shape
 
@@ -117,41 +111,3 @@ class Reference(Optimizer):
                 part.grads[0][...] = gathered([each.grad for each in stepped])
         reduced = {n: x for n, x in stepped[0].state.items() if n in self.tensor_state}
         return {name: packed(getattr(x, "cells", x), dtype) for name, x in reduced.items()}
-
-
-class _Rows(TakesRows, Reference):
-    def _update_rows(self, slot: Slot, rows: Array, grad: Array, options: Options) -> None:
-        listed = enumerate(rows.tolist())
-        self._run(
-            [_Part(slot, (row, ...), [grad[n, ...]], slot.steps) for n, row in listed], options
-        )
-
-
-class _Together(StepsTogether, Reference):
-    def _update_all(self, admitted: list[tuple[Slot, Array, Array]], options: Options) -> None:
-        count = 2 if self.definition.takes_two_gradients else 1
-        parts = [_Part(slot, ..., grads[:count], slot.steps + 1) for slot, *grads in admitted]
-        if not self.definition.totals_span_parameters:
-            for part in parts:
-                self._run([part], options)
-            return
-        shared = self._run(parts, options)
-        for slot in self._slots():
-            slot.state |= {name: each.copy() for name, each in shared.items()}
-
-
-class _Writing(WritesGradients, Reference):
-    pass
-
-
-def reference_class(rule: Rule) -> type[Reference]:
-    base: type[Reference] = Reference
-    if rule.takes_two_gradients or rule.totals_span_parameters:
-        base = _Together
-    elif rule.takes_sparse:
-        base = _Rows
-    elif rule.writes_gradients:
-        base = _Writing
-    made = new_class(rule.class_name or "Reference", (base,), {"rule": rule})
-    made.__doc__, made.__module__ = f"{rule.summary}.", "steplaw.optim"
-    return made

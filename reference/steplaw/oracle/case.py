@@ -1,13 +1,14 @@
 """A case is a sequence of operations, fixed in advance. A trace is what a subject did with it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.formats import Format
+from steplaw.numbers.precision import UNDECLARED, Precision
 from steplaw.rules.options import Values as Values
 
 
@@ -26,6 +27,15 @@ class Gradient(Tensor):
 @dataclass(frozen=True, eq=False)
 class Step:
     grads: tuple[Gradient | None, ...]
+    _: KW_ONLY
+    grad_scale: float | None = None  # what the gradients must be divided by
+    found_inf: bool = False  # the step must be skipped
+
+    @property
+    def scaling(self) -> dict[str, Any]:
+        """The keywords for a subject's `step`."""
+        keywords = {"grad_scale": self.grad_scale, "found_inf": self.found_inf}
+        return {name: value for name, value in keywords.items() if value}
 
     @property
     def sparse(self) -> bool:
@@ -88,6 +98,7 @@ class Case:
     setting: Mapping[str, Any] = field(default_factory=dict)  # more keywords for the constructor
     tile: int = 1  # every tensor has a multiple of so many cells
     huge_size: int = 0  # if set, the tensors are spread over so many cells (running/huge.py)
+    precision: Precision = UNDECLARED
 
     @property
     def check(self) -> str:
@@ -95,7 +106,10 @@ class Case:
 
     @property
     def fmt(self) -> Format:
-        return format_of(self.params[0].values.dtype)
+        return self.format_of(0)
+
+    def format_of(self, parameter: int | None) -> Format:
+        return format_of(self.params[parameter or 0].values.dtype)
 
     @property
     def steps(self) -> list[Step]:

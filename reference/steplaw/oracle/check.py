@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from steplaw.numbers.formats import Format
+from steplaw.numbers.precision import Precision
 from steplaw.oracle.case import Case
 
 if TYPE_CHECKING:
     from steplaw.oracle.cases.builder import Builder
+    from steplaw.oracle.judging.roundings import Statistic
 
 
 @dataclass(frozen=True)
@@ -17,14 +20,16 @@ class Level:
     notes_legal_variation: bool = False  # the sign of zero, and flushed subnormals
     watches_memory: bool = False
     compares_bits: bool = False
+    depends_on_format: bool = False  # its cases lose their point if they are cast to another
 
 
 RULE = Level("rule", is_baseline=True)
 ACCURACY = Level("accuracy")
 EDGES = Level("edges", notes_legal_variation=True)
 BEHAVIOUR = Level("behaviour", watches_memory=True)
+PRECISION = Level("precision", depends_on_format=True)
 BITS = Level("bits", compares_bits=True)
-LEVELS = {each.name: each for each in (RULE, ACCURACY, EDGES, BEHAVIOUR, BITS)}
+LEVELS = {each.name: each for each in (RULE, ACCURACY, EDGES, BEHAVIOUR, PRECISION, BITS)}
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,9 @@ class Check:
     needs: str = ""  # a method without which a subject gets none of its cases
     tells_rules_apart: bool = False
     tests_causes: bool = False  # its data are so ordinary that a true cause must fit every case
+    tells_contracts_apart: bool = False
+    applies: Callable[[Precision, Format], bool] = lambda precision, fmt: True
+    statistic: "Statistic | None" = None  # judges a whole run, once each of its steps is allowed
 
     @property
     def id(self) -> str:

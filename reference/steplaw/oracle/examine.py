@@ -6,19 +6,21 @@ from functools import cached_property
 
 from steplaw.oracle import no_verdict
 from steplaw.oracle.case import Case, Run
+from steplaw.oracle.check import PRECISION
 from steplaw.oracle.diagnosis.causes import tests_causes
 from steplaw.oracle.diagnosis.diagnose import Diagnoser, Diagnosis
 from steplaw.oracle.diagnosis.dialects import namings
 from steplaw.oracle.diagnosis.side_effects import rounds_at_random, without_side_effects
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.judging import symptoms as kinds
+from steplaw.oracle.judging.contracts import apparent_contract
 from steplaw.oracle.judging.evidence import Evidence, rounded_up
 from steplaw.oracle.judging.judge import Judgement, judge
 from steplaw.oracle.judging.profiles import compare
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.describe import as_text
 from steplaw.oracle.report.deviations import excused
-from steplaw.oracle.report.findings import advice_of, finding_of
+from steplaw.oracle.report.findings import advice_of, contract_note, finding_of
 from steplaw.oracle.report.report import Finding, Report
 from steplaw.oracle.report.untested import not_tested
 from steplaw.oracle.running.huge import require_memory
@@ -68,7 +70,7 @@ class Examination:
         self, cases: Callable[[], Iterable[Case]], progress: Progress = lambda check: None
     ) -> "Examination":
         """If an option is never supported, the cases run again without it."""
-        self.take(self._fitted(cases()), progress)
+        self.take(self.fitted(cases()), progress)
         if not self.evidence.unsupported or not self._subject.takes_new_cases:
             return self
         stops = {run.case: run.trace.stop for run in self._baseline}
@@ -78,11 +80,17 @@ class Examination:
             return self
         offer = replace(self.offer, options=self.offer.options - (tried - works))
         again = Examination(self._plan, self._subject, offer, self._keeps_runs)
-        again.take(again._fitted(cases()), progress)
+        again.take(again.fitted(cases()), progress)
         return again
 
     def take(self, cases: Iterable[Case], progress: Progress = lambda check: None) -> None:
         self.judge(self._subject.runs(cases), progress)
+
+    def take_as_hints(self, cases: Iterable[Case]) -> None:
+        """They count for the contract that the subject appears to keep, but not for the verdict."""
+        runs = list(self._subject.runs(cases))
+        if not any(judge(self._rule, run.case, run.trace).failures for run in runs):
+            self._passed += runs
 
     def judge(self, runs: Iterable[Run], progress: Progress = lambda check: None) -> None:
         for run in runs:
@@ -127,6 +135,8 @@ class Examination:
                 findings.append(replace(finding, text=f"the bits are not those of {each.profile}"))
         if plan.strict:
             findings = [replace(each, severity="failure") for each in findings]
+        if apparent := self._apparent_contract():
+            findings.append(contract_note(apparent))
         nearest = min(matches, key=lambda each: each.differing_cells, default=None)
         report = Report(
             rule=rule.arguments[0],
@@ -143,6 +153,9 @@ class Examination:
             first_differing_bits=nearest.first_difference if nearest else None,
             resolution=rounded_up(evidence.resolution),
             not_judged=dict(evidence.not_judged),
+            precision=plan.precision.words,
+            mix=plan.mix.name if plan.mix else None,
+            apparent_precision=apparent,
         )
         return excused(report, plan.deviations, plan.is_whole)
 
@@ -151,9 +164,21 @@ class Examination:
         if self._subject.gave_up:
             raise CheckError(f"not every case was run: {self._subject.gave_up}")
         no_verdict.require_a_judged_move(self._plan, self.evidence)
+        no_verdict.require_a_judged_contract(self._plan, self.evidence)
         if self._plan.profile and not self._bits:
             few = "too few cases of the bits level ran"
             raise CheckError(f"{few}, so {self._plan.profile} was not compared")
+
+    def _apparent_contract(self) -> dict[str, str]:
+        """If it says more than was declared."""
+        plan, rule = self._plan, self._rule
+        halves = [each for each in plan.formats if each.is_half]
+        failed = (rule.check_of(each.case) for each in self.evidence.failures)
+        if not halves or any(check.level is PRECISION for check in failed):
+            return {}
+        runs = [run for run in self._passed if rule.check_of(run.case).tells_contracts_apart]
+        apparent = apparent_contract(rule, plan.precision, halves[0], runs)
+        return {} if apparent == plan.precision else apparent.words
 
     def _dialect(self, diagnoses: list[Diagnosis]) -> tuple[str, ...]:
         causes = [each.cause for each in diagnoses if each.cause]
@@ -171,15 +196,16 @@ class Examination:
     def _baseline(self) -> list[Run]:
         if self._plan.only is None and self._ran_baseline:
             return self._ran_baseline
-        return list(self._subject.runs(self._fitted(self._plan.baseline())))
+        return list(self._subject.runs(self.fitted(self._plan.baseline())))
 
-    def _fitted(self, cases: Iterable[Case]) -> Iterator[Case]:
+    def fitted(self, cases: Iterable[Case]) -> Iterator[Case]:
         return filter(None, (fit(self._rule, case, self.offer) for case in cases))
 
     def _keep_if_passed(self, run: Run, judgement: Judgement) -> None:
-        is_right = all(each.kind not in kinds.VALUE_KINDS for each in judgement.symptoms)
-        has_room = len(self._passed) < MOST_PASSED_KEPT
-        if is_right and has_room and run.has_stepped and tests_causes(self._rule, run.case):
+        wrong = (*kinds.VALUE_KINDS, *kinds.STATISTICAL_KINDS)
+        is_right = run.has_stepped and all(each.kind not in wrong for each in judgement.symptoms)
+        is_wanted = len(self._passed) < MOST_PASSED_KEPT and tests_causes(self._rule, run.case)
+        if is_right and (is_wanted or self._rule.check_of(run.case).tells_contracts_apart):
             self._passed.append(run)
 
     def _findings(self) -> tuple[list[Diagnosis], list[Finding], list[str]]:

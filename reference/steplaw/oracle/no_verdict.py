@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from steplaw.oracle.diagnosis.diagnose import leaves_cells_alone
+from steplaw.oracle.diagnosis.localizing import leaves_cells_alone
 from steplaw.oracle.errors import CannotStepError, CheckError
 from steplaw.oracle.judging.evidence import Evidence
 from steplaw.oracle.judging.judge import fits, same_bits
@@ -52,6 +52,14 @@ def require_a_judged_move(plan: Plan, evidence: Evidence) -> None:
         why = f"with these options, no move is larger than its error bound in {plan.fmt.name}"
         hint = "fix fewer options with --with, or take a wider --dtype"
     raise CheckError(f"no verdict, since a wrong step could have passed too: {why}; {hint}")
+
+
+def require_a_judged_contract(plan: Plan, evidence: Evidence) -> None:
+    """Each of these checks is the only one that can show a part of a contract to be broken."""
+    for check in plan.checks if plan.precision and plan.only is None else ():
+        if check.tells_contracts_apart and not evidence.judged[check.id]:
+            why = f"no case of {check.id} was judged, so the contract was not put to the test"
+            raise CheckError(f"no verdict, since {why}; fix fewer options, or declare less")
 
 
 def require_whole_answers(rule: CheckedRule, name: str, evidence: Evidence) -> None:

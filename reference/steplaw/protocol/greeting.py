@@ -20,7 +20,7 @@ MOST_NAMES = 200  # of one kind
 # A banner that does not end its line may stand before it.
 HEAD = re.compile(rf"{PROGRAM_HEAD}\s+([0-9]{{1,9}})\s*$")
 _NAME = re.compile(r"[A-Za-z_][\w.]{0,62}", re.ASCII)
-_CHOICES = {"formats": tuple(FORMATS), "features": (*FEATURES, "groups")}
+_CHOICES = {"formats": tuple(FORMATS), "features": (*FEATURES, "groups", "mixed", "scaling")}
 
 
 @dataclass(frozen=True)

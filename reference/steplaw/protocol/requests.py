@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.numbers.arrays import Array
+from steplaw.numbers.arrays import Array, format_of
 from steplaw.oracle.case import AddGroup, Case, Configure, Idle, Resume, Save, Step, Tensor, Values
 from steplaw.oracle.running.memory import GRADIENT_GUARD, Placed, place
 from steplaw.oracle.running.workspace import Workspace
@@ -117,6 +117,9 @@ class Script:
                     yield f"{verb} {index} {self._view(placed, grad.layout)}"
             if (rows := grad.rows) is not None:
                 yield _joined("rows", index, rows.dtype, _counted(rows.shape), *rows.flat)
+        if step.scaling:
+            scale = hex_words(np.array([step.grad_scale or 1], np.float64))
+            yield f"scale {int(step.found_inf)} {scale}"
         yield f"step {step.count if isinstance(step, Idle) else 1}"
 
     def _number(self, placed: Placed) -> int:
@@ -128,6 +131,8 @@ class Script:
     def _filled(self, placed: Placed) -> Iterator[str]:
         """Most of a small buffer is guard cells, and those are said once."""
         number, bits = self._number(placed), placed.buffer.view(f"u{placed.buffer.itemsize}")
+        if (fmt := format_of(placed.buffer.dtype)) is not self.case.fmt:
+            yield f"format {fmt.name}"
         yield f"buffer {number} {bits.size} {hex_words(bits[:1])}"
         others = (bits != bits[0]).nonzero()[0]
         start, end = (others[0], others[-1] + 1) if others.size else (0, 0)

@@ -13,7 +13,7 @@ import numpy as np
 
 from steplaw.catalog import rule_named
 from steplaw.numbers.arrays import Array, dtype_of
-from steplaw.numbers.formats import FORMATS
+from steplaw.numbers.formats import FORMATS, Format
 from steplaw.oracle.case import (
     AddGroup,
     Case,
@@ -58,6 +58,8 @@ def write_cases(head: Head, terms: Terms, cases: Iterable[Case]) -> Iterator[str
     plan, count = head.plan, 0
     made: dict[str, Any] = {"rule": plan.rule.arguments[0], "dtype": plan.fmt.name}
     made |= {"choices": dict(plan.rule.requested)}
+    if plan.precision or plan.mix:
+        made |= {"precision": plan.precision.words, "mix": plan.mix and plan.mix.name}
     made |= {name: getattr(plan, name) for name in _OF_THE_PLAN}
     yield FIRST_LINE
     yield _comment(**made, greeting=asdict(head.greeting), keywords=dict(head.keywords))
@@ -86,7 +88,9 @@ def read_head(file: LineFile, own_rule: str | None = None) -> Head:
             raise CheckError(f"{file.path} is for a rule of your own: give --rule {made['rule']}")
         rule = rule_named(own_rule or made["rule"], made.get("choices"))
         fmt = FORMATS[made["dtype"]]
-        plan = Plan(rule, fmt, **{name: made[name] for name in _OF_THE_PLAN if name in made})
+        how = {name: made[name] for name in _OF_THE_PLAN if name in made}
+        mix = FORMATS[made["mix"]] if made.get("mix") else None
+        plan = Plan(rule, fmt, **how, contract=made.get("precision"), mix=mix)
         greeting = Greeting(**{kind: tuple(names) for kind, names in made["greeting"].items()})
         return Head(plan, greeting, dict(made["keywords"]))
 
@@ -100,8 +104,8 @@ def read_cases(file: LineFile, head: Head, terms: Terms) -> Iterator[list[Tagged
             tag, body = opening.word("a tag"), list(takewhile(lambda line: line != "end", lines))
             if _digest("\n".join([*body, ""])) != tag:
                 raise ValueError("the case that ends here has been changed")
-            note = _commented(body[0])
-            case = _Parser(head.plan, terms).case(note, map(Line, body[1:]))
+            note, fmt = _commented(body[0]), FORMATS[opening.rest().split()[-1]]
+            case = _Parser(head.plan, terms, fmt).case(note, map(Line, body[1:]))
             if _digest(_body(Script(terms, case), note["control"])) != tag:
                 raise CheckError(f"{file.place}: this steplaw would lay {case.id} out otherwise")
             if group and not note["control"]:
@@ -149,8 +153,9 @@ def _body(script: Script, is_control: bool) -> str:
 class _Parser:
     """The inverse of `Script`, for one case."""
 
-    def __init__(self, plan: Plan, terms: Terms) -> None:
-        self._dtype = dtype_of(plan.fmt)
+    def __init__(self, plan: Plan, terms: Terms, fmt: Format) -> None:
+        self._fmt = self._next_format = fmt
+        self._plan = plan
         self._options = {own: plan.rule.option(name) for name, own in terms.names.items()}
         self._buffers: list[Array] = []
         self._given: dict[str, dict[Any, Any]] = {}  # by verb, since the last operation
@@ -165,8 +170,8 @@ class _Parser:
             match line.verb:
                 case "step":
                     grads = tuple(map(self._gradient, range(len(params))))
-                    count = line.integer("a count", least=1)
-                    operations.append(Idle(grads, count) if count > 1 else Step(grads))
+                    count, scaling = line.integer("a count", least=1), self._given.get("scale", {})
+                    operations.append(Idle(grads, count) if count > 1 else Step(grads, **scaling))
                 case "configure":
                     group = line.integer("a group") if line.rest() else None
                     operations.append(Configure(self._given["option"], group))
@@ -187,15 +192,25 @@ class _Parser:
             self._given = {}
         fields = {name: note[name] for name in _OF_A_CASE}
         fields["about"] = tuple(note["about"])
-        return Case(note["options"], tuple(params), tuple(operations), setting=setting, **fields)
+        case = Case(note["options"], tuple(params), tuple(operations), setting=setting, **fields)
+        return replace(
+            case, precision=self._plan.precision_at(self._plan.rule.check_of(case).level)
+        )
 
     def _give(self, line: Line) -> None:
         verb = "setting" if line.verb in ("table", "lists") else line.verb
         given = self._given.setdefault(verb, {})
         match line.verb:
+            case "format":
+                self._next_format = FORMATS[line.word("a format", FORMATS)]
             case "buffer":
                 number, size = line.integers("a buffer and its size", 2)
-                self._buffers[number : number + 1] = [line.cells(self._dtype, 1).repeat(size)]
+                fill, self._next_format = line.cells(dtype_of(self._next_format), 1), self._fmt
+                self._buffers[number : number + 1] = [fill.repeat(size)]
+            case "scale":
+                given["found_inf"] = bool(line.integer("0 or 1", most=1))
+                [scale] = line.cells(np.dtype(float), 1).tolist()
+                given["grad_scale"] = None if scale == 1 else scale
             case "copy":
                 self._buffers.append(self._buffers[line.integers("two buffers", 2)[1]])
             case "cells":
@@ -224,7 +239,7 @@ class _Parser:
         strides = [size * each for each in line.integers("a stride", len(shape), -buffer.size)]
         # Unlike as_strided, this refuses a view that leaves its buffer.
         bits = np.ndarray(shape, f"u{size}", buffer.view(np.uint8), size * offset, strides)
-        return Tensor(bits.copy().view(self._dtype), layout)
+        return Tensor(bits.copy().view(buffer.dtype), layout)
 
     def _gradient(self, index: int) -> Gradient | None:
         grad, rows, previous = (

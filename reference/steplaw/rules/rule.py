@@ -138,6 +138,10 @@ class Rule:
         """Whether `t` counts the optimizer's steps, and not the parameter's own."""
         return self.chosen.get("count") == "shared"
 
+    @property
+    def takes_groups(self) -> bool:
+        return not (self.totals_span_parameters or self.takes_two_gradients)
+
     # Options
 
     @property

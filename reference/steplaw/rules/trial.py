@@ -24,6 +24,8 @@ class RuleError(ValueError):
 class Needs:
     totals: bool
     shapes: bool  # it must be given whole tensors
+    # What a quantizing code may store without a sign: never negative, and not the first state.
+    unsigned_state: frozenset[str] = frozenset()
 
     @property
     def couples_cells(self) -> bool:
@@ -34,6 +36,7 @@ class _Watching(EnclosureArithmetic):
     def __init__(self) -> None:
         super().__init__(FLOAT32)
         self.needs = Needs(totals=False, shapes=False)
+        self.signed_state: set[str] = set()
 
     def total(self, x: Enclosure) -> Enclosure:
         before = self.needs
@@ -79,12 +82,13 @@ def needs_of(rule: Rule) -> Needs:
         }
         o = lift(rule.options_type, values, ar.scalar)
         _take_two_steps(rule, ar, replace(o, chosen={**o.chosen, **chosen}), (2, 3, 4, 5, 6)[:rank])
-    return ar.needs
+    later_state = frozenset(rule.state_of_kind("like_param")[1:])
+    return replace(ar.needs, unsigned_state=later_state - ar.signed_state)
 
 
 @np.errstate(all="ignore")
 def _take_two_steps(rule: Rule, ar: _Watching, o: Any, shape: tuple[int, ...]) -> None:
-    cells = ar.cells(np.ones(shape))
+    cells = ar.cells(np.resize([1.0, -1.0], shape))
     second = [cells] if rule.takes_two_gradients else []
     state: Mapping[str, Enclosure] = {}
     for t in (1, 2):
@@ -99,6 +103,8 @@ def _take_two_steps(rule: Rule, ar: _Watching, o: Any, shape: tuple[int, ...]) -
             if problem := _problem(rule.state.get(name), value, shape):
                 place = _place(rule, f'"{name}"', f"'{name}'")
                 raise RuleError(f"{place}: the state {name!r} {problem}")
+            if np.any(value.value < 0):
+                ar.signed_state.add(name)
 
 
 def _problem(kind: str | None, value: object, shape: tuple[int, ...]) -> str | None:

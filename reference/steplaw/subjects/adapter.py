@@ -25,6 +25,9 @@ class Adapter:
     takes_sparse: bool = False
     longest_run: int | None = None
     add_group: Keywords | None = None
+    scaling: frozenset[str] = frozenset()
+    takes_contract: bool = False  # steplaw's own reference runs whichever is being checked
+    remarks: tuple[str, ...] = ()  # on what it leaves untested
 
 
 class AdaptedSubject(Subject):
@@ -37,7 +40,10 @@ class AdaptedSubject(Subject):
         others = {keyword: value for keyword, value in given.items() if keyword not in spelled}
         build = partial(adapter.build, **others)
         of_groups = adapter.add_group.among(spellings) if adapter.add_group else []
-        self._driver = Driver(rule, build, spellings, adapter.shows_state, of_groups)
+        takes_contract = adapter.takes_contract and "precision" not in given
+        self._driver = Driver(
+            rule, build, spellings, adapter.shows_state, of_groups, takes_contract
+        )
 
     def run(self, case: Case, watcher: Watcher = lambda frame: None) -> Trace:
         return self._driver.run(case, watcher)
@@ -71,5 +77,6 @@ def offer_of(rule: CheckedRule, name: str, adapter: Adapter, given: Mapping[str,
         configures_groups="group" in adapter.configure.named,
         fixed=fixed,
         longest_run=adapter.longest_run,
-        remarks=remarks,
+        remarks=(*remarks, *adapter.remarks),
+        scaling=adapter.scaling,
     )

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from steplaw.optim.reference import Reference
 from steplaw.oracle.errors import CheckError
+from steplaw.oracle.running.subject import SCALING
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
 
@@ -22,5 +24,7 @@ def plain_adapter(name: str, target: Any) -> Adapter:
         saves=has("save") and has("load"),
         shows_state=has("state"),
         takes_sparse=has("step_sparse"),
+        scaling=SCALING & keywords_of(target.step, skip=1).named,
+        takes_contract=issubclass(target, Reference),
         add_group=keywords_of(target.add_group, skip=2) if has("add_group") else None,
     )

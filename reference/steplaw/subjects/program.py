@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
 
+from steplaw.numbers.arrays import format_of
+from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Stop, Trace
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.loading import name_of
 from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.subject import Offer, Subject
+from steplaw.oracle.running.subject import SCALING, Offer, Subject
 from steplaw.protocol.answers import Conversation
 from steplaw.protocol.child import Child, FloodError, SilenceError
 from steplaw.protocol.greeting import Greeting, read_greeting
@@ -52,6 +54,7 @@ def agree(
         saves="save" in greeting.features,
         shows_state="state" in greeting.features,
         takes_sparse="sparse" in greeting.features,
+        scaling=SCALING if "scaling" in greeting.features else frozenset(),
     )
     fixed = {key: value for key, value in keywords.items() if key not in others}
     offer = offer_of(rule, name, abilities, fixed)  # as for a class that has them
@@ -60,6 +63,15 @@ def agree(
     return offer, Terms(
         [*spoken, rule.name][0], names, {key: _word(key, others[key]) for key in others}
     )
+
+
+def lack_of(greeting: Greeting, formats: Collection[Format]) -> str | None:
+    """Why a program cannot take these formats in one case, if it cannot."""
+    if lacking := sorted({each.name for each in formats} - set(greeting.formats)):
+        return f"offers {', '.join(greeting.formats)}, not {lacking[0]}"
+    if len(formats) > 1 and "mixed" not in greeting.features:
+        return 'does not offer the feature "mixed", for several formats in one case'
+    return None
 
 
 def _word(key: str, value: Any) -> str:
@@ -103,9 +115,8 @@ class ProgramSubject(Subject):
     def run(self, case: Case) -> Trace:
         if case.huge_size:
             raise CheckError("--huge is for Python subjects: a program is sent every cell as text")
-        if case.fmt.name not in self.greeting.formats:
-            formats = ", ".join(self.greeting.formats)
-            return Trace([], Stop("unsupported", f"it offers {formats}, not {case.fmt.name}"))
+        if lack := lack_of(self.greeting, {format_of(each.dtype) for each in case.arrays()}):
+            return Trace([], Stop("unsupported", f"it {lack}"))
         if len(self._stalls) >= MOST_STALLS:
             why = f"the program had stalled {MOST_STALLS} times, first in {self._stalls[0]}"
             self.gave_up = why

@@ -2,6 +2,8 @@
 
 import copy
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -10,10 +12,14 @@ import numpy as np
 
 from steplaw.numbers.arrays import Array
 from steplaw.oracle.rule import CheckedRule
+from steplaw.oracle.running.subject import SCALING
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
+from steplaw.subjects.torch_state import KNOWN_PACKAGES, decoded_state
+
+_UNCOMPILED = "the kernels that torch.compile makes of its step: each shape would need its own"
 
 
 def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
@@ -22,14 +28,16 @@ def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
         return None
     peers.require_one_gradient(rule, "a PyTorch optimizer")
     import_module("torch._dynamo")  # or else each new runner would, in its first constructor
+    compiles = target.__module__.startswith("torchao.")
     return Adapter(
-        partial(_Optimizer, target),
+        partial(_Optimizer, rule, compiles, target),
         keywords_of(target, skip=1),
         Keywords(frozenset({"group"}), takes_any=True),
         add_group=Keywords(takes_any=True),
         saves=True,
-        # Another package may keep something else under the same name.
-        shows_state=target.__module__.startswith("torch.optim"),
+        shows_state=target.__module__.startswith(KNOWN_PACKAGES),
+        scaling=SCALING,
+        remarks=(_UNCOMPILED,) if compiles else (),
     )
 
 
@@ -52,15 +60,25 @@ def _as_a_scheduler_sets(old: Any, new: Any) -> Any:
 
 @peers.adapter_class
 class _Optimizer:
-    def __init__(self, optimizer_class: Any, params: list[Array], **keywords: Any) -> None:
+    def __init__(
+        self, rule: CheckedRule, compiles: bool, build: Any, params: list[Array], /, **keywords: Any
+    ) -> None:
+        self._rule, self._compiles = rule, compiles
         self._memory: list[Any] = []
         self._params: list[Any] = []
-        self._optimizer = call_subject(optimizer_class, self._joined(params), **keywords)
+        self._optimizer = call_subject(build, self._joined(params), **keywords)
 
-    def step(self, grads: list[Array | None]) -> None:
+    def step(self, grads: list[Array | None], **scaling: Any) -> None:
+        import torch
+
         for param, grad in zip(self._params, grads, strict=True):
-            param.grad = None if grad is None else _sharing(grad)
-        call_subject(self._optimizer.step)
+            shared = None if grad is None else _sharing(grad)
+            if shared is not None and shared.dtype != param.dtype:
+                param.grad_dtype = None  # any will do
+            param.grad = shared
+        eagerly = torch.compiler.set_stance("force_eager") if self._compiles else nullcontext()
+        with eagerly, self._as_under_a_scaler(**scaling) if scaling else nullcontext():
+            call_subject(self._optimizer.step)
         for param, memory in zip(self._params, self._memory, strict=True):
             if param.data_ptr() != memory.data_ptr():  # it has assigned to `param.data`
                 memory.copy_(param.detach())
@@ -80,6 +98,20 @@ class _Optimizer:
         groups = self._optimizer.param_groups
         for each in groups if group is None else [groups[group]]:
             each.update({name: _as_a_scheduler_sets(each[name], options[name]) for name in options})
+
+    @contextmanager
+    def _as_under_a_scaler(
+        self, grad_scale: float | None = None, found_inf: bool = False
+    ) -> Iterator[None]:
+        """`GradScaler` leaves these two on an optimizer that says that it can use them."""
+        import torch
+
+        if not getattr(self._optimizer, "_step_supports_amp_scaling", False):
+            raise NotImplementedError("it leaves loss scaling to the GradScaler")
+        self._optimizer.grad_scale = grad_scale and torch.tensor(grad_scale, dtype=torch.float32)
+        self._optimizer.found_inf = torch.tensor(found_inf, dtype=torch.float32)
+        yield
+        del self._optimizer.grad_scale, self._optimizer.found_inf
 
     def _require_in_groups(self, options: dict[str, Any]) -> None:
         if others := sorted(options.keys() - self._optimizer.param_groups[0].keys()):
@@ -101,8 +133,10 @@ class _Optimizer:
         call_subject(self._optimizer.load_state_dict, saved)
 
     def state(self) -> list[dict[str, Array]]:
-        states = (self._optimizer.state.get(param, {}) for param in self._params)
+        import torch
+
+        states = (decoded_state(self._rule, self._optimizer.state.get(p, {})) for p in self._params)
         return [
-            {name: value.double().numpy() for name, value in state.items() if value is not None}
+            {name: torch.as_tensor(value).double().numpy() for name, value in state.items()}
             for state in states
         ]

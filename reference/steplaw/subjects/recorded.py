@@ -16,7 +16,7 @@ from steplaw.protocol.greeting import FEATURES, HEAD, Greeting, read_greeting
 from steplaw.protocol.requests import Script
 from steplaw.protocol.stored import Head, TaggedCase, read_cases, read_head, write_cases
 from steplaw.protocol.words import Line, ProtocolError
-from steplaw.subjects.program import agree
+from steplaw.subjects.program import agree, lack_of
 
 
 def greeting_in(path: Path) -> Greeting:
@@ -29,8 +29,10 @@ def cases_text(plan: Plan, greeting: Greeting | None, keywords: Mapping[str, Any
     """The file of cases, in pieces. With no greeting, for a program that offers everything."""
     rule = plan.rule
     options = tuple(option.name for option in rule.options)
+    formats = tuple(sorted(each.name for each in plan.all_formats))
+    features = FEATURES if len(formats) == 1 else (*FEATURES, "mixed")
     greeting = greeting or Greeting(
-        (plan.fmt.name,), options, options, tuple(keywords), FEATURES, (rule.name,)
+        formats, options, options, tuple(keywords), features, (rule.name,)
     )
     _require_format(plan, "the program", greeting)
     offer, terms = agree(rule, "the program", greeting, keywords)
@@ -66,6 +68,7 @@ class RecordedSubject(Subject):
             changeable=offer.changeable & expected.changeable,
             saves=offer.saves and expected.saves,
             takes_sparse=offer.takes_sparse and expected.takes_sparse,
+            scaling=offer.scaling & expected.scaling,
             group_options=expected.group_options and offer.group_options,
         )
         self._traces: dict[str, Trace] = {}
@@ -133,6 +136,8 @@ def _require_format(plan: Plan, name: str, greeting: Greeting) -> None:
     if plan.fmt.name not in greeting.formats:
         formats = ", ".join(greeting.formats)
         raise CheckError(f"{name} offers {formats}, and the cases are in {plan.fmt.name} (--dtype)")
+    if lack := lack_of(greeting, plan.all_formats):
+        raise CheckError(f"{name} {lack}")
 
 
 def _differences(case: Case, fitted: Case) -> list[str]:

@@ -5,12 +5,11 @@ from importlib.resources import files
 
 import numpy as np
 
-from steplaw.numbers.formats import Format
-from steplaw.oracle.rule import CheckedRule
+from steplaw.oracle.plan import Plan
 from steplaw.vectors.encoding import encoded
 from steplaw.vectors.selection import Vector, catchable_faults, flagged
 
-VECTORS_VERSION = 1
+PLAIN_VERSION, VERSION_WITH_CONTRACTS = 1, 2  # a file has the oldest that can express it
 
 
 def schema_text() -> str:
@@ -18,22 +17,24 @@ def schema_text() -> str:
 
 
 @np.errstate(all="ignore")
-def vectors_text(rule: CheckedRule, fmt: Format) -> str:
-    return file_of(rule, fmt, flagged(rule, fmt))
+def vectors_text(plan: Plan) -> str:
+    return file_of(plan, flagged(plan))
 
 
-def file_of(rule: CheckedRule, fmt: Format, vectors: list[tuple[Vector, list[str]]]) -> str:
+def file_of(plan: Plan, vectors: list[tuple[Vector, list[str]]]) -> str:
     """A line for each fault and each vector, so that a diff of two files names what changed."""
+    rule, has_contract = plan.rule, bool(plan.precision or plan.mix)
     caught = {id for _, flags in vectors for id in flags}
     head = {
         "format": "steplaw-vectors",
-        "version": VECTORS_VERSION,
+        "version": VERSION_WITH_CONTRACTS if has_contract else PLAIN_VERSION,
         "rule": " ".join(rule.arguments),
-        "dtype": fmt.name,
+        "dtype": plan.fmt.name,
+        **({"precision": plan.precision.words} if has_contract else {}),
     }
     notes = {
         id: {"note": fault.text, "clause": rule.reference_to(fault.clause)}
-        for id, (fault, *_) in catchable_faults(rule, fmt).items()
+        for id, (fault, *_) in catchable_faults(plan).items()
         if id in caught
     }
     faults = ",\n".join(f"{json.dumps(id)}: {json.dumps(note)}" for id, note in notes.items())

@@ -1,23 +1,23 @@
 """A vector as JSON data. schema.json describes every field."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from steplaw.numbers.arrays import dtype_of
+from steplaw.numbers.arrays import dtype_of, format_of
 from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.oracle.case import Case, Configure, Resume, Step, Stop, Trace, Values
 from steplaw.oracle.judging.allowed import Allowed
 from steplaw.oracle.judging.judge import judge
 from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.drive import Driver
+from steplaw.oracle.running.drive import reference_driver
 from steplaw.vectors.selection import Vector
 
 
 def encoded(vector: Vector, flags: list[str]) -> dict[str, Any]:
     rule, case = vector.rule, vector.case
+    formats = list(map(case.format_of, range(len(case.params))))
     refusal = judge(rule, case, Trace([], Stop("refused", "")))
     return {
         "id": case.id,
@@ -25,7 +25,8 @@ def encoded(vector: Vector, flags: list[str]) -> dict[str, Any]:
         "may_refuse": not refusal.failures,
         "options": _options(case.options),
         "shapes": [list(param.values.shape) for param in case.params],
-        "params": [_bits(param.values, case.fmt) for param in case.params],
+        **({"formats": [each.name for each in formats]} if len(set(formats)) > 1 else {}),
+        "params": [_own_bits(param.values) for param in case.params],
         **_setting(case.setting, case.fmt),
         "operations": list(_operations(vector)),
         **({"profiles": _profiles(rule, case)} if rule.check_of(case).level.compares_bits else {}),
@@ -38,6 +39,10 @@ def _bits(values: Any, fmt: Format) -> list[str]:
     cells = np.array(values, dtype_of(fmt)).reshape(-1)
     cells[np.isnan(cells)] = np.nan
     return [f"{each:0{2 * cells.itemsize}x}" for each in cells.view(f"u{cells.itemsize}").tolist()]
+
+
+def _own_bits(values: Any) -> list[str]:
+    return _bits(values, format_of(values.dtype))
 
 
 def _options(values: Values) -> dict[str, str | bool]:
@@ -68,8 +73,10 @@ def _operations(vector: Vector) -> Iterator[dict[str, Any]]:
     for operation in case.operations:
         match operation:
             case Step():
-                given = {} if case.setting else _gradients(vector.rule, operation, case.fmt)
-                expect = [list(_expectations(each, case.fmt)) for each in next(allowed)]
+                given = {} if case.setting else _gradients(vector.rule, operation)
+                expect = [
+                    list(_expectations(a, case.format_of(i))) for i, a in enumerate(next(allowed))
+                ]
                 yield {"op": "step", **given, "expect": expect}
             case Configure(changes):
                 yield {"op": "configure", "options": _options(changes)}
@@ -77,10 +84,10 @@ def _operations(vector: Vector) -> Iterator[dict[str, Any]]:
                 yield {"op": "resume", **_setting(setting, case.fmt)}
 
 
-def _gradients(rule: CheckedRule, step: Step, fmt: Format) -> dict[str, Any]:
-    given: dict[str, Any] = {"grads": [g and _bits(g.values, fmt) for g in step.grads]}
+def _gradients(rule: CheckedRule, step: Step) -> dict[str, Any]:
+    given: dict[str, Any] = {"grads": [g and _own_bits(g.values) for g in step.grads]}
     if rule.takes_two_gradients:
-        given["previous"] = [g and _bits(g.previous, fmt) for g in step.grads]
+        given["previous"] = [g and _own_bits(g.previous) for g in step.grads]
     if step.sparse:
         given["rows"] = [g and np.ravel(np.asarray(g.rows)).tolist() for g in step.grads]
     return given
@@ -101,8 +108,7 @@ def _expectations(allowed: Allowed, fmt: Format) -> Iterator[str]:
 
 def _profiles(rule: CheckedRule, case: Case) -> dict[str, list[list[str]]]:
     def final_bits(profile: str) -> list[list[str]]:
-        build = partial(rule.reference, profile=profile)
-        trace = Driver(rule, build, rule.upstream_spellings, shows_state=False).run(case)
-        return [_bits(param, case.fmt) for param in trace.frames[len(case.operations)].params]
+        trace = reference_driver(rule, profile).run(case)
+        return list(map(_own_bits, trace.frames[len(case.operations)].params))
 
     return {profile: final_bits(profile) for profile in rule.profile_names}

@@ -7,7 +7,8 @@ import numpy as np
 from steplaw.numbers.enclosure import Range
 from steplaw.oracle.case import Case, Step
 from steplaw.oracle.judging.allowed import Allowed
-from steplaw.oracle.judging.model import NO_FAULT, model_of, select
+from steplaw.oracle.judging.model import NO_FAULT, model_of
+from steplaw.oracle.judging.ranges import select
 from steplaw.oracle.rule import CheckedRule, Fault
 
 _ANYTHING = Range(0.0, np.inf, True)
@@ -20,12 +21,13 @@ def allowed_after_steps(
     model = model_of(rule, case, fault)
     # On small integers, a fault's non-finite result is a division by zero in any evaluation.
     always_required = fault is not NO_FAULT and case.dyadic
-    latest = [Allowed.of(known, True).in_format(case.fmt) for known in model.params]
+    latest = [Allowed.of(x, True).in_format(case.format_of(i)) for i, x in enumerate(model.params)]
     for operation in case.operations:
         model.follow(operation)
         for index, poisoned in model.poisoned.items():
             known, required = model.params[index], poisoned | always_required
-            latest[index] = Allowed.of(known, required, model.finite_options).in_format(case.fmt)
+            allowed = Allowed.of(model.visible(index), required, model.finite_options)
+            latest[index] = allowed.in_format(case.format_of(index))
             # A subject may be finite here, so this cell is no reason to require an inf later.
             model.params[index] = select(np.isfinite(known.value) | required, known, _ANYTHING)
         if isinstance(operation, Step):

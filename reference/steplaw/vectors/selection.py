@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steplaw.numbers.arrays import Array
-from steplaw.numbers.formats import Format
+from steplaw.numbers.precision import UNDECLARED
 from steplaw.oracle.case import Case, Configure, Gradient, Operation, Resume, Step, Tensor
-from steplaw.oracle.cases import cases_of, storage
+from steplaw.oracle.cases import quantized, scaling, storage
+from steplaw.oracle.check import PRECISION
 from steplaw.oracle.diagnosis.faults import known_faults
 from steplaw.oracle.judging.allowed import Allowed
 from steplaw.oracle.judging.model import NO_FAULT, model_of
+from steplaw.oracle.plan import Plan
 from steplaw.oracle.rule import CheckedRule, Fault
 from steplaw.oracle.running.subject import is_refused
 from steplaw.vectors.expectations import allowed_after_steps
 
-SEED = 0
 FEW_CELLS = 6  # of each parameter of a case that is cut down
 MOST_RESULTS = 450  # cells times steps, in one vector
 SAMPLE = 4  # cases of each check beyond the rule level
@@ -45,19 +46,19 @@ class Vector:
         return any(any(map(Allowed.excludes, right, wrong)) for right, wrong in steps)
 
 
-def catchable_faults(rule: CheckedRule, fmt: Format) -> dict[str, list[Fault]]:
+def catchable_faults(plan: Plan) -> dict[str, list[Fault]]:
     """The variants of each, by its id. A vague fault allows the right result too."""
     faults: dict[str, list[Fault]] = {}
-    for fault in known_faults(rule, fmt):
+    for fault in known_faults(plan.rule, plan.precision.arithmetic or plan.fmt):
         if not (fault.legal or fault.is_vague):
             faults.setdefault(fault.id, []).append(fault)
     return faults
 
 
-def flagged(rule: CheckedRule, fmt: Format) -> list[tuple[Vector, list[str]]]:
+def flagged(plan: Plan) -> list[tuple[Vector, list[str]]]:
     """A sample of the candidates, and for each fault that it misses the first that catches it."""
-    faults = catchable_faults(rule, fmt)
-    vectors, sample = candidates(rule, fmt)
+    faults = catchable_faults(plan)
+    vectors, sample = candidates(plan)
     flags: dict[Vector, list[str]] = {}
     missed = set(faults)
     for vector in sorted(vectors, key=lambda each: each not in sample):
@@ -67,19 +68,24 @@ def flagged(rule: CheckedRule, fmt: Format) -> list[tuple[Vector, list[str]]]:
     return [(vector, flags[vector]) for vector in vectors if vector in flags]
 
 
-def candidates(rule: CheckedRule, fmt: Format) -> tuple[list[Vector], set[Vector]]:
+def candidates(plan: Plan) -> tuple[list[Vector], set[Vector]]:
     """All in the oracle's order, and the sample of them that is taken whatever it catches."""
     vectors: list[Vector] = []
     sample: set[Vector] = set()
-    for check in rule.checks:
-        # A file cannot lay out memory, and a note is no reason to fail.
-        if check.heavy or check.huge or check.advice or check in storage.CHECKS:
+    rule = plan.rule
+    for check in plan.checks:
+        # A file cannot lay out memory or scale a loss, and a note is no reason to fail.
+        if check.heavy or check.advice or check in (*storage.CHECKS, *scaling.CHECKS):
             continue
-        cases = [case for case in cases_of(rule, check, fmt, SEED) if _is_fair(rule, case)]
+        if check.level is PRECISION and not plan.precision:
+            continue
+        cases = [case for case in plan.cases([check]) if _is_fair(rule, case)]
         # Whole cases reach a kernel's vector blocks and their tails, and tell profiles apart.
         whole = cases if check.level.compares_bits else cases[-1:]
         sized = (case if case in whole and _is_small(case) else _cut_down(case) for case in cases)
         small = [Vector.of(rule, case) for case in sized if _is_small(case)]
+        if check is quantized.CHECK:  # its cases cannot be cut down, so one must do
+            small = [Vector.of(rule, cases[0])]
         # By a hash, since every n-th case would keep missing the same option or value.
         shuffled = sorted(small, key=lambda vector: zlib.crc32(vector.case.id.encode()))
         sample.update(shuffled if check.level.is_baseline else shuffled[:SAMPLE])
@@ -97,7 +103,8 @@ def _is_fair(rule: CheckedRule, case: Case) -> bool:
 
 def _differs(rule: CheckedRule, case: Case, variation: Fault) -> bool:
     """In float64, so that a narrow format's wide bound does not hide the difference."""
-    wide = replace(case, params=tuple(Tensor(p.values.astype(np.float64)) for p in case.params))
+    params = tuple(Tensor(p.values.astype(np.float64)) for p in case.params)
+    wide = replace(case, params=params, precision=UNDECLARED)
     models = [model_of(rule, wide, fault) for fault in (NO_FAULT, variation)]
     for operation in case.operations:
         for model in models:

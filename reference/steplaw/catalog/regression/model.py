@@ -6,7 +6,8 @@ import numpy as np
 
 from steplaw.numbers.enclosure import Cells, Enclosure, Range
 from steplaw.oracle.case import Case, Operation, Resume, Step
-from steplaw.oracle.judging.model import Model, exactly, flat, select
+from steplaw.oracle.judging.model import Model
+from steplaw.oracle.judging.ranges import exactly, flat, select
 from steplaw.oracle.rule import Cell, CheckedRule, Fault
 
 ACCUMULATOR = "accumulator"
@@ -16,6 +17,7 @@ COUNTERS = ("update", "epoch", "cursor")
 class Training(Model):
     def __init__(self, rule: CheckedRule, case: Case, fault: Fault, flushes: bool) -> None:
         super().__init__(rule, case, fault, flushes)
+        self.ar = self.storing[0].ar
         self.placement: list[list[int]] = case.setting["placement"]
         self.rows = len(case.setting["targets"])
         self.kept: Any = None  # what a fault carries from one step to the next
@@ -30,7 +32,7 @@ class Training(Model):
 
     def residual(self, seen: Cells = slice(None)) -> Enclosure:
         """From the coordinates that are `seen`, added in any order."""
-        known = Range(*(np.broadcast_to(x, self.row.shape)[seen] for x in self.params[0]))
+        known = Range(*(np.broadcast_to(x, self.row.shape)[seen] for x in self.visible(0)))
         products = self.ar.within(known) * self.ar.cells(self.row[seen])
         return self.ar.sum([products]) - self.ar.cells(self.target)
 
@@ -48,15 +50,16 @@ class Training(Model):
         ar, size = self.ar, self.row.size
         weights = self.params[0]
         accumulators = self.state[0].get(ACCUMULATOR, exactly(np.zeros(size)))
-        p, g = ar.within(weights), residual * ar.cells(self.row)
+        p, g = self.storing[0].parameter(weights), residual * ar.cells(self.row)
         cell = Cell(p, g, g, {ACCUMULATOR: ar.within(accumulators)}, self.counts[0] + 1, 0)
-        stepped = (self.fault.update or self.rule.update)(ar, self.lifted[0], cell)
+        stepped = (self.fault.update or self.rule.update)(ar, self.options_for(0), cell)
         chosen = np.zeros(size, bool)
         chosen[held] = True
-        self.params[0] = select(chosen, stepped.param.stored(), weights)
+        self.params[0] = select(chosen, self.storing[0].result(weights, p, stepped.param), weights)
         self.state[0][ACCUMULATOR] = select(
             chosen, stepped.state[ACCUMULATOR].stored(), accumulators
         )
+        self.store_state(0)
         inputs = [*weights.value, *self.row, self.target]
         self.poisoned[0] = np.full(size, not (self.finite_options and np.isfinite(inputs).all()))
 

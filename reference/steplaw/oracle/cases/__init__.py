@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from steplaw.numbers.formats import Format
+from steplaw.numbers.precision import UNDECLARED, Precision
 from steplaw.oracle.case import Case
 from steplaw.oracle.cases import (
     accuracy,
@@ -12,8 +13,12 @@ from steplaw.oracle.cases import (
     exact,
     groups,
     huge,
+    quantized,
+    random_rounding,
+    scaling,
     search,
     sequences,
+    small_moves,
     sparse,
     storage,
 )
@@ -26,26 +31,35 @@ from steplaw.rules.trial import Needs
 
 
 def checks_for(rule: Rule, needs: Needs) -> tuple[Check, ...]:
-    is_one_vector = rule.totals_span_parameters or rule.takes_two_gradients
     return (
         *exact.CHECKS,
         *accuracy.CHECKS,
         *edges.CHECKS,
         *sequences.CHECKS,
-        *(() if is_one_vector else groups.CHECKS),
+        *(groups.CHECKS if rule.takes_groups else ()),
+        *(() if rule.takes_two_gradients or rule.writes_gradients else scaling.CHECKS),
         *storage.CHECKS,
         *(() if needs.shapes or rule.ranks else [huge.CHECK]),
         *([sparse.CHECK] if rule.takes_sparse else ()),
         search.CHECK,
+        *small_moves.CHECKS,
+        *random_rounding.CHECKS,
+        quantized.CHECK,
         bits.CHECK,
     )
 
 
 def cases_of(
-    rule: CheckedRule, check: Check, fmt: Format, seed: int, search: int = 0
+    rule: CheckedRule,
+    check: Check,
+    fmt: Format,
+    seed: int,
+    search: int = 0,
+    precision: Precision = UNDECLARED,
 ) -> Iterator[Case]:
     """They depend on no subject and on no other check, so an id always means the same case."""
-    for number, case in enumerate(check.cases(Builder(rule, fmt, seed, check.id, search))):
+    builder = Builder(rule, fmt, seed, check.id, search, precision)
+    for number, case in enumerate(check.cases(builder) if check.applies(precision, fmt) else ()):
         named = replace(case, id=f"{check.id}/{case.id}")
         yield reshaped_for(rule, named, prefers_matrices=number % 2 == 0)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import Format
+from steplaw.numbers.precision import UNDECLARED, Precision
 from steplaw.oracle.case import Case, Gradient, Operation, Step, Tensor, Values
 from steplaw.oracle.rule import CheckedRule
 
@@ -25,9 +26,15 @@ PLACES = ("xoo", "oxo", "oox", "xxoo", "oxxo", "ooxx", "xoxox", "xxxoxxx")
 
 class Builder:
     def __init__(
-        self, rule: CheckedRule, fmt: Format, seed: int, name: str, search: int = 0
+        self,
+        rule: CheckedRule,
+        fmt: Format,
+        seed: int,
+        name: str,
+        search: int = 0,
+        precision: Precision = UNDECLARED,
     ) -> None:
-        self.rule, self.fmt, self.search = rule, fmt, search
+        self.rule, self.fmt, self.search, self.precision = rule, fmt, search, precision
         self.rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
 
     @property
@@ -84,7 +91,8 @@ class Builder:
             return Gradient(values, layout)
         factors = self.rng.choice([-1, -0.5, 0.25, 0.5], values.shape[layout == "broadcast" :])
         with np.errstate(all="ignore"):
-            return Gradient(values, layout, previous=self.cast(values.astype(float) * factors))
+            previous = np.array(values.astype(float) * factors).astype(values.dtype)
+        return Gradient(values, layout, previous=previous)
 
     def step(self, grads: Iterable[Array | None]) -> Step:
         return Step(tuple(None if grad is None else self.gradient(grad) for grad in grads))

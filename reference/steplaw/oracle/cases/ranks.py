@@ -12,7 +12,7 @@ def reshaped_for(rule: CheckedRule, case: Case, prefers_matrices: bool) -> Case:
     """Cases are made mostly of vectors, on which a sum along an axis says little."""
     if rule.ranks is None and not (rule.needs.shapes and prefers_matrices):
         return case
-    shapes = [_shape(rule, param.values.shape, prefers_matrices) for param in case.params]
+    shapes = [shape_for(rule, param.values.shape, prefers_matrices) for param in case.params]
 
     def reshaped(grad: Gradient | None, shape: tuple[int, ...]) -> Gradient | None:
         if grad is None or grad.values.shape == shape:
@@ -34,8 +34,10 @@ def reshaped_for(rule: CheckedRule, case: Case, prefers_matrices: bool) -> Case:
     )
 
 
-def _shape(rule: CheckedRule, shape: tuple[int, ...], prefers_matrices: bool) -> tuple[int, ...]:
-    rank = 2 if prefers_matrices and len(shape) == 1 else len(shape)
+def shape_for(
+    rule: CheckedRule, shape: tuple[int, ...], prefers_matrices: bool = True
+) -> tuple[int, ...]:
+    rank = 2 if prefers_matrices and rule.needs.shapes and len(shape) == 1 else len(shape)
     rank = min(rule.ranks or [rank], key=lambda allowed: abs(allowed - rank))
     if rank == len(shape):
         return shape

@@ -80,7 +80,7 @@ class CauseSearch:
         self, failure: FailedRun, as_plain: list[FailedRun], beside: Fault
     ) -> Iterator[Iterable[Fault]]:
         """In groups, the most specific first."""
-        rule, known = self._rule, known_faults(self._rule, failure.case.fmt)
+        rule, known = self._rule, known_faults(self._rule, _arithmetic_of(failure))
         exact = [each for each in known if not each.is_vague]
 
         def alone_and_beside(faults: Iterable[Fault]) -> Iterator[Iterable[Fault]]:
@@ -153,6 +153,10 @@ class CauseSearch:
 
 
 _ILL_FORMED = (TypeError, AttributeError, NameError, LookupError, ValueError, ArithmeticError)
+
+
+def _arithmetic_of(failure: FailedRun) -> Format:
+    return failure.case.precision.arithmetic or failure.case.format_of(failure.symptom.parameter)
 
 
 def _is_like_rounding(failure: FailedRun, fmt: Format) -> bool:

@@ -7,11 +7,13 @@ from functools import partial
 
 from steplaw.oracle.case import Case, Run
 from steplaw.oracle.diagnosis.causes import CauseSearch, tests_causes
+from steplaw.oracle.diagnosis.contracts import contract_cause, is_of_contract, too_imprecise
 from steplaw.oracle.diagnosis.explanations import combined
+from steplaw.oracle.diagnosis.localizing import coarse_option, leaves_cells_alone, wrong_part
 from steplaw.oracle.diagnosis.shrink_cases import one_cell, one_parameter, shrunk
-from steplaw.oracle.diagnosis.traits import AMONG_CELLS, AMONG_PARAMETERS, traits_of
+from steplaw.oracle.diagnosis.traits import AMONG_CELLS, AMONG_PARAMETERS, OF_STRUCTURE, traits_of
 from steplaw.oracle.judging import symptoms as kinds
-from steplaw.oracle.judging.judge import judge, same_bits
+from steplaw.oracle.judging.judge import judge
 from steplaw.oracle.judging.model import NO_FAULT
 from steplaw.oracle.judging.symptoms import FailedRun, Symptom
 from steplaw.oracle.rule import CheckedRule, Fault
@@ -32,12 +34,14 @@ class Diagnosis:
 
 
 class Diagnoser:
-    """`passed` are runs on ordinary data in which every value was allowed."""
+    """`passed` are runs in which every value was allowed."""
 
     def __init__(
         self, rule: CheckedRule, subject: Subject, passed: Sequence[Run], shrinks: bool
     ) -> None:
-        self._rule, self._subject, self._passed = rule, subject, passed
+        self._rule, self._subject = rule, subject
+        self._passed = [run for run in passed if tests_causes(rule, run.case)]
+        self._kept_contract = [r for r in passed if rule.check_of(r.case).tells_contracts_apart]
         self._shrinks = shrinks and subject.takes_new_cases
 
     def diagnose(self, failures: Sequence[FailedRun]) -> list[Diagnosis]:
@@ -45,8 +49,13 @@ class Diagnoser:
         # A wrong parameter says more than the wrong state behind it.
         values.sort(key=lambda each: each.symptom.kind is kinds.WRONG_STATE)
         found = self._wrong_values(values)
+        statistical = [
+            f for kind in kinds.STATISTICAL_KINDS for f in failures if f.symptom.kind is kind
+        ]
+        found += self._of_whole_runs(statistical, found)
         named = {each.cause.id: each for each in found if each.cause}
-        for rank, group in enumerate(_by_origin([f for f in failures if f not in values])):
+        others = [each for each in failures if each not in values and each not in statistical]
+        for rank, group in enumerate(_by_origin(others)):
             if same := named.get(group[0].symptom.kind.id):
                 same.failures += group
             else:
@@ -54,12 +63,37 @@ class Diagnoser:
                 found.append(Diagnosis(shown, group))
         return [replace(each, never_passes_with=self._never_passing(each)) for each in found]
 
-    def _wrong_values(self, pending: list[FailedRun]) -> list[Diagnosis]:
-        self._search = CauseSearch(self._rule, self._passed, pending)
+    def _of_whole_runs(self, failures: list[FailedRun], found: list[Diagnosis]) -> list[Diagnosis]:
+        """A wrong formula, or a store that is known to be wrong, upsets the statistics too."""
+        if not failures:
+            return []
+        for earlier in found:
+            if any(self._rule.check_of(f.case).tells_contracts_apart for f in earlier.failures):
+                earlier.failures += failures
+                return []
+        cause = contract_cause(self._rule, failures, self._kept_contract)
+        return [Diagnosis(failures[0], failures, cause)]
+
+    def _wrong_values(self, failures: list[FailedRun]) -> list[Diagnosis]:
+        """Those that are wrong under any contract come first, since they may explain the others."""
+        self._of_contract = {each for each in failures if is_of_contract(self._rule, each)}
         self._established = NO_FAULT  # the faults named so far, all at once
         found: list[Diagnosis] = []
+        gross = [each for each in failures if each not in self._of_contract]
+        pending = self._explain(gross, sorted(failures, key=self._of_contract.__contains__), found)
+        if pending and pending[0] in self._of_contract:
+            if cause := contract_cause(self._rule, pending, self._kept_contract):
+                return [*found, Diagnosis(self._shrunk(pending[0]), pending, cause)]
+            pending = self._explain(pending, pending, found)
+        return [*found, Diagnosis(pending[0], pending)] if pending else found
+
+    def _explain(
+        self, targets: list[FailedRun], pending: list[FailedRun], found: list[Diagnosis]
+    ) -> list[FailedRun]:
+        """Adds the causes of the targets to `found`, and gives what is still pending."""
+        self._search = CauseSearch(self._rule, self._passed, targets)
         for _ in range(2 * MOST_CAUSES):
-            if not pending or len(found) == MOST_CAUSES:
+            if not pending or pending[0] not in targets or len(found) == MOST_CAUSES:
                 break
             diagnosis = self._next_cause(pending)
             pending = [each for each in pending if each not in diagnosis.failures]
@@ -67,7 +101,20 @@ class Diagnoser:
                 earlier.failures += diagnosis.failures
             else:
                 found.append(diagnosis)
-        return [*found, Diagnosis(pending[0], pending)] if pending else found
+                self._absorb_lookalikes(diagnosis, found)
+        return pending
+
+    def _absorb_lookalikes(self, new: Diagnosis, found: list[Diagnosis]) -> None:
+        """An earlier cause was false if this one, alone, does all that it was named for."""
+        if not (new.cause and new.is_reproduced) or new.cause.includes or new.cause.legal:
+            return
+        for old in found[:-1]:
+            tried = [each for each in old.failures if tests_causes(self._rule, each.case)]
+            if tried and all(self._search.explains(new.cause, each) for each in tried):
+                new.failures += old.failures
+                found.remove(old)
+        if found == [new]:
+            self._established = new.cause
 
     def _next_cause(self, pending: list[FailedRun]) -> Diagnosis:
         first, search, known = pending[0], self._search, self._established
@@ -96,8 +143,13 @@ class Diagnoser:
             or needs.within(traits_of(self._rule, each.case))
             or (each.case.check == first.case.check and not self._shrinks)
         ]
+        if first in self._of_contract and needs.marks.isdisjoint(OF_STRUCTURE):
+            return Diagnosis(shown, pending, too_imprecise(self._rule, first))
         passed = (traits_of(self._rule, run.case) for run in self._passed)
-        return Diagnosis(shown, alike, needs.cause(passed) or self._of_size(first, shown))
+        cause = needs.cause(passed) or self._of_size(first, shown)
+        if not cause and self._shrinks and tests_causes(self._rule, first.case):
+            cause = coarse_option(self._rule, self._subject, shown, alike)
+        return Diagnosis(shown, alike, cause or wrong_part(self._rule, shown, alike, self._passed))
 
     def _of_size(self, first: FailedRun, shown: FailedRun) -> Fault | None:
         """What shrinking could not take away, where the rule treats each cell alone."""
@@ -196,12 +248,3 @@ def _raised_at(symptom: Symptom) -> str:
         return ""
     words = re.findall(r"[A-Za-z]{2,}", symptom.stop.message.partition("\n")[0])
     return symptom.stop.origin or " ".join(words[:6])
-
-
-def leaves_cells_alone(failure: FailedRun) -> bool:
-    """Whether the wrong cells are simply as they were."""
-    symptom, frames = failure.symptom, failure.trace.frames
-    if symptom.kind is not kinds.WRONG_VALUE or symptom.parameter is None:
-        return False
-    before, after = (frames[symptom.operation + i].params[symptom.parameter] for i in (0, 1))
-    return bool(same_bits(before, after)[symptom.wrong].all())

@@ -11,7 +11,8 @@ import numpy as np
 
 from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic
 from steplaw.oracle.diagnosis.mutants import Mutant, mutants_of
-from steplaw.oracle.judging.model import flat, model_of
+from steplaw.oracle.judging.model import model_of
+from steplaw.oracle.judging.ranges import flat
 from steplaw.oracle.judging.symptoms import FailedRun
 from steplaw.oracle.rule import Cell, CheckedRule, Fault, Update, update_of
 from steplaw.rules.rule import Stepped

@@ -12,7 +12,9 @@ from steplaw.numbers.enclosure import Cells, Enclosure, EnclosureArithmetic, Ran
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, Format
 from steplaw.oracle.case import AddGroup, Configure, Gradient, Operation, Resume, Step
 from steplaw.oracle.diagnosis.dialects import dialect_faults
-from steplaw.oracle.judging.model import Model, flat, select
+from steplaw.oracle.diagnosis.scaling import OF_SCALING
+from steplaw.oracle.judging.model import Model
+from steplaw.oracle.judging.ranges import flat, select
 from steplaw.oracle.rule import Cell, CheckedRule, Fault
 from steplaw.rules.options import Option
 from steplaw.rules.rule import Stepped
@@ -35,7 +37,7 @@ def known_faults(rule: CheckedRule, fmt: Format) -> tuple[Fault, ...]:
         *(fault for option in rule.options for fault in _of_option(rule, option, narrower)),
         *_of_state(rule),
         *_of_groups(rule),
-        *(() if rule.model else _of_gradients()),
+        *(() if rule.model else (*_of_gradients(), *OF_SCALING)),
         *(fault for each in narrower for fault in _of_precision(rule, each)),
     )
 

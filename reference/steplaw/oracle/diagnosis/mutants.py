@@ -216,13 +216,17 @@ def _other_edits(node: ast.AST, names: list[str]) -> Iterator[ast.expr]:
     if isinstance(node, ast.Call) and text.startswith("Stepped("):  # it keeps the wrong quantity
         param, state = map(ast.unparse, node.args[:2])
         keys = [name.removeprefix("old_") for name in names if name.startswith("old_")]
-        forms = [f"Stepped({param}, {{**{state}, {key!r}: {n}}})" for key in keys for n in names]
+        kept = [(key, name) for key in keys for name in names]
+        kept += [(key, f"{state}[{key!r}] / {name}") for key, name in kept]
+        forms = [f"Stepped({param}, {{**{state}, {key!r}: {value}}})" for key, value in kept]
     elif text == "t":
         forms = ["t - 1", "t + 1", "2 * t", "1"]
     elif text in (*names, "ar.zero", "ar.one") or text.startswith("state.get("):
         forms = [name for name in (*names, "ar.zero", "ar.one") if name not in (text, "t")]
         forms += [f"ar.maximum({text}, -{text})", f"{text} * {text}", f"(ar.one - {text})"]
         forms += [f"ar.sqrt({text})", f"-{text}"]
+        if text.startswith("o."):
+            forms += [f"{text} * (ar.one - {name})" for name in names if name.startswith("o.")]
     elif isinstance(node, ast.BinOp | ast.Call):
         forms = [f"({text}) * ({text})", f"ar.sqrt({text})", f"ar.maximum({text}, -({text}))"]
         options = [name for name in names if name.startswith("o.")]

@@ -62,6 +62,11 @@ def _operations(case: Case, _: Symptom) -> Iterator[Case]:
             yield replace(case, operations=operations[:start] + operations[start + length :])
         length //= 2
     for index, each in enumerate(operations):
+        if isinstance(each, Step) and each.grad_scale:
+            unscaled = replace(each, grad_scale=None)
+            yield replace(
+                case, operations=(*operations[:index], unscaled, *operations[index + 1 :])
+            )
         if isinstance(each, Idle) and each.count > 1:
             shorter = replace(each, count=each.count // 8 or 1)
             yield replace(case, operations=(*operations[:index], shorter, *operations[index + 1 :]))

@@ -6,6 +6,7 @@ import numpy as np
 
 from steplaw.oracle.case import Case, Tensor
 from steplaw.oracle.cases.builder import Builder
+from steplaw.oracle.cases.formats import under
 from steplaw.oracle.cases.ranks import reshaped_for
 from steplaw.oracle.cases.tiles import tiled
 from steplaw.oracle.diagnosis.traits import traits_of
@@ -35,6 +36,8 @@ def without_side_effects(
         checks = {case.check for case in wrong}
         advisory = []
         others = [each for each in others if not _follows(each, checks)]
+    if wrong and all("resume" in traits_of(rule, case).marks for case in wrong):
+        others = [each for each in others if each.symptom.kind is not kinds.RESUME_DIFFERS]
     return others, [list(group) for _, group in groupby(advisory, lambda each: each.case.check)]
 
 
@@ -51,10 +54,11 @@ def rounds_at_random(rule: CheckedRule, subject: Subject, like: Case) -> bool:
     """Whether equal cells come out unlike each other. A seeded generator need not be saved."""
     if like.setting or not subject.takes_new_cases:
         return False
-    b = Builder(rule, like.fmt, 0, "")
+    fmt = min(map(like.format_of, range(len(like.params))), key=lambda each: each.precision)
+    b = Builder(rule, fmt, 0, "")
     steps = b.steps([(1,)], 6, b.normal)
     one_cell = Case(like.options, (Tensor(b.normal((1,), -4)),), tuple(steps), like.id)
     case = tiled(tiled(reshaped_for(rule, one_cell, False), EQUAL_CELLS), like.tile)
-    frames = run_once(subject, case).trace.frames
+    frames = run_once(subject, under(like.precision, case)).trace.frames
     seams = (np.sum(~same_bits(f.params[0].flat[1:], f.params[0].flat[:-1])) for f in frames)
     return any(count > MOST_SEAMS for count in seams)

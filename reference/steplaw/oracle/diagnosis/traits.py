@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from steplaw.oracle.case import AddGroup, Case, Configure, Resume, Save
-from steplaw.oracle.judging.model import flat
+from steplaw.oracle.judging.ranges import flat
 from steplaw.oracle.rule import CheckedRule, Fault
 
 # A failure that needs one of these has its cause there, whatever the details.
@@ -24,6 +24,16 @@ CAUSES = {
         "gradient-aliased",
         "a gradient's storage is relied on after its step, as when the state aliases the gradient",
         "conformance#memory",
+    ),
+    "skip": Fault(
+        "skipped-step-leaves-trace",
+        "a step that is skipped for found_inf leaves a trace",
+        "precision#loss-scaling",
+    ),
+    "scale": Fault(
+        "grad-scale-wrong",
+        "a step on scaled gradients is not the step on unscaled ones",
+        "precision#loss-scaling",
     ),
     "resume": Fault(
         "resume-wrong", "the state is not what it was before save and load", "conformance#resuming"
@@ -81,7 +91,9 @@ AMONG_PARAMETERS = Fault(
 )
 UNMODELLED = ("layout", "reuse")  # a known fault that fits such a failure does so by chance
 # An edit of the step would have shown without these.
-OF_STRUCTURE = ("groups", "resume", "save", "sparse", "change", "gap", "empty", "non-finite")
+OF_STRUCTURE = frozenset(
+    {"groups", "resume", "save", "sparse", "change", "gap", "empty", "non-finite", "skip", "scale"}
+)
 MANY_STEPS = 100
 USUAL_SIZES = (2.0**-10, 16.0)
 
@@ -126,11 +138,14 @@ def traits_of(rule: CheckedRule, case: Case) -> Traits:
 def _traits(rule: CheckedRule, case: Case) -> Traits:
     operations = {type(each) for each in case.operations}
     steps = case.steps_through(len(case.operations))
-    sizes = abs(np.concatenate([flat(each) for each in case.arrays()]))
+    arrays = {id(each): each for each in case.arrays()}.values()
+    sizes = abs(np.concatenate(list(map(flat, arrays))))
     marks = {
         "huge": case.huge_size > 0,
         "layout": any(each.layout != "contiguous" for each in (*case.params, *case.gradients())),
         "reuse": case.reuses_gradients,
+        "skip": any(step.found_inf for step in case.steps),
+        "scale": any(step.grad_scale for step in case.steps),
         "groups": AddGroup in operations,
         "resume": Resume in operations,
         "save": Save in operations,

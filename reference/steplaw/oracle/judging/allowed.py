@@ -12,6 +12,8 @@ import numpy as np
 from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.enclosure import Cells, Range
 from steplaw.numbers.formats import Format
+from steplaw.numbers.grid import gap_at
+from steplaw.oracle.judging.storing import Storing
 
 
 class Answer(IntEnum):
@@ -80,10 +82,15 @@ class Allowed(NamedTuple):
         return Allowed(*np.broadcast_arrays(low, high, self.plus_inf, self.minus_inf, self.nan))
 
 
-def resolution_of(known: Range, start: Array, fmt: Format) -> float:
+def resolution_of(known: Range, start: Array, storing: Storing) -> float:
     """That of the cell in which it is finest."""
-    finest = float(np.fmin.reduce(resolutions(known, start, fmt), axis=None, initial=math.inf))
-    return max(finest, 2 * fmt.unit_roundoff)  # the move itself is a rounded number
+    if storing.rounds_on_store:  # which may add a unit in the last place to the bound
+        known = known._replace(
+            error=known.error + gap_at(abs(known.value) + known.error, storing.fmt)
+        )
+    shares = resolutions(known, start, storing.fmt)
+    finest = float(np.fmin.reduce(shares, axis=None, initial=math.inf))
+    return max(finest, 2 * storing.ar.fmt.unit_roundoff)  # the move itself is a rounded number
 
 
 def resolutions(known: Range, start: Cells, fmt: Format) -> Cells:

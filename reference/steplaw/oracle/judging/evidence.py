@@ -3,12 +3,10 @@
 import math
 from collections import Counter
 
-import numpy as np
-
-from steplaw.oracle.case import Case, Gradient, Run, Step, Stop, Tensor
+from steplaw.oracle.case import Case, Run, Stop
 from steplaw.oracle.judging import symptoms as kinds
 from steplaw.oracle.judging.judge import Judgement
-from steplaw.oracle.judging.model import model_of
+from steplaw.oracle.judging.model import decay_of
 from steplaw.oracle.judging.symptoms import FailedRun
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.rule import CheckedRule
@@ -62,18 +60,11 @@ class Evidence:
             self._finest[decays] = min(self._finest[decays], resolution)
 
 
-@np.errstate(all="ignore")
 def _decays(rule: CheckedRule, case: Case) -> bool:
     """Whether its parameters would move without any gradient."""
     if case.setting or not any(param.values.any() for param in case.params):
         return False
-    one = np.ones((1,) * min(rule.ranks or [1]), case.params[0].values.dtype)
-    for options in case.all_options():
-        model = model_of(rule, Case(options, (Tensor(one),), ()))
-        model.follow(Step((Gradient(0 * one),)))
-        if model.params[0].value != 1:
-            return True
-    return False
+    return any(decay_of(rule, options) != 0 for options in case.all_options())
 
 
 def rounded_up(resolution: float) -> float | None:

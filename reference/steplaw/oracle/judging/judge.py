@@ -6,13 +6,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from steplaw.numbers.arrays import Array
+from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.enclosure import Range
 from steplaw.numbers.formats import FLOAT64
+from steplaw.numbers.precision import STOCHASTIC
 from steplaw.oracle.case import Case, Frame, Step, Stop, Trace
 from steplaw.oracle.judging import symptoms as kinds
 from steplaw.oracle.judging.allowed import Allowed, resolution_of
-from steplaw.oracle.judging.model import NO_FAULT, Model, flat, model_of
+from steplaw.oracle.judging.model import NO_FAULT, Model, model_of
+from steplaw.oracle.judging.ranges import flat
+from steplaw.oracle.judging.roundings import Rounding
 from steplaw.oracle.judging.symptoms import Kind, Symptom
 from steplaw.oracle.rule import CheckedRule, Fault
 from steplaw.oracle.running.subject import is_refused
@@ -25,6 +28,7 @@ class Judgement:
     could_fail: bool = False  # whether some cell had to move, or some option to be refused
     resolution: float = math.inf  # see allowed.resolution_of
     state_shown: dict[str, bool] = field(default_factory=dict)  # for the state that the rule has
+    roundings: list[Rounding] = field(default_factory=list)  # for a check that has a statistic
 
     @property
     def failures(self) -> list[Symptom]:
@@ -53,6 +57,9 @@ def judge(rule: CheckedRule, case: Case, trace: Trace) -> Judgement:
     if wrong is None and rule.check_of(case).level.notes_legal_variation:
         flushed = _follow(model_of(rule, case, flushes=False), trace)
         wrong = flushed and replace(flushed, kind=kinds.FLUSHED)
+    if wrong is None and (statistic := rule.check_of(case).statistic):
+        could_fail, wrong = statistic(judgement.roundings)
+        judgement.could_fail |= could_fail
     if wrong := wrong or _resume_differs(case, trace):
         judgement.add(wrong)
     if trace.stop and judgement.unsupported is None:
@@ -81,7 +88,7 @@ def predicts(rule: CheckedRule, case: Case, trace: Trace, fault: Fault, symptom:
     assert symptom.wrong is not None and symptom.seen is not None
     if index not in model.poisoned:
         return True  # the fault leaves that parameter alone, and `fits` has seen to that
-    known = model.params[index]
+    known = model.visible(index)
     if symptom.subject:
         known = model.expected_state(index).get(symptom.subject, known._replace(error=np.inf))
     value, error, may_overflow = (
@@ -128,6 +135,8 @@ def _follow(model: Model, trace: Trace, judgement: Judgement | None = None) -> S
             judgement.add(*_variations(model, frame, operation, level.notes_legal_variation))
         if wrong := _parameters(model, before, frame, operation):
             return wrong
+        if judgement:
+            judgement.roundings += _roundings(model, before, frame, operation)
         shown = judgement.state_shown if judgement else {}
         wrong_state = wrong_state or _state(model, frame, operation, shown)
         model.restart(replace(frame, state=[]) if wrong_state else frame)
@@ -138,22 +147,32 @@ def _follow(model: Model, trace: Trace, judgement: Judgement | None = None) -> S
 def _allowed(model: Model, index: int) -> Allowed:
     # A fault that divides by zero must be seen to, unless the model itself may overflow.
     is_sure = model.fault is not NO_FAULT and (model.case.dyadic or model.case.fmt is not FLOAT64)
-    return Allowed.of(model.params[index], model.poisoned[index] | is_sure, model.finite_options)
+    return Allowed.of(model.visible(index), model.poisoned[index] | is_sure, model.finite_options)
 
 
 def _weigh(model: Model, before: list[Array], judgement: Judgement) -> None:
     """How much this step can show.
 
     Only a cell's first move gives a resolution: up to there, every subject is in the same place.
+    Where formats are mixed, only the coarsest does.
     """
+    coarsest = min(each.fmt.precision for each in set(model.storing))
     for index in model.poisoned:
+        first = model.case.params[index].values
         if not judgement.could_fail:
-            judgement.could_fail = bool(_allowed(model, index).refuses(flat(before[index])).any())
-        is_unmoved = (before[index] == model.case.params[index].values).reshape(-1)
-        if is_unmoved.any():
+            refuses = _allowed(model, index).refuses
+            judgement.could_fail = any(refuses(flat(x)).any() for x in (before[index], first))
+        is_unmoved = (before[index] == first).reshape(-1)
+        if is_unmoved.any() and (storing := model.storing[index]).fmt.precision == coarsest:
             start = np.where(is_unmoved, flat(before[index]), np.nan)
-            finest = resolution_of(model.params[index], start, model.case.fmt)
+            finest = resolution_of(model.params[index], start, storing)
             judgement.resolution = min(judgement.resolution, finest)
+
+
+def _roundings(model: Model, before: list[Array], frame: Frame, at: int) -> Iterator[Rounding]:
+    for index, size in sorted(model.move_sizes.items()):
+        due, cells = model.params[index], (flat(before[index]), flat(frame.params[index]))
+        yield Rounding(at, index, model.storing[index], *cells, Range(*map(np.array, due)), size)
 
 
 def _parameters(model: Model, before: list[Array], frame: Frame, operation: int) -> Symptom | None:
@@ -162,8 +181,9 @@ def _parameters(model: Model, before: list[Array], frame: Frame, operation: int)
         if moved := first_difference(kinds.MOVED, operation, held, frame.params):
             return moved
     for index in model.poisoned:
-        expected, seen = model.params[index], flat(frame.params[index])
+        seen = flat(frame.params[index])
         if (wrong := _allowed(model, index).refuses(seen)).any():
+            expected = model.visible(index)
             is_finite, should_be = np.isfinite(seen), np.isfinite(expected.value)
             masks = {
                 kinds.WRONG_VALUE: wrong & (is_finite == should_be),
@@ -202,6 +222,8 @@ def _state(model: Model, frame: Frame, operation: int, shown: dict[str, bool]) -
             if not is_shown:
                 continue
             wrong = Allowed.of(expected).refuses(seen)
+            if model.case.precision.state and name in model.rule.cell_state:
+                wrong |= model.storing[index].cannot_hold_state(seen, seen.size)
             wrong &= alive if alive.size == seen.size else alive.all()
             if wrong.any():
                 symptom = Symptom(kinds.WRONG_STATE, operation, index, subject=name)
@@ -219,6 +241,8 @@ def _memory(model: Model, frame: Frame, operation: int) -> Iterator[Symptom]:
         assert isinstance(step, Step)
         grad = step.grads[index]
         assert grad is not None
+        if step.grad_scale and index not in model.grads_left:
+            continue  # PyTorch's and apex's kernels leave the unscaled gradient there
         given, seen = flat(grad.values), flat(frame.overwritten.get(index, grad.values))
         symptom = Symptom(kinds.OVERWRITTEN, operation, index, subject="the gradient afterwards")
         left = model.grads_left.get(index)
@@ -232,6 +256,8 @@ def _memory(model: Model, frame: Frame, operation: int) -> Iterator[Symptom]:
 
 def _resume_differs(case: Case, trace: Trace) -> Symptom | None:
     if not trace.controls or any(control.stop for control in trace.controls):
+        return None
+    if case.precision.update == STOCHASTIC:  # a seeded generator need not be saved
         return None
     steps = [i for i, operation in enumerate(case.operations) if isinstance(operation, Step)]
     unbroken = [i for i, each in enumerate(case.controls()[0].operations) if isinstance(each, Step)]
@@ -254,8 +280,7 @@ def _stopped(rule: CheckedRule, case: Case, stop: Stop, operation: int) -> Sympt
 
 def _is_ordinary(rule: CheckedRule, case: Case) -> bool:
     """Ordinary options, and data so far from overflow that a guard against it has no say."""
-    limit = case.fmt.largest**0.5 / 4
-    tame = all((abs(flat(values)) < limit).all() for values in case.arrays())
+    tame = all((abs(flat(x)) < format_of(x.dtype).largest ** 0.5 / 4).all() for x in case.arrays())
     return tame and all(map(rule.is_ordinary, case.all_options()))
 
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steplaw.numbers.arrays import Array
+from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.enclosure import Cells, Enclosure, EnclosureArithmetic, Range
-from steplaw.numbers.half_enclosure import bound_for
+from steplaw.numbers.moves import move_of
 from steplaw.numbers.totals import with_totals
 from steplaw.oracle.case import (
     AddGroup,
@@ -20,9 +20,12 @@ from steplaw.oracle.case import (
     Idle,
     Operation,
     Step,
+    Tensor,
     Values,
     reconfigured,
 )
+from steplaw.oracle.judging.ranges import exactly, flat, select
+from steplaw.oracle.judging.storing import storing_for
 from steplaw.oracle.rule import Cell, CheckedRule, Fault
 from steplaw.rules.options import lift
 from steplaw.rules.rule import Stepped
@@ -30,19 +33,6 @@ from steplaw.rules.rule import Stepped
 BLOCK = 1 << 14  # cells at a time, so that temporaries stay small
 MOST_IDLE_STEPS = 64  # that are followed one by one
 NO_FAULT = Fault("", "", "")
-
-
-def flat(values: Any) -> Array:
-    return np.asarray(values).astype(np.float64).reshape(-1)
-
-
-def exactly(values: Any) -> Range:
-    cells = flat(values)
-    return Range(cells, np.zeros(cells.size), np.zeros(cells.size, bool))
-
-
-def select(mask: Cells, chosen: Range, otherwise: Range) -> Range:
-    return Range(*(np.where(mask, a, b) for a, b in zip(chosen, otherwise, strict=True)))
 
 
 def bounded_options(rule: CheckedRule, ar: EnclosureArithmetic, values: Values) -> Any:
@@ -63,6 +53,22 @@ class _Span(NamedTuple):
 _Piece = list[_Span]  # what one run of the step takes
 
 
+@np.errstate(all="ignore")
+def exact_run(rule: CheckedRule, options: Values, start: Array, steps: Iterable[Step]) -> Array:
+    """Where one parameter is after each step, in float64."""
+    model, places = model_of(rule, Case(options, (Tensor(start.astype(np.float64)),), ())), []
+    for step in steps:
+        model.follow(step)
+        places.append(model.params[0].value.copy())
+    return np.array(places)
+
+
+def decay_of(rule: CheckedRule, options: Values) -> float:
+    """How far a parameter of 1 moves in a first step whose gradient is zero."""
+    one = np.ones((1,) * min(rule.ranks or [1]))
+    return float(abs(exact_run(rule, options, one, [Step((Gradient(0 * one),))]).item() - 1))
+
+
 def model_of(
     rule: CheckedRule, case: Case, fault: Fault = NO_FAULT, flushes: bool = True
 ) -> "Model":
@@ -74,10 +80,11 @@ class Model:
 
     def __init__(self, rule: CheckedRule, case: Case, fault: Fault, flushes: bool) -> None:
         self.rule, self.case, self.fault = rule, case, fault
-        self.ar = bound_for(case.fmt, flushes, tracks_grain=case.dyadic)
-        if fault.is_vague and fault.narrows_to:
-            coarser = replace(case.fmt, precision=fault.narrows_to.precision)
-            self.ar = EnclosureArithmetic(coarser, flushes=flushes, tracks_grain=case.dyadic)
+        coarser = fault.narrows_to if fault.is_vague else None
+        self.storing = [
+            storing_for(format_of(p.values.dtype), case.precision, flushes, case.dyadic, coarser)
+            for p in case.params
+        ]
         self.params = [exactly(param.values) for param in case.params]
         self.state: list[dict[str, Range]] = [{} for _ in case.params]
         self.counts = [0] * len(case.params)
@@ -86,6 +93,9 @@ class Model:
         # NaN among their inputs; and what the rule itself leaves in the gradients.
         self.poisoned: dict[int, Array] = {}
         self.grads_left: dict[int, Range] = {}
+        self.move_sizes: dict[int, Array] = {}  # only for a check that has a statistic
+        self._keeps_moves = rule.check_of(case).statistic is not None
+        self._grad_scale: float | None = None
         self.chosen = {**rule.chosen, **fault.choices}
         self.group_of = [n for n, size in enumerate(case.group_sizes) for _ in range(size)]
         self.set_options([case.options])
@@ -93,12 +103,23 @@ class Model:
     def set_options(self, options: list[Values]) -> None:
         """Those of each group."""
         self.options = options
-        bounded = (bounded_options(self.rule, self.ar, self.fault.options(o)) for o in options)
-        self.lifted = [replace(each, chosen=self.chosen) for each in bounded]
+        self._lifted: dict[object, Any] = {}
         self.finite_options = all(np.isfinite(list(each.values())).all() for each in options)
 
+    def options_for(self, index: int) -> Any:
+        """As that parameter's step is given them."""
+        key = group, ar = min(self.group_of[index], len(self.options) - 1), self.storing[index].ar
+        if key not in self._lifted:
+            bounded = bounded_options(self.rule, ar, self.fault.options(self.options[group]))
+            self._lifted[key] = replace(bounded, chosen=self.chosen)
+        return self._lifted[key]
+
+    def visible(self, index: int) -> Range:
+        """What that parameter's own array may hold."""
+        return self.storing[index].visible(self.params[index])
+
     def follow(self, operation: Operation) -> None:
-        self.poisoned, self.grads_left = {}, {}
+        self.poisoned, self.grads_left, self.move_sizes = {}, {}, {}
         (self.fault.apply or Model.apply)(self, operation)
 
     def apply(self, operation: Operation) -> None:
@@ -127,7 +148,10 @@ class Model:
         self.step(idle, left)
 
     def step(self, step: Step, count: int = 1) -> None:
+        if step.found_inf:
+            return
         self.clock += count
+        self._grad_scale = step.grad_scale
         grads = {
             index: grad
             for index, grad in enumerate(step.grads)
@@ -152,26 +176,22 @@ class Model:
             return [{index: grad} for index, grad in grads.items()]
         alike: dict[object, dict[int, Gradient]] = {}
         for index, grad in grads.items():
-            key = self.group_of[index], self.counts[index], *self.state[index]
+            key = self.group_of[index], self.storing[index], self.counts[index], *self.state[index]
             is_small = grad.rows is None and grad.values.size < BLOCK
             alike.setdefault(key if is_small else index, {})[index] = grad
         return list(alike.values())
 
     def restart(self, frame: Frame) -> None:
-        """Goes on from what the subject shows, so that errors do not pile up along a run."""
+        """Goes on from what the subject shows."""
         for index, poisoned in self.poisoned.items():
-            expected, seen = self.params[index], self.ar.shown(flat(frame.params[index]))
-            # An overflow binds nothing: a wider number that the subject keeps may come back.
-            value = np.where(poisoned | np.isfinite(expected.value), expected.value, 0.0)
-            unknown = expected._replace(value=value, error=np.inf)
-            restarted = select(np.isfinite(seen.value), seen, unknown)
-            self.params[index] = select(expected.error == 0, expected, restarted)
+            storing, cells = self.storing[index], flat(frame.params[index])
+            self.params[index] = storing.after_seeing(self.params[index], cells, poisoned)
             for name, shown in frame.state[index].items() if frame.state else ():
                 known = self.state[index].get(name)
                 if known is not None and known.value.size == shown.size:
-                    seen = self.ar.shown(flat(shown).reshape(known.value.shape))._replace(
-                        may_overflow=known.may_overflow
-                    )
+                    value, error, _ = storing.shown_state(flat(shown), shown.size)
+                    shape = known.value.shape
+                    seen = Range(value.reshape(shape), error.reshape(shape), known.may_overflow)
                     self.state[index][name] = select(seen.error < known.error, seen, known)
 
     def forget(self, names: Collection[str], counts: bool) -> None:
@@ -195,7 +215,8 @@ class Model:
         self.poisoned |= {i: np.full(self.params[i].value.size, is_poisoned) for i in grads}
         totalled = {index: self.fault.totalled(grad) for index, grad in grads.items()}
         begun = self._pieces(totalled) if rule.needs.totals else []
-        knowing = with_totals(self.ar, [partial(self._stepped, each, started) for each in begun])
+        ar = self.storing[next(iter(grads))].ar
+        knowing = with_totals(ar, [partial(self._stepped, each, started) for each in begun])
         for piece in self._pieces(grads):
             index, is_row = piece[0].parameter, piece[0].grad.rows is not None
             # A repeated row sees the state that it has just made.
@@ -203,6 +224,16 @@ class Model:
             reduced |= self._write(piece, *self._stepped(piece, names, knowing()))
         for state in self.state if rule.totals_span_parameters else (self.state[i] for i in grads):
             state |= {name: Range(*map(np.array, known)) for name, known in reduced.items()}
+        for index in grads if self.case.precision else ():
+            self.store_state(index)
+
+    def store_state(self, index: int) -> None:
+        state = self.state[index]
+        for name, known in state.items():
+            cells = known.value.size if name in self.rule.cell_state else 0
+            is_unsigned = name in self.rule.needs.unsigned_state
+            stored = self.storing[index].stored_state(known, cells, is_unsigned)
+            state[name] = Range(*map(np.array, np.broadcast_arrays(*stored)))
 
     def _pieces(self, grads: dict[int, Gradient]) -> list[_Piece]:
         pieces = [
@@ -213,39 +244,45 @@ class Model:
         are_joined = len(grads) > 1 and not self.rule.totals_span_parameters
         return [[span for [span] in pieces]] if are_joined else pieces
 
+    def _joined(self, piece: _Piece, parts: Iterable[Array]) -> Array:
+        shape = self.case.params[piece[0].parameter].values.shape
+        return np.concatenate(list(parts)).reshape(shape if self.rule.needs.shapes else -1)
+
+    def _cut(self, piece: _Piece, range_of: Callable[[int], Range]) -> Range:
+        """The piece's cells, of a range that each of its parameters has."""
+        cut = ([x[span.cells] for x in range_of(span.parameter)] for span in piece)
+        return Range(*(self._joined(piece, parts) for parts in zip(*cut, strict=True)))
+
     def _stepped(
         self, piece: _Piece, started: dict[int, list[str]], ar: Any
-    ) -> tuple[Cell, Stepped[Enclosure]]:
+    ) -> tuple[Range, Cell, Stepped[Enclosure]]:
+        """With the parameter as it was carried, and all that the step has read."""
         first = piece[0].parameter
-        shape = self.case.params[first].values.shape if self.rule.needs.shapes else (-1,)
-
-        def joined(parts: Iterable[Array]) -> Array:
-            return np.concatenate(list(parts)).reshape(shape)
-
-        def read(ranges: Iterable[Range]) -> Enclosure:
-            cut = (
-                [x[span.cells] for x in known] for span, known in zip(piece, ranges, strict=True)
-            )
-            return self.ar.within(Range(*map(joined, zip(*cut, strict=True))))
+        storing = self.storing[first]
 
         def read_state(name: str) -> Enclosure:
             if self.rule.state.get(name) == "reduced":
-                return self.ar.within(self.state[first][name])
-            return read(self.state[span.parameter][name] for span in piece)
+                return storing.state(self.state[first][name])
+            return storing.state(self._cut(piece, lambda index: self.state[index][name]))
 
-        g = h = self.ar.cells(joined(s.grad.values.reshape(-1)[s.source] for s in piece))
+        def read_gradient(values_of: Callable[[Gradient], Any]) -> Enclosure:
+            parts = (np.ravel(values_of(span.grad))[span.source] for span in piece)
+            return storing.gradient(self._joined(piece, parts), self._grad_scale)
+
+        g = h = read_gradient(lambda grad: grad.values)
         if piece[0].grad.previous is not None:
-            h = self.ar.cells(
-                joined(np.ravel(np.asarray(s.grad.previous))[s.source] for s in piece)
-            )
-        p = read(self.params[span.parameter] for span in piece)
+            h = read_gradient(lambda grad: grad.previous)
+        carried = self._cut(piece, lambda index: self.params[index])
         state = {name: read_state(name) for name in started[first]}
-        cell = Cell(p, g, h, state, self.counts[first], self.clock)
-        options = self.lifted[min(self.group_of[first], len(self.lifted) - 1)]
-        return cell, (self.fault.update or self.rule.update)(ar, options, cell)
+        cell = Cell(storing.parameter(carried), g, h, state, self.counts[first], self.clock)
+        update = self.fault.update or self.rule.update
+        return carried, cell, update(ar, self.options_for(first), cell)
 
-    def _write(self, piece: _Piece, cell: Cell, stepped: Stepped[Enclosure]) -> dict[str, Range]:
+    def _write(
+        self, piece: _Piece, carried: Range, cell: Cell, stepped: Stepped[Enclosure]
+    ) -> dict[str, Range]:
         """Gives the reduced state, which is written only once every piece has read the old."""
+        storing = self.storing[piece[0].parameter]
 
         def parts(values: Cells) -> Iterator[tuple[_Span, Array]]:
             cells, start = np.broadcast_to(values, np.shape(cell.p.value)).reshape(-1), 0
@@ -254,8 +291,8 @@ class Model:
                 yield span, cells[start:end]
                 start = end
 
-        def write(result: Enclosure, target_of: Callable[[_Span], Range]) -> None:
-            for field, values in enumerate(result.stored()):
+        def write(result: Range, target_of: Callable[[_Span], Range]) -> None:
+            for field, values in enumerate(result):
                 for span, part in parts(values):
                     target_of(span)[field][span.cells] = part
 
@@ -272,15 +309,18 @@ class Model:
 
         for span, part in parts(~(np.isfinite(cell.p.value) & np.isfinite(cell.g.value))):
             self.poisoned[span.parameter][span.cells] |= part
-        write(stepped.param, lambda span: self.params[span.parameter])
+        for span, part in parts(move_of(cell.p, stepped.param).size) if self._keeps_moves else ():
+            cells = self.params[span.parameter].value.size
+            self.move_sizes.setdefault(span.parameter, np.zeros(cells))[span.cells] = part
+        write(storing.result(carried, cell.p, stepped.param), lambda s: self.params[s.parameter])
         if stepped.grad is not None:
-            write(stepped.grad, gradient_of)
+            write(storing.stored_gradient(stepped.grad), gradient_of)
         reduced = {}
         for name, result in stepped.state.items():
             if self.rule.state.get(name) == "reduced":
                 reduced[name] = Range(*np.broadcast_arrays(*result.stored()))
             elif result is not cell.state.get(name):
-                write(result, partial(state_of, name))
+                write(result.stored(), partial(state_of, name))
         return reduced
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from steplaw.oracle.case import Run
 from steplaw.oracle.judging.judge import first_difference, same_bits
 from steplaw.oracle.judging.symptoms import WRONG_BITS, FailedRun
 from steplaw.oracle.report import describe
 from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.drive import Driver
+from steplaw.oracle.running.drive import reference_driver
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,7 @@ class ProfileMatch:
 
 
 def compare(rule: CheckedRule, profile: str, runs: Sequence[Run]) -> ProfileMatch:
-    build = partial(rule.reference, profile=profile)
-    reference = Driver(rule, build, rule.upstream_spellings, shows_state=False)
+    reference = reference_driver(rule, profile)
     cells, differences = 0, []
     for run in runs:
         case, trace = run.case, run.trace

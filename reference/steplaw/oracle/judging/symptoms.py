@@ -46,6 +46,16 @@ CRASHED = Kind("crashed", "the subject crashed", "conformance#outcomes")
 TIMED_OUT = Kind("timed-out", "the subject did not answer in time", "conformance#outcomes")
 WRONG_BITS = Kind("wrong-bits", "the bits are not the profile's", "rounding-profiles")
 
+DRIFTS = Kind(
+    "store-drifts", "the stored parameter drifts as under no legal rounding", "precision#drift"
+)
+BIASED = Kind("rounding-biased", "the rounding is biased", "precision#stochastic")
+SHARED_BITS = Kind(
+    "random-bits-shared", "roundings share their random bits", "precision#stochastic"
+)
+# Seen in a whole run. The first that a subject shows speaks for all.
+STATISTICAL_KINDS = (SHARED_BITS, DRIFTS, BIASED)
+
 _LEGAL = "conformance#legal-variation"
 OTHER_NON_FINITE = Kind(
     "nan-for-inf",
@@ -99,6 +109,7 @@ class Symptom:
     stop: Stop | None = None
     wrong: Array | None = None  # a mask over the cells
     relative_miss: float | None = None  # the median over those cells
+    words: str = ""  # what was seen, where that is no single number
 
 
 @dataclass(frozen=True, eq=False)

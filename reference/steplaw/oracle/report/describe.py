@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.numbers.arrays import Array, dtype_of
-from steplaw.numbers.formats import FLOAT64, Format
+from steplaw.numbers.arrays import Array, dtype_of, format_of
+from steplaw.numbers.formats import FLOAT32, FLOAT64, Format, widest
 from steplaw.oracle.case import (
     AddGroup,
     Case,
@@ -20,7 +20,7 @@ from steplaw.oracle.case import (
     Step,
     Values,
 )
-from steplaw.oracle.judging.model import flat
+from steplaw.oracle.judging.ranges import flat
 from steplaw.oracle.judging.symptoms import Symptom
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.huge import SUMMARIES, marked_cells
@@ -64,8 +64,10 @@ def place(case: Case, symptom: Symptom) -> str:
 
 def outcome(case: Case, symptom: Symptom) -> str:
     if symptom.expected is None or symptom.seen is None:
-        return as_text(symptom.stop.message, 2 * MOST_CHARACTERS) if symptom.stop else ""
-    expected = number(symptom.expected, case.fmt)
+        return as_text(symptom.stop.message, 2 * MOST_CHARACTERS) if symptom.stop else symptom.words
+    fmt = case.format_of(symptom.parameter)
+    fmt = widest(fmt, FLOAT32) if symptom.subject and case.precision else fmt
+    expected = number(symptom.expected, fmt)
     if math.isfinite(symptom.expected) and symptom.error:
         miss = abs(symptom.seen - symptom.expected)
         digits = 2 + math.log10(abs(symptom.expected) / miss + 1) if 0 < miss < math.inf else 0
@@ -73,7 +75,7 @@ def outcome(case: Case, symptom: Symptom) -> str:
         expected = min(expected, rounded, key=len)
         expected += f" (within {symptom.error:.2g})"
     prefix = f"{symptom.subject}: " if symptom.subject else ""
-    return f"{prefix}expected {expected}, got {number(symptom.seen, case.fmt)}"
+    return f"{prefix}expected {expected}, got {number(symptom.seen, fmt)}"
 
 
 def inputs(rule: CheckedRule, case: Case, symptom: Symptom) -> list[str]:
@@ -124,10 +126,10 @@ def _plain(value: Any) -> str:
 
 
 def _cells(case: Case, values: Array, cell: int | None) -> str:
-    cells = flat(values)
+    cells, fmt = flat(values), format_of(values.dtype)
     if cell is not None and cell < cells.size and not case.setting:
-        return number(float(cells[cell]), case.fmt)
-    shown = [number(each, case.fmt) for each in cells[:MOST_CELLS].tolist()]
+        return number(float(cells[cell]), fmt)
+    shown = [number(each, fmt) for each in cells[:MOST_CELLS].tolist()]
     return shown[0] if cells.size == 1 else f"[{','.join(shown + ['...'] * (cells.size > 6))}]"
 
 
@@ -148,7 +150,8 @@ def _operation(case: Case, operation: Operation, symptom: Symptom) -> str:
         case Step() if case.setting:
             return "step"
         case Step(grads):
-            return _gradient(case, grads[symptom.parameter or 0], symptom.cell)
+            gradient = _gradient(case, grads[symptom.parameter or 0], symptom.cell)
+            return f"{gradient} {_options(operation.scaling)}".rstrip()
         case Configure(changes, group):
             return f"set {_options(changes)}" + ("" if group is None else f" in group {group}")
         case AddGroup(count, options):
@@ -166,6 +169,8 @@ def _particulars(case: Case, index: int) -> Iterator[str]:
         yield f"shape {' and '.join(map(str, shapes))}"
     elif shapes[index] != (1,) and not case.setting:
         yield f"shape {shapes[index]}"
+    if len({each.values.dtype for each in case.params}) > 1:
+        yield f"p is in {case.format_of(index).name}"
     if param.layout != "contiguous":
         yield f"p is {param.layout}"
     for layout in sorted({grad.layout for grad in case.gradients()} - {"contiguous"}):

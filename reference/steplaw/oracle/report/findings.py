@@ -7,7 +7,7 @@ from steplaw.oracle.diagnosis.traits import traits_of
 from steplaw.oracle.judging import symptoms as kinds
 from steplaw.oracle.judging.symptoms import FailedRun
 from steplaw.oracle.report import describe
-from steplaw.oracle.report.report import Finding
+from steplaw.oracle.report.report import Finding, precision_flags
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import is_refused
 
@@ -49,6 +49,13 @@ def advice_of(rule: CheckedRule, failures: list[FailedRun]) -> Finding:
     finding = finding_of(rule, Diagnosis(failures[0], failures))
     clause = rule.reference_to(check.clause)
     return replace(finding, id=check.name, severity="note", text=check.advice, clause=clause)
+
+
+def contract_note(precision: dict[str, str]) -> Finding:
+    text = f"it appears to keep a contract; to hold it to that, add {precision_flags(precision)}"
+    return Finding(
+        "contract-kept", "note", text, "spec/precision.md#contracts", (), "", (), "", False
+    )
 
 
 def _switched_off(rule: CheckedRule, names: tuple[str, ...]) -> str:

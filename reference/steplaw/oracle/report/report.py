@@ -19,6 +19,10 @@ def resolution_in_words(resolution: float) -> str:
     return f"a move that is off by {share} would have failed"
 
 
+def precision_flags(precision: dict[str, str]) -> str:
+    return " ".join(f"--precision {key}={word}" for key, word in precision.items())
+
+
 @dataclass(frozen=True)
 class Finding:
     """One cause, with the smallest case that shows it."""
@@ -74,6 +78,9 @@ class Report:
     not_judged: dict[str, int] = field(default_factory=dict)  # cases that could not have failed
     choices: dict[str, str] = field(default_factory=dict)  # beyond those that `rule` stands for
     dialect: tuple[str, ...] = ()  # the words for `check` that select the one which it follows
+    precision: dict[str, str] = field(default_factory=dict)  # the contract that was declared
+    mix: str | None = None
+    apparent_precision: dict[str, str] = field(default_factory=dict)  # if it seems to keep more
 
     @property
     def failures(self) -> list[Finding]:
@@ -99,7 +106,9 @@ class Report:
 
     def _lines(self) -> Iterator[str]:
         chosen = "".join(f", {name}={value}" for name, value in self.choices.items())
-        yield f"{self.subject} against {self.rule}{chosen} in {self.dtype}, seed {self.seed}"
+        formats = self.dtype + (f" and {self.mix}" if self.mix else "")
+        formats += "".join(f", {key}={word}" for key, word in self.precision.items())
+        yield f"{self.subject} against {self.rule}{chosen} in {formats}, seed {self.seed}"
         yield from self._levels()
         for finding in self.failures[:MOST_FAILURES_SHOWN]:
             yield f"\n{finding}"

@@ -7,7 +7,7 @@ from steplaw.oracle.judging.evidence import Evidence
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.describe import as_text
 from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.subject import Offer
+from steplaw.oracle.running.subject import SCALING, Offer
 
 MOST_REASONS, LONGEST_REASON = 4, 2000
 
@@ -23,6 +23,8 @@ def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
         yield f"left out of a quick run: {', '.join(left_out)}"
     if plan.only:
         yield f"everything but {as_text(plan.only)}"
+    if offer.takes_sparse and (plan.precision or plan.mix):
+        yield "sparse gradients under --precision or --mix"
     if plan.cells > 1:
         yield f"sizes that are not a multiple of {plan.cells}"
     groups = list(evidence.unsupported.values())
@@ -52,6 +54,9 @@ def _not_offered(rule: CheckedRule, offer: Offer) -> Iterator[str]:
             yield "parameter groups (add_group)"
         elif not offer.configures_groups:
             yield "changing one group's options (configure with a keyword `group`)"
+    lacking = sorted(SCALING - offer.scaling, reverse=True)
+    if lacking and any(check.needs in SCALING for check in rule.checks):
+        yield f"loss scaling (step with the keywords {' and '.join(lacking)})"
     if rule.takes_sparse and not offer.takes_sparse:
         yield "sparse gradients (step_sparse)"
     if offer.longest_run:

@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
+from functools import partial
 from itertools import accumulate
 from traceback import walk_tb
 from typing import Any
@@ -47,7 +48,9 @@ class Driver:
         spellings: list[Spelling],
         shows_state: bool,
         group_spellings: Sequence[Spelling] = (),
+        takes_contract: bool = False,
     ) -> None:
+        self._takes_contract = takes_contract
         self._rule, self._build, self._shows_state = rule, rule.adapt(build), shows_state
         self._spellings, self._group_spellings = spellings, group_spellings
 
@@ -73,6 +76,8 @@ class Driver:
     def _drive(self, case: Case, record: Watcher) -> None:
         memory = HugeWorkspace(case) if case.huge_size else Workspace(case)
         setting, ends = dict(case.setting), list(accumulate(case.group_sizes))
+        if self._takes_contract and case.precision:
+            setting["precision"] = case.precision
 
         def built(groups: list[Values]) -> Any:
             keywords = spell(self._spellings, groups[0])
@@ -126,7 +131,7 @@ class Driver:
         elif self._rule.takes_two_gradients:
             instance.step(list(grads), list(previous))
         else:
-            instance.step(list(grads))
+            instance.step(list(grads), **step.scaling)
 
     def _state(self, instance: Any, count: int) -> list[dict[str, Array]]:
         try:
@@ -140,6 +145,11 @@ class Driver:
             {name: np.array(each[name], np.float64) for name in known if each.get(name) is not None}
             for each in shown
         ]
+
+
+def reference_driver(rule: CheckedRule, profile: str) -> Driver:
+    build, takes_contract = partial(rule.reference, profile=profile), not rule.setting_keywords
+    return Driver(rule, build, rule.upstream_spellings, False, takes_contract=takes_contract)
 
 
 def _spelled(spellings: Sequence[Spelling], values: Values, given: Values) -> dict[str, Any]:

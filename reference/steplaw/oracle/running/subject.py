@@ -22,6 +22,8 @@ from steplaw.oracle.cases.builder import Builder
 from steplaw.oracle.errors import WrongRuleError
 from steplaw.oracle.rule import CheckedRule
 
+SCALING = frozenset({"grad_scale", "found_inf"})
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -30,6 +32,7 @@ class Offer:
     saves: bool = False
     shows_state: bool = False
     takes_sparse: bool = False
+    scaling: frozenset[str] = frozenset()  # which of grad_scale and found_inf its step takes
     group_options: frozenset[str] | None = None  # those that a group may have; None: no groups
     configures_groups: bool = False
     fixed: Values = field(default_factory=dict)  # options that the user holds at one value
@@ -115,4 +118,5 @@ def _fitted(operation: Operation, offer: Offer) -> Operation | None:
         case Save() | Resume():
             return operation if offer.saves else None
         case Step():
-            return operation if offer.takes_sparse or not operation.sparse else None
+            is_offered = offer.takes_sparse or not operation.sparse
+            return operation if is_offered and operation.scaling.keys() <= offer.scaling else None

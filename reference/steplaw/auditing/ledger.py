@@ -1,0 +1,111 @@
+"""Follows a few cells of each parameter from step to step, for what no single step shows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from steplaw.auditing.admission import Member
+from steplaw.auditing.inspection import Discrepancy
+from steplaw.auditing.snapshot import Batch
+from steplaw.auditing.verdict import PARAM, Transition, carried_before, ranges_of
+from steplaw.numbers.arrays import Array
+from steplaw.numbers.enclosure import Range
+from steplaw.numbers.grid import gap_at
+from steplaw.numbers.precision import COMPENSATED, MASTER, STOCHASTIC
+from steplaw.oracle.judging.allowed import Allowed
+from steplaw.oracle.judging.randomness import unbiased
+from steplaw.oracle.judging.ranges import flat, select
+from steplaw.oracle.judging.roundings import Rounding
+
+SAMPLED_CELLS = 256
+LARGE_LOSS = 0.25
+MOST_ROUNDINGS = 2048  # steps of a parameter, of all parameters together, that are tested for bias
+
+
+@dataclass
+class _Account:
+    label: str
+    due: float = 0.0  # the sizes of all moves
+    done: float = 0.0  # how far the cells went in those directions
+    may_hold: float = 0.0  # what a wider copy or a compensation may be holding back
+    last: tuple[int, Array, Range] | None = (
+        None  # the next step, what was shown, and what was carried
+    )
+
+
+@dataclass
+class Ledger:
+    _accounts: dict[int, _Account] = field(default_factory=dict)
+    _roundings: list[Rounding] = field(default_factory=list)
+    _latest: dict[int, tuple[Member, Transition]] = field(default_factory=dict)
+
+    @property
+    def lost(self) -> dict[str, float]:
+        accounts = (each for _, each in sorted(self._accounts.items()) if each.due)
+        return {a.label: min(max(a.due - a.done - a.may_hold, 0) / a.due, 1) for a in accounts}
+
+    @np.errstate(all="ignore")
+    def add(self, step: int, batch: Batch) -> Iterator[Discrepancy]:
+        """Gives the parameters that have left the wide trajectory which their contract promises."""
+        cells = [_sampled(span) for _, span in batch.spans()]
+        t, ends = batch.transition.take(np.concatenate(cells)), np.cumsum(list(map(len, cells)))
+        parts = [slice(end - len(each), end) for each, end in zip(cells, ends, strict=True)]
+        before, after, storing = flat(t.before[PARAM]), flat(t.after[PARAM]), t.storing
+        carried = Range(*map(np.array, np.broadcast_arrays(*carried_before(t))))
+        accounts = [self._accounts.setdefault(m.index, _Account(m.label)) for m in batch.members]
+        for account, part in zip(accounts, parts, strict=True):
+            _resume(account, step, before[part], Range(*(x[part] for x in carried)))
+        due = Range(*np.broadcast_arrays(*ranges_of(t, carried)[PARAM]))
+        move, visible = due.value - carried.value, storing.visible(due)
+        is_finite, is_wrong = np.isfinite(move + after), Allowed.of(visible).refuses(after)
+        following = storing.after_seeing(due, after, ~is_finite)
+        for member, account, part in zip(batch.members, accounts, parts, strict=True):
+            counted = is_finite[part]
+            account.due += abs(move[part][counted]).sum()
+            account.done += ((after - before) * np.sign(move))[part][counted].sum()
+            if t.may_hide_parameter:
+                account.may_hold = gap_at(after[part][counted], storing.fmt).sum()
+            if storing.update in (MASTER, COMPENSATED):
+                account.last = step + 1, after[part], Range(*(x[part] for x in following))
+                yield from _strayed(
+                    member, t.take(part), Range(*(x[part] for x in visible)), is_wrong[part]
+                )
+            if storing.update == STOCHASTIC and len(self._roundings) < MOST_ROUNDINGS:
+                own = Range(*(x[part] for x in due))
+                self._roundings.append(
+                    Rounding(
+                        step, member.index, storing, before[part], after[part], own, move[part]
+                    )
+                )
+                self._latest[member.index] = member, t.take(part)
+
+    def bias(self) -> Discrepancy | None:
+        """One test of all the stochastic roundings that were kept."""
+        if (symptom := unbiased(self._roundings).symptom) is None:
+            return None
+        member, transition = self._latest[symptom.parameter or 0]
+        return Discrepancy(member, transition, PARAM, (), np.nan, np.nan, np.nan, 0, symptom.words)
+
+
+def _sampled(span: slice) -> Array:
+    size = span.stop - span.start
+    return np.asarray(span.start + np.arange(count := min(size, SAMPLED_CELLS)) * size // count)
+
+
+def _resume(account: _Account, step: int, before: Array, carried: Range) -> None:
+    """Narrows `carried` in place, unless a step was not seen or the user has changed the cell."""
+    if account.last and account.last[0] == step:
+        _, shown, known = account.last
+        for target, values in zip(carried, select(shown == before, known, carried), strict=True):
+            target[...] = values
+
+
+def _strayed(member: Member, t: Transition, known: Range, wrong: Array) -> Iterator[Discrepancy]:
+    if wrong.any():
+        at = int(wrong.argmax())
+        offset = _sampled(slice(0, member.tensor.numel()))[at]
+        cell = tuple(map(int, np.unravel_index(offset, member.tensor.shape)))
+        value, error, got = (float(x[at]) for x in (known.value, known.error, t.after[PARAM]))
+        words = f"its moves have added up to {value!r} within {error:.3g}, but it holds {got!r}"
+        yield Discrepancy(member, t, PARAM, cell, value, error, got, int(wrong.sum()), words)

@@ -1,0 +1,71 @@
+"""Where no explanation reproduces a subject, the evidence may still say which part is wrong.
+
+These causes keep the id of what was seen, under which a deviation may have been declared.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from steplaw.numbers import grid
+from steplaw.numbers.formats import BFLOAT16
+from steplaw.oracle.case import Run
+from steplaw.oracle.diagnosis.traits import traits_of
+from steplaw.oracle.judging import symptoms as kinds
+from steplaw.oracle.judging.judge import fits, same_bits
+from steplaw.oracle.judging.symptoms import FailedRun
+from steplaw.oracle.rule import CheckedRule, Fault
+from steplaw.oracle.running.subject import Subject, is_refused, run_once
+
+
+def coarse_option(
+    rule: CheckedRule, subject: Subject, shown: FailedRun, alike: Sequence[FailedRun]
+) -> Fault | None:
+    """Whether the same case is right once its options have so few bits that none can round."""
+    options = shown.case.options
+    short = {
+        name: float(grid.rounded(options[name], BFLOAT16, np.trunc))
+        for name in subject.offer.options
+    }
+    changed = {name: value for name, value in short.items() if value != options[name]}
+    case = replace(shown.case, options={**options, **changed})
+    if not changed or any(each.case.dyadic for each in alike) or is_refused(rule, case):
+        return None
+    trace = run_once(subject, case).trace
+    if trace.stop or not fits(rule, case, trace):
+        return None
+    names = " or ".join(o.name for o in rule.options if o.name in changed)
+    text = f"{names} is held too coarsely: it is right where that is a number with few bits"
+    return Fault(shown.symptom.kind.id, text, "conformance#the-error-bound")
+
+
+def wrong_part(
+    rule: CheckedRule, shown: FailedRun, alike: Sequence[FailedRun], passed: Sequence[Run]
+) -> Fault | None:
+    """The options and the steps that divide the plainest cases into those that fail and pass."""
+    plainest = [traits_of(rule, r.case) for r in passed if rule.check_of(r.case).level.is_baseline]
+    failing = [each for each in alike if rule.check_of(each.case).level.is_baseline]
+    if not plainest or not failing:
+        return None
+    switches = set.intersection(*(set(traits_of(rule, each.case).switches) for each in failing))
+    first = min(each.case.steps_through(each.symptom.operation) for each in failing)
+    if any(switches <= set(each.switches) and each.extents[0] >= first for each in plainest):
+        return None
+    id, later = shown.symptom.kind.id, f"from step {first} on"
+    if not switches:
+        text = f"the state or the count is carried or used wrongly: it goes wrong only {later}"
+        return Fault(id, text, "state")
+    last = [option for option in rule.options if option.name in switches]
+    names = " with ".join(option.name for option in reversed(last))
+    text = f"{names} is mishandled{f' {later}' if first > 1 else ''}: it is right with that off"
+    return Fault(id, text, last[-1].clause)
+
+
+def leaves_cells_alone(failure: FailedRun) -> bool:
+    """Whether the wrong cells are simply as they were."""
+    symptom, frames = failure.symptom, failure.trace.frames
+    if symptom.kind is not kinds.WRONG_VALUE or symptom.parameter is None:
+        return False
+    before, after = (frames[symptom.operation + i].params[symptom.parameter] for i in (0, 1))
+    return bool(same_bits(before, after)[symptom.wrong].all())
