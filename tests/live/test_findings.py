@@ -30,7 +30,7 @@ def test_a_failure_that_no_section_covers_is_marked():
 
 
 def test_the_command_gives_the_rows_of_the_page_and_resumes(tmp_path, capsys, monkeypatch):
-    command = ["pytorch_optimizer", "--cache", str(tmp_path)]
+    command = ["mlx", "--cache", str(tmp_path)]
     assert main(command) == 0
     printed = capsys.readouterr().out
     rows = [line for line in printed.splitlines() if line.startswith("| `")]

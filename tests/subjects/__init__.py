@@ -20,8 +20,11 @@ def subjects_in(*modules):
 
 def bare(subject):
     """The subject without its optional methods, but for those that its fault `needs`."""
-    optional = {"state", "save", "configure"} - set(subject.needs.split())
-    return type(subject.__name__, (subject,), dict.fromkeys(optional))
+    return bare_of(subject, *{"state", "save", "configure"} - set(subject.needs.split()))
+
+
+def bare_of(subject, *methods):
+    return type(subject.__name__, (subject,), dict.fromkeys(methods))
 
 
 def mixed(mixin, subject):

@@ -184,7 +184,7 @@ class DecayRoundsToNearest(AddsNoise):
 
 
 class NoiseCarriesOutOfANan(AddsNoise):
-    keeps, cause = "update=stochastic grad=float32", "non-finite result is swallowed"
+    keeps, cause = "update=stochastic grad=float32", "NaN becomes zero"
 
     def rounded(self, x, p):
         return from_bits(bits_of(x) + self.noise(p.shape), F(0))

@@ -14,7 +14,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "findings.md"
 
 def main(arguments=None):
     os.environ["KERAS_BACKEND"] = "jax"
-    names = {library.packages[0]: library for library in LIBRARIES}
+    names = {library.packages[0]: library for library in reversed(LIBRARIES)}
     parser = argparse.ArgumentParser(prog="python -m tools.findings", description=__doc__)
     parser.add_argument("library", nargs="?", choices=names)
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/steplaw/findings")

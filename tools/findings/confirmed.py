@@ -13,7 +13,8 @@ class Section:
 
     @property
     def link(self):
-        link = f"[{self.title.lower()}](#{self.title.lower().replace(' ', '-')})"
+        anchor = re.sub(r"[^\w -]", "", self.title.lower()).replace(" ", "-")
+        link = f"[{self.title}](#{anchor})"
         return f"*dialect:* {link}" if self.is_dialect else link
 
 
@@ -23,17 +24,15 @@ SECTIONS = (
     Section("Late gradient raises", "torch.optim:SGD fused=True", "crashed: TypeError.*NoneType"),
     Section("Nesterov overwrites the gradient", "optim:SGD foreach=True", "gradient-overwritten"),
     Section("Eps underflows", "torch.optim.* float16", "eps-underflows"),
-    Section("Narrows to float32", "onnx.*:Adam float64", "wrong-value"),
-    Section("Works in the gradient", "pytorch_optimizer", "gradient-overwritten"),
-    Section("Rate in the buffer", "keras.*:SGD|(?i:rmsprop)", "lr-in-buffer|dialect-keras", True),
-    Section("Decoupled decay", "keras.*:SGD", "dialect-keras", True),
-    Section("Decoupled decay", "keras|SGDW float", "decay-decoupled", True),
-    Section("Eps before the correction", "(keras|onnx).*:Adam", "eps-before-correction", True),
-    Section(
-        "Eps inside the root", "^(adagrad|rmsprop) (keras|optax)", "eps-inside|dialect-k", True
-    ),
-    Section("Eps before the correction", "onnx.*:Adam float64", "wrong-value", True),
-    Section("One step count", "keras.*:Adam", "count-shared", True),
+    Section("Skipped first step leaves a buffer", "optim:SGD fused=True", "skip"),
+    Section("Narrows to float32", "onnx.*:Adam float64", "list-wrong"),
+    Section("Works in the gradient", "pytorch_optimizer|optimi:", "gradient-overwritten"),
+    Section("Optax's Adagrad skips a tiny gradient", "optax:adagrad", "tiny-values-wrong"),
+    Section("torchao rounds a NaN to zero", "torchao.*stochastic", "swallowed"),
+    Section("optimi's decay bypasses Kahan summation", "optimi:", "update-not-kept"),
+    Section("optimi counts steps by group", "optimi:", "missing-wrong"),
+    Section("bitsandbytes misses the nearest code", "bitsandbytes", "quantized-state-wrong"),
+    Section("Decoupled decay", "SGDW float", "decay-decoupled", True),
     Section("Running weights", "QHAdam", "change-wrong", True),
 )
 

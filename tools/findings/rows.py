@@ -18,11 +18,16 @@ class Row:
     rule: str
     subject: str
     keywords: dict = field(default_factory=dict)
+    contract: str = ""  # the words of --precision
 
     @property
     def label(self):
         given = (f"{name}={value}" for name, value in self.keywords.items())
-        return " ".join([self.subject.rpartition(":")[2], *given])
+        return " ".join([self.subject.rpartition(":")[2], *given, *self.contract.split()])
+
+    @property
+    def precision(self):
+        return dict(word.split("=") for word in self.contract.split())
 
     def name(self, dtype):
         return f"{self.rule} {self.subject.partition(':')[0]}:{self.label} {dtype}"
@@ -34,9 +39,52 @@ class Library:
     packages: tuple[str, ...]  # whose versions matter
     formats: tuple[str, ...]
     rows: list[Row]
-    quick: bool = False  # XLA compiles for every shape, and the search draws many
 
 
+ROUNDS_ONCE = "compute=float32 update=nearest"
+WITH_CONTRACTS = (
+    Library(
+        "PyTorch's fused AdamW, under its contract",
+        ("torch",),
+        ("bfloat16",),
+        [Row("adamw", "torch.optim:AdamW", {"fused": True}, f"{ROUNDS_ONCE} state=bfloat16")],
+    ),
+    Library(
+        "torchao",
+        ("torchao", "torch"),
+        ("bfloat16",),
+        [
+            Row("adamw", "torchao.optim:AdamW8bit", {}, f"{ROUNDS_ONCE} state=torchao-8bit"),
+            Row("adamw", "torchao.optim:AdamW4bit", {}, f"{ROUNDS_ONCE} state=torchao-4bit"),
+            Row("adamw", "torchao.optim:AdamWFp8", {}, f"{ROUNDS_ONCE} state=torchao-fp8"),
+            Row(
+                "adamw",
+                "torchao.optim:_AdamW",
+                {"bf16_stochastic_round": True},
+                "compute=float32 state=bfloat16 update=stochastic",
+            ),
+        ],
+    ),
+    Library(
+        "optimi",
+        ("torch-optimi", "torch"),
+        ("bfloat16",),
+        [Row("adamw", "optimi:AdamW", {}, "update=compensated")],
+    ),
+    Library(
+        "bitsandbytes",
+        ("bitsandbytes", "torch"),
+        ("float32",),
+        [
+            Row(
+                "adamw",
+                "bitsandbytes.optim:AdamW8bit",
+                {"amsgrad": False},
+                "state=bitsandbytes-8bit",
+            )
+        ],
+    ),
+)
 LIBRARIES = (
     Library(
         "PyTorch",
@@ -61,21 +109,18 @@ LIBRARIES = (
             ),
             *(Row(f"{rule}.optax", f"optax:{rule}") for rule in ("adagrad", "rmsprop")),
         ],
-        quick=True,
     ),
     Library(
         "Keras",
         ("keras", "jax"),
         ("float32",),
         [Row(f"{rule}.keras", f"keras.optimizers:{name}") for rule, name in CLASSES.items()],
-        quick=True,
     ),
     Library(
         "MLX",
         ("mlx",),
         ("float32",),
         [Row(f"{rule}.mlx", f"mlx.optimizers:{CLASSES[rule]}") for rule in ("adam", "adamw")],
-        quick=True,
     ),
     Library(
         "ONNX's reference evaluator",
@@ -98,4 +143,5 @@ LIBRARIES = (
             Row("adamw", "pytorch_optimizer:QHAdam", {"weight_decouple": True}),
         ],
     ),
+    *WITH_CONTRACTS,
 )

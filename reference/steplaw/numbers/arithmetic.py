@@ -45,8 +45,11 @@ def with_plain_numbers(cls: type[T]) -> type[T]:
         def forward(x: Any, y: Any) -> Any:
             return operation(x, x.ar.scalar(y) if isinstance(y, int | float) else y)
 
+        def reflected(x: Any, y: Any) -> Any:
+            return operation(x.ar.scalar(y), x) if isinstance(y, int | float) else NotImplemented
+
         setattr(cls, f"__{name}__", forward)
-        setattr(cls, f"__r{name}__", lambda x, y: operation(x.ar.scalar(y), x))
+        setattr(cls, f"__r{name}__", reflected)
 
     for name in ("add", "sub", "mul", "truediv"):
         extend(name)

@@ -1,5 +1,6 @@
 """What a check is asked to do, and the cases that follow from it."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -107,7 +108,7 @@ class Plan:
 
     @property
     def checks(self) -> list[Check]:
-        start = (self.only or "").partition("*")[0]
+        start = re.split(r"[*?\[]", self.only or "")[0]
         return [
             check
             for check in self.rule.checks

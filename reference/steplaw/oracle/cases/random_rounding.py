@@ -25,6 +25,14 @@ def random_rounding(b: Builder) -> Iterator[Case]:
     way, start = ways.at_one_share(b, 0.9 * 2.0**-8, 1)
     params, grads = (b.cast(np.resize(each, 8 * CELLS)) for each in ([start, -start], [-1, 1]))
     yield b.case(labelled((), "rare"), way.options, [params], way.steps(b, [grads], 1))
+    # Below a power of two the gap halves, and among the subnormals it stays the same.
+    way, start = ways.at_one_share(b, 0.15, 1)
+    least = b.fmt.smallest_subnormal
+    edges = {"power-of-two": (way, start / ways.MIDDLE)}
+    edges["subnormal"] = ways.at_one_share(b, 0.3, 1, least)[0], 16 * least
+    for label, (way, start) in edges.items():
+        params, grads = (b.cast(np.resize(x, CELLS)) for x in ([start, start, -start], [-1, 1]))
+        yield b.case(labelled((), label), way.options, [params], way.steps(b, [grads], 1))
     exact = np.resize(b.normal((61,)), PAST_16_BITS)
     at_rest = b.steps([exact.shape], 2, b.zeros)
     yield b.case(labelled((), "exact"), b.dyadic_options(()), [exact], at_rest)

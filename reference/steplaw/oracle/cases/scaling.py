@@ -22,6 +22,10 @@ def scaled_gradients(b: Builder) -> Iterator[Case]:
     for on in b.extremes:
         steps = [_scaled(b, 3.0), *b.steps(SHAPES, 1), _scaled(b, 1000.0)]
         yield b.case(labelled(on, "odd"), b.realistic_options(on), map(b.zeros, SHAPES), steps)
+    # This is what a scale is for: unscaled, these gradients are too small for float16.
+    steps = [replace(each, grad_scale=2.0**16) for each in b.steps(SHAPES, 2, b.scaled(-6))]
+    options = {**b.realistic_options(()), b.rule.rate.name: b.rule.rate.dyadic[0]}
+    yield b.case(labelled((), "small"), options, map(b.zeros, SHAPES), steps)
 
 
 def skipped_steps(b: Builder) -> Iterator[Case]:

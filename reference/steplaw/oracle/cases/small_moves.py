@@ -55,7 +55,7 @@ def interrupted_moves(b: Builder) -> Iterator[Case]:
 
 def finest_moves(b: Builder) -> Iterator[Case]:
     """A compensation in bfloat16 stops growing by such moves, and a float32 copy does not."""
-    share, steps = 0.94 * b.fmt.unit_roundoff / 4, 1500
+    share, steps = 0.94 * b.fmt.unit_roundoff / 4, 1600
     way, p = ways.at_one_share(b, share, steps)
     yield b.case(way.label, way.options, [b.cast([p, -p])], way.steps(b, [b.cast([1, 1])], steps))
 
@@ -63,7 +63,8 @@ def finest_moves(b: Builder) -> Iterator[Case]:
 def cancelling(b: Builder) -> Iterator[Case]:
     """The parameter ends near zero, where every bit of its moves and of what was hidden shows."""
     shape, gradients = shape_for(b.rule, (256,)), dtype_of(b.precision.grad or b.fmt)
-    for (variant, on), count in product(enumerate(b.extremes[:2]), (1, 2, 5)):
+    # The later variants have decay rates further from 1, where even float32's bound is wide.
+    for (on, variant), count in product(zip(b.extremes, (2, 1), strict=False), (1, 2, 5)):
         options, start = b.realistic_options(on, variant), np.zeros(shape)
         signs = b.signs(shape)
         sizes = (b.rng.uniform(0.5, 2, shape) for _ in range(count))
@@ -77,7 +78,7 @@ def coasting(b: Builder) -> Iterator[Case]:
     """A narrow state cannot shrink by a rate that is near 1, which shows once it is used again."""
     options, rate = b.realistic_options(()), b.rule.rate.name
     first, zeros, last = (b.step([b.cast(g)]) for g in (range(8, 16), [0] * 8, [1 / 64] * 8))
-    wait: list[Operation] = [*[zeros] * 600, Configure({rate: options[rate]})]
+    wait: list[Operation] = [*[zeros] * 1000, Configure({rate: options[rate]})]
     yield b.case(labelled(()), {**options, rate: 0.0}, [b.zeros((8,))], [first, *wait, last])
 
 
@@ -110,6 +111,13 @@ def _keeps_small_moves(precision: Precision, fmt: Format) -> bool:
 
 
 _KEPT = "precision#master-and-compensated"
+FINEST_MOVES = Check(
+    PRECISION,
+    "finest-moves",
+    finest_moves,
+    _KEPT,
+    applies=lambda precision, fmt: precision.update == MASTER and fmt is BFLOAT16,
+)
 CHECKS = (
     Check(
         PRECISION,
@@ -135,13 +143,7 @@ CHECKS = (
         tells_contracts_apart=True,
         applies=_keeps_small_moves,
     ),
-    Check(
-        PRECISION,
-        "finest-moves",
-        finest_moves,
-        _KEPT,
-        applies=lambda precision, fmt: precision.update == MASTER and fmt is BFLOAT16,
-    ),
+    FINEST_MOVES,
     Check(
         PRECISION,
         "coasting",

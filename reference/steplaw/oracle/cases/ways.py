@@ -64,13 +64,13 @@ def graded_cells(b: Builder, shares: Any) -> tuple[Array, Array]:
     return b.cast(params), b.cast(np.resize([1, -1], params.size))
 
 
-def at_one_share(b: Builder, share: float, steps: int) -> tuple[Way, float]:
+def at_one_share(b: Builder, share: float, steps: int, gap: float = 0) -> tuple[Way, float]:
     """A way, and a parameter, which a gradient of -1 moves by about that share of a gap."""
     way, rate = gradient_way(b), b.rule.rate.name
     one = np.ones((1,) * min(b.rule.ranks or [1]))
     places = exact_run(b.rule, way.options, 0 * one, way.steps(b, [-one], min(steps, 8)))
     move = float(np.median(abs(np.diff(places[:, 0], prepend=0)))) or SMALL_RATE
-    gap = 2.0 ** round(np.log2(SMALL_RATE / share))
+    gap = gap or 2.0 ** round(np.log2(SMALL_RATE / share))
     options = {**way.options, rate: way.options[rate] * share * gap / move}
     return Way(way.label, options), MIDDLE * gap / (2 * b.fmt.unit_roundoff)
 

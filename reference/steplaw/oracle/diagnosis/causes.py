@@ -27,8 +27,10 @@ def tests_causes(rule: CheckedRule, case: Case) -> bool:
 
 class CauseSearch:
     def __init__(
-        self, rule: CheckedRule, passed: Sequence[Run], failures: Sequence[FailedRun]
+        self, rule: CheckedRule, passed: Sequence[Run], failures: Sequence[FailedRun], edits: bool
     ) -> None:
+        """`edits` of the step are worth their time only for what is wrong under any contract."""
+        self._edits = edits
         self._rule, self._passed = rule, list(passed)
         self._failures = [each for each in failures if self._is_modelled(each, 20 * MOST_COST)]
         self._edited_for: set[object] = set()
@@ -96,7 +98,7 @@ class CauseSearch:
         # There are hundreds of edits, and a like failure would give them the same evidence.
         likeness = traits.switches, traits.marks, beside
         is_of_formula = traits.marks.isdisjoint(OF_STRUCTURE) and tests_causes(rule, failure.case)
-        if is_of_formula and likeness not in self._edited_for:
+        if self._edits and is_of_formula and likeness not in self._edited_for:
             self._edited_for.add(likeness)
             yield from alone_and_beside(edits_of(rule, simple=True))
             yield from alone_and_beside(edits_of(rule, simple=False))

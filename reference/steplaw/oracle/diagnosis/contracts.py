@@ -54,7 +54,11 @@ def contract_cause(
     """One that accounts for all these failures. `passed` are runs that tell contracts apart."""
     declared, fmt = failures[0].case.precision, _format_of(failures[0])
     evidence = [*_sample(failures), *_sample(passed)]
+    # A few roundings of any kind might have been random ones.
+    is_long = any(rule.check_of(each.case).statistic for each in failures)
     for other, fault in _other_contracts(declared, fmt):
+        if other.update == STOCHASTIC != declared.update and not is_long:
+            continue
         if other != declared and keeps(rule, other, evidence):
             return fault
     where = _circumstances(rule, failures, passed)
@@ -76,16 +80,16 @@ def contract_cause(
     return None
 
 
-def too_imprecise(rule: CheckedRule, failure: FailedRun) -> Fault:
-    """All that can be said of a failure that a lesser claim would have spared."""
-    declared = failure.case.precision
-    if declared.state and keeps(rule, replace(declared, state=None), [failure]):
+def too_imprecise(rule: CheckedRule, failures: Sequence[FailedRun], passed: Sequence[Run]) -> Fault:
+    """All that can be said of failures that a lesser claim would have spared."""
+    declared, where = failures[0].case.precision, _circumstances(rule, failures, passed)
+    if declared.state and keeps(rule, replace(declared, state=None), _sample(failures)):
         text = f"its results are not those of state={declared.words['state']}"
         return Fault(
             "state-not-kept", f"{text}, though right for another format", "precision#state"
         )
     claim = " and ".join(f"{key}={word}" for key, word in declared.words.items() if key != "grad")
-    text = f"its errors are too large for {claim}, though allowed if nothing is declared"
+    text = f"its errors are larger than {claim} allows{where}"
     return Fault("contract-not-kept", text, "precision#compute")
 
 

@@ -9,7 +9,12 @@ from steplaw.oracle.case import Case, Run
 from steplaw.oracle.diagnosis.causes import CauseSearch, tests_causes
 from steplaw.oracle.diagnosis.contracts import contract_cause, is_of_contract, too_imprecise
 from steplaw.oracle.diagnosis.explanations import combined
-from steplaw.oracle.diagnosis.localizing import coarse_option, leaves_cells_alone, wrong_part
+from steplaw.oracle.diagnosis.localizing import (
+    coarse_option,
+    leaves_cells_alone,
+    nan_made_zero,
+    wrong_part,
+)
 from steplaw.oracle.diagnosis.shrink_cases import one_cell, one_parameter, shrunk
 from steplaw.oracle.diagnosis.traits import AMONG_CELLS, AMONG_PARAMETERS, OF_STRUCTURE, traits_of
 from steplaw.oracle.judging import symptoms as kinds
@@ -91,7 +96,9 @@ class Diagnoser:
         self, targets: list[FailedRun], pending: list[FailedRun], found: list[Diagnosis]
     ) -> list[FailedRun]:
         """Adds the causes of the targets to `found`, and gives what is still pending."""
-        self._search = CauseSearch(self._rule, self._passed, targets)
+        self._search = CauseSearch(
+            self._rule, self._passed, targets, self._of_contract.isdisjoint(targets)
+        )
         for _ in range(2 * MOST_CAUSES):
             if not pending or pending[0] not in targets or len(found) == MOST_CAUSES:
                 break
@@ -144,9 +151,12 @@ class Diagnoser:
             or (each.case.check == first.case.check and not self._shrinks)
         ]
         if first in self._of_contract and needs.marks.isdisjoint(OF_STRUCTURE):
-            return Diagnosis(shown, pending, too_imprecise(self._rule, first))
+            return Diagnosis(
+                shown, pending, too_imprecise(self._rule, pending, self._kept_contract)
+            )
         passed = (traits_of(self._rule, run.case) for run in self._passed)
-        cause = needs.cause(passed) or self._of_size(first, shown)
+        cause = nan_made_zero(alike) if first.case.precision else None
+        cause = cause or needs.cause(passed) or self._of_size(first, shown)
         if not cause and self._shrinks and tests_causes(self._rule, first.case):
             cause = coarse_option(self._rule, self._subject, shown, alike)
         return Diagnosis(shown, alike, cause or wrong_part(self._rule, shown, alike, self._passed))

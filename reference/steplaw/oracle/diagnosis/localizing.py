@@ -40,6 +40,16 @@ def coarse_option(
     return Fault(shown.symptom.kind.id, text, "conformance#the-error-bound")
 
 
+def nan_made_zero(alike: Sequence[FailedRun]) -> Fault | None:
+    symptoms = [each.symptom for each in alike]
+    if not all(
+        s.kind is kinds.SWALLOWED and s.seen == 0 and np.isnan(s.expected or 0) for s in symptoms
+    ):
+        return None
+    text = "a NaN becomes zero, as when rounding adds to its low bits and carries out of them"
+    return Fault(kinds.SWALLOWED.id, text, "precision#stochastic")
+
+
 def wrong_part(
     rule: CheckedRule, shown: FailedRun, alike: Sequence[FailedRun], passed: Sequence[Run]
 ) -> Fault | None:
@@ -50,7 +60,9 @@ def wrong_part(
         return None
     switches = set.intersection(*(set(traits_of(rule, each.case).switches) for each in failing))
     first = min(each.case.steps_through(each.symptom.operation) for each in failing)
-    if any(switches <= set(each.switches) and each.extents[0] >= first for each in plainest):
+    # Some values hide a fault, as a rate of 1 does one in which the rate is left out.
+    hidden = sum(switches <= set(each.switches) and each.extents[0] >= first for each in plainest)
+    if hidden > len(failing) or (not switches and first == 1):
         return None
     id, later = shown.symptom.kind.id, f"from step {first} on"
     if not switches:

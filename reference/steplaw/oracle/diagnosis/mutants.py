@@ -22,6 +22,7 @@ _WRITTEN_OUT = {
     "add_products": "({0}) * ({1}) + ({2}) * ({3})",
     "lerp": "(ar.one - ({2})) * ({0}) + ({2}) * ({1})",
 }
+_OPTION = re.compile(r"\b(o\.\w+)\b(?! is |\[)")
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,7 @@ def _edited(
             if edits is _simple_edits and (node is line or isinstance(node, ast.IfExp)):
                 others += _decided(statement if node is line else node)
             for other in others:
-                code = partial(_compiled, definition, prelude, node, other)
+                code = partial(_compiled, definition, prelude, node, other, edits is _other_edits)
                 yield right, _line(statement, node, other), code
 
 
@@ -258,7 +259,11 @@ def _source(tree: ast.AST, node: ast.AST, other: ast.AST) -> str:
         setattr(parent, field, value)
 
 
-def _compiled(definition: ast.FunctionDef, prelude: str, node: ast.AST, other: ast.AST) -> CodeType:
+def _compiled(
+    definition: ast.FunctionDef, prelude: str, node: ast.AST, other: ast.AST, adds_options: bool
+) -> CodeType:
+    if adds_options:  # one that is off is None to the rule, and 0 to a subject that misplaces it
+        other = _expression(_OPTION.sub(r"(ar.zero if \1 is None else \1)", ast.unparse(other)))
     head, body = _source(definition, node, other).split("\n", 1)
     module = compile(f"{head}\n{prelude}{body}", "<mutant>", "exec")
     return next(each for each in module.co_consts if isinstance(each, CodeType))

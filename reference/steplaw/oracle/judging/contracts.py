@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from steplaw.numbers.formats import FLOAT32, Format
-from steplaw.numbers.precision import COMPENSATED, MASTER, NEAREST, STOCHASTIC, Precision
+from steplaw.numbers.precision import COMPENSATED, NEAREST, STOCHASTIC, Precision
 from steplaw.oracle.case import Run
 from steplaw.oracle.judging import symptoms as kinds
 from steplaw.oracle.judging.judge import fits, judge
@@ -43,10 +43,4 @@ def apparent_contract(
     if not kept.arithmetic or kept.state:
         return kept
     states = [each for each in (FLOAT32, fmt) if keeps(rule, replace(kept, state=each), short)]
-    if len(states) == 1:
-        kept = replace(kept, state=states[0])
-    # Only where nothing else is narrow can these runs tell a master copy from a compensation.
-    may_be_master = kept.update == COMPENSATED and not declared.update and FLOAT32 in states
-    if may_be_master and keeps(rule, replace(kept, update=MASTER), short):
-        return replace(kept, update=MASTER)
-    return kept
+    return replace(kept, state=states[0]) if len(states) == 1 else kept

@@ -24,7 +24,7 @@ def drift(roundings: Sequence[Rounding]) -> Outcome:
     enough = enough_surprise(len(TILTS) * sum(run[0].before.size for run in runs))
     for run in runs:
         fmt, start, end = run[0].storing.fmt, run[0].before, run[-1].after
-        chances = sum(each.move_size / (fmt.unit_roundoff * abs(each.before)) for each in run)
+        chances = sum(map(_move_in_gaps, run))
         places = abs(rank_of(end, fmt) - rank_of(start, fmt))
         could_fail |= bool((_surprise(len(run), chances) > enough).any())
         if (wrong := (_surprise(places, chances) > enough) & np.isfinite(end)).any():
@@ -38,6 +38,12 @@ def drift(roundings: Sequence[Rounding]) -> Outcome:
                 True, Symptom(DRIFTS, run[-1].operation, run[0].parameter, cell, words=words)
             )
     return Outcome(could_fail)
+
+
+def _move_in_gaps(rounding: Rounding) -> Array:
+    """In the smallest that it may pass, which near zero are next to nothing."""
+    least = np.maximum(abs(rounding.before) - rounding.move_size, 0)
+    return np.asarray(rounding.move_size / (rounding.storing.fmt.unit_roundoff * least))
 
 
 def _surprise(places: Array | int, chances: Array | float) -> Array:

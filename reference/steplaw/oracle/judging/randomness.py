@@ -94,7 +94,8 @@ def _could_fail(draws: _Draws) -> bool:
 def _bias(draws: _Draws) -> Symptom | None:
     """In each set of draws that a fault might single out."""
     steps = draws.operation * (draws.parameter.max() + 1) + draws.parameter
-    partitions = [draws.signs, 4 * draws.size + draws.signs, draws.size, steps, draws.track]
+    outward = np.isin(draws.signs, (0, 3)).astype(int)
+    partitions = [draws.signs, outward, 2 * draws.size + outward, draws.size, steps, draws.track]
     enough = enough_surprise(2 * len(TILTS) * sum(int(each.max()) + 1 for each in partitions))
     tilted = [
         tilt * draws.went_away - np.log1p(chance * math.expm1(tilt))

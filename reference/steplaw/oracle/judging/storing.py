@@ -100,7 +100,7 @@ class Storing:
     def result(self, carried: Range, p: Enclosure, new: Enclosure) -> Range:
         """`p` is what the step has read of `carried`, and `new` what it has made of that."""
         if self._narrow:
-            new = replace(new, ar=self._narrow, depth=new.depth + ROUNDINGS_BEFORE_STATE)
+            new = _finished_in(self._narrow, p, new)
         if self._sum:
             return self._summed(carried, p, new, self._sum)
         if self.rounds_on_store:
@@ -119,19 +119,19 @@ class Storing:
         move, whole, fmt = move_of(p, new), new.range(), self.fmt
         hidden = np.where(np.isfinite(p.value), carried.value - p.value, 0.0)
         value = np.where(hidden == 0, new.value, new.value + hidden)
-        roundings = new.roundings
+        roundings = new.terms + 1  # that p can meet: in each sum, one product, and the store
         of_sum = ar.growth(roundings) * new.magnitude + roundings * ar.underflow * new.reach
         is_still = (move.size == 0) & (abs(value) >= ar.fmt.smallest_normal)
         error = carried.error + np.where(is_still | (whole.error == 0), 0.0, move.error + of_sum)
         may_overflow = whole.may_overflow
         if self.update == COMPENSATED:  # what is held back is itself a narrow number
-            held = fmt.unit_roundoff * new.magnitude
+            held = fmt.unit_roundoff * (p.magnitude + abs(value) + error)
             if new.ar.fmt.precision <= fmt.precision:  # and the move may be added to it narrowly
                 held = held + move.size
             lost = self._own.growth(ROUNDINGS_OF_COMPENSATION) * held
             lost += ROUNDINGS_OF_COMPENSATION * self._own.underflow
             error = np.where((error == 0) & (grid.rounded(value, fmt) == value), 0.0, error + lost)
-            may_overflow = may_overflow | (new.magnitude + error > fmt.largest)
+            may_overflow = may_overflow | (p.magnitude + abs(value) + error > fmt.largest)
         return Range(value, np.fmin(error, np.inf), may_overflow)
 
     def visible(self, carried: Range) -> Range:
@@ -190,6 +190,15 @@ class Storing:
         declared = self.precision.state_format(self.fmt, cells) or FLOAT64
         is_off_grid: Array = np.isfinite(seen) & (grid.rounded(seen, declared) != seen)
         return is_off_grid & declared.is_half
+
+
+def _finished_in(narrow: EnclosureArithmetic, p: Enclosure, new: Enclosure) -> Enclosure:
+    """What cancels within the wide state has done so before any narrow rounding can meet it."""
+    _, error, may_overflow = new.range()
+    magnitude = np.fmin(new.magnitude, p.magnitude + abs(new.value - p.value) + error)
+    depth = new.depth + ROUNDINGS_BEFORE_STATE
+    known = {"magnitude": magnitude, "inherited": error, "may_overflow": may_overflow}
+    return replace(new, ar=narrow, depth=depth, **known)
 
 
 @cache
