@@ -12,14 +12,14 @@ import steplaw
 from tests.depth import one_in
 from tests.oracle.judging import fails
 from tests.subjects import subjects_in
-from tests.subjects.blind import first, fourth, second, third
+from tests.subjects.blind import fifth, first, fourth, second, third
 
 CAUSES = {
     fourth.BufferStartsAtZero: "dampening is applied on the first step",
     fourth.LookAheadStored: "'momentum_buffer': direction",
     fourth.FirstBufferNotCloned: "aliases the gradient",
     fourth.TailWithoutDecay: "weight_decay is mishandled",
-    fourth.MaximizeLostWithAmsgrad: "maximize with amsgrad is mishandled",
+    fourth.MaximizeLostWithAmsgrad: "maximize is mishandled beside amsgrad",
     fourth.CorrectionsOneStepAhead: "count is one too high",
     fourth.MissingGradientAsZero: "missing gradient counts as zero",
     fourth.MomentsSavedInBfloat16: "save and load",
@@ -30,13 +30,16 @@ CAUSES = {
     fourth.ConfigureResetsState: "lost when an option changes",
     fourth.GradientsShiftedAtGap: "has no gradient is mishandled",
     fourth.SquareInHalf: "those of float16|narrow intermediate",
+    fourth.MeanDecaysByMomentum: "centered is mishandled",
+    fifth.AdamWZeroDecayMeansDefault: "taken for not given",
+    fifth.AdamWClipsGradient: "clipped to a norm of 1",
     third.EpsAsFloor: r"maximum\(sqrt",
-    third.DampeningOnWholeSum: "dampening with momentum is mishandled from step 2 on",
-    third.BetasInHalf: "held too coarsely",
+    third.DampeningOnWholeSum: "dampening is mishandled beside momentum from step 2 on",
+    third.BetasInHalf: "rounded too coarsely",
 }
-# A resumed instance is built with the options as they then are, so it need not load them.
-LEGAL = [third.OptionsNotLoaded]
-FAULTY = [each for each in subjects_in(first, second, third, fourth) if each not in LEGAL]
+# A resumed instance is given its options, and what was saved is loaded before any further step.
+LEGAL = [third.OptionsNotLoaded, fourth.SaveSharesLiveState]
+FAULTY = [each for each in subjects_in(first, second, third, fourth, fifth) if each not in LEGAL]
 
 
 @pytest.mark.parametrize("subject", one_in(6, CAUSES))

@@ -106,6 +106,9 @@ def _of_option(rule: CheckedRule, option: Option, narrower: list[Format]) -> Ite
         yield misread("is-one", "is left out, as if it were 1", lambda _: 1.0)
     if option.default and option.name in rule.assumed:
         yield misread("ignored", f"stays at {option.default}", lambda _: option.default)
+    if option.default and option.off == 0:
+        text = f"= 0 is taken for not given, and becomes {option.default}"
+        yield misread("zero-is-default", text, lambda value: value or option.default)
     yield misread("sign", "has the wrong sign", lambda value: -value)
     yield misread("doubled", "counts twice", lambda value: 2 * value)
     yield misread("complement", f"is used as 1 - {name}", lambda value: value and 1 - value)
@@ -262,6 +265,12 @@ def _of_gradients() -> Iterator[Fault]:
             "cells whose gradient is zero are skipped",
             _GAPS,
             _skipping_cells(lambda g: g == 0),
+        ),
+        (
+            "gradient-norm-clipped",
+            "each gradient is clipped to a norm of 1",
+            "the-update",
+            _revaluing(lambda g: g / max(float(np.linalg.norm(g)), 1)),
         ),
         (
             "nan-zeroed",

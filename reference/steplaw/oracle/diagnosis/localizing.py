@@ -36,7 +36,7 @@ def coarse_option(
     if trace.stop or not fits(rule, case, trace):
         return None
     names = " or ".join(o.name for o in rule.options if o.name in changed)
-    text = f"{names} is held too coarsely: it is right where that is a number with few bits"
+    text = f"{names}, or a factor made from it, is rounded too coarsely: with few bits it is right"
     return Fault(shown.symptom.kind.id, text, "conformance#the-error-bound")
 
 
@@ -68,10 +68,11 @@ def wrong_part(
     if not switches:
         text = f"the state or the count is carried or used wrongly: it goes wrong only {later}"
         return Fault(id, text, "state")
-    last = [option for option in rule.options if option.name in switches]
-    names = " with ".join(option.name for option in reversed(last))
-    text = f"{names} is mishandled{f' {later}' if first > 1 else ''}: it is right with that off"
-    return Fault(id, text, last[-1].clause)
+    on = [option for option in rule.options if option.name in switches]
+    *others, blamed = (option.name for option in on)
+    when = [f"beside {' and '.join(others)}"] if others else []
+    text = " ".join([blamed, "is mishandled", *when, *([later] if first > 1 else [])])
+    return Fault(id, f"{text}: it is right with that off", on[-1].clause)
 
 
 def leaves_cells_alone(failure: FailedRun) -> bool:

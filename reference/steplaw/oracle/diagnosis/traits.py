@@ -94,7 +94,7 @@ UNMODELLED = ("layout", "reuse")  # a known fault that fits such a failure does 
 OF_STRUCTURE = frozenset(
     {"groups", "resume", "save", "sparse", "change", "gap", "empty", "non-finite", "skip", "scale"}
 )
-MANY_STEPS = 100
+MANY_STEPS, MANY_PARAMETERS = 100, 16
 USUAL_SIZES = (2.0**-10, 16.0)
 
 
@@ -118,6 +118,8 @@ class Traits:
 
     def cause(self, passed: Iterable["Traits"]) -> Fault | None:
         """The first mark without which a run with the same options has passed."""
+        if self.extents[1] > MANY_PARAMETERS:
+            return None  # whatever else is in so long a list may only have outlasted the shrinking
         # Among many cells, or beside an inf, some value is extreme by chance.
         is_isolated = self.extents[-1] <= 2 and "non-finite" not in self.marks
         marks = self.marks if is_isolated else self.marks - {"large", "tiny"}
