@@ -4,19 +4,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from steplaw.numbers.formats import BFLOAT16
-from steplaw.numbers.precision import COMPENSATED, MASTER, Precision
 from steplaw.oracle import no_verdict
 from steplaw.oracle.case import Case, Run
-from steplaw.oracle.cases.small_moves import FINEST_MOVES
 from steplaw.oracle.check import PRECISION
+from steplaw.oracle.diagnosis.apparent import apparent_contract
 from steplaw.oracle.diagnosis.causes import tests_causes
 from steplaw.oracle.diagnosis.diagnose import Diagnoser, Diagnosis
 from steplaw.oracle.diagnosis.dialects import namings
 from steplaw.oracle.diagnosis.side_effects import rounds_at_random, without_side_effects
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.judging import symptoms as kinds
-from steplaw.oracle.judging.contracts import apparent_contract, keeps
 from steplaw.oracle.judging.evidence import Evidence, rounded_up
 from steplaw.oracle.judging.judge import Judgement, judge
 from steplaw.oracle.judging.profiles import compare
@@ -174,26 +171,14 @@ class Examination:
 
     def _apparent_contract(self) -> dict[str, str]:
         """If it says more than was declared."""
-        plan, rule = self._plan, self._rule
-        halves = [each for each in plan.formats if each.is_half]
-        failed = (rule.check_of(each.case) for each in self.evidence.failures)
-        if not halves or any(check.level is PRECISION for check in failed):
-            return {}
-        runs = [run for run in self._passed if rule.check_of(run.case).tells_contracts_apart]
-        apparent = apparent_contract(rule, plan.precision, halves[0], runs)
-        if apparent.update == COMPENSATED != plan.precision.update:
-            master = replace(apparent, update=MASTER)
-            apparent = master if self._keeps_a_master(master, runs) else apparent
-        return {} if apparent == plan.precision else apparent.words
 
-    def _keeps_a_master(self, master: Precision, runs: list[Run]) -> bool:
-        """It takes a long run to tell that from a compensation, so that is run only now."""
-        cases = replace(self._plan, contract=master.words, only=None).cases([FINEST_MOVES])
-        finest = list(self._subject.runs(self.fitted(cases))) if self._may_run_more(True) else []
-        is_told = bool(finest) or (
-            master.compute is not None and BFLOAT16 not in self._plan.formats
-        )
-        return is_told and keeps(self._rule, master, [*finest, *runs])
+        def run_more(cases: Iterable[Case]) -> list[Run]:
+            return list(self._subject.runs(self.fitted(cases))) if self._may_run_more(True) else []
+
+        if any(self._rule.check_of(f.case).level is PRECISION for f in self.evidence.failures):
+            return {}
+        apparent = apparent_contract(self._plan, self._passed, run_more)
+        return {} if apparent == self._plan.precision else apparent.words
 
     def _dialect(self, diagnoses: list[Diagnosis]) -> tuple[str, ...]:
         causes = [each.cause for each in diagnoses if each.cause]

@@ -57,7 +57,7 @@ def contract_cause(
     # A few roundings of any kind might have been random ones.
     is_long = any(rule.check_of(each.case).statistic for each in failures)
     for other, fault in _other_contracts(declared, fmt):
-        if other.update == STOCHASTIC != declared.update and not is_long:
+        if other.update == STOCHASTIC and declared.update != STOCHASTIC and not is_long:
             continue
         if other != declared and keeps(rule, other, evidence):
             return fault
