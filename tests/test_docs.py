@@ -61,6 +61,7 @@ def transcripts():
                 yield pytest.param(command, output, id=command)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "output"), list(transcripts()))
 def test_a_transcript(command, output, capsys, monkeypatch):
     monkeypatch.chdir(ROOT)

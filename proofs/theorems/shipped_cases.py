@@ -1,6 +1,7 @@
 """The oracle's fixed cases, checked one by one without its error bound."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -30,7 +31,9 @@ def is_exact_where_claimed(rule: CheckedRule, case: Case, fmt: Format, everywher
     """That nothing can round in `fmt` in the cells whose error is 0, or `everywhere`."""
     oracle = model_of(rule, case)
     expanded: Any = model_of(rule, case)
-    expanded.ar = ExpansionArithmetic(fmt)
+    storing = copy(expanded.storing[0])
+    expanded.ar = storing.ar = ExpansionArithmetic(fmt)
+    expanded.storing = [storing] * len(case.params)
     expanded.set_options([case.options])
     for number, operation in enumerate(case.operations, 1):
         oracle.follow(operation)

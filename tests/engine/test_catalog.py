@@ -67,6 +67,7 @@ def test_the_fast_path_conforms_and_shows_its_profile(rule, dtype):
     assert [each for each in report.not_tested if "loss scaling" not in each] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "profile"),
     [

@@ -65,6 +65,7 @@ def test_identify_gives_arguments_under_which_the_subject_conforms(name, data):
     assert found and steplaw.check(rule, subject, choices=choices, quick=True), str(found)
 
 
+@pytest.mark.slow
 def test_identify_names_a_combination_that_has_no_name(tmp_path, capsys):
     subject = f"{wrong_adagrad.__name__}:EpsInsideRoot"
     assert main(["identify", subject, "--json", str(tmp_path / "found")]) == 0
@@ -101,6 +102,7 @@ class SubtractsEps(TensorFlowAdam):
     sign = -1
 
 
+@pytest.mark.slow
 def test_a_fault_inside_a_dialect_is_found_and_its_repair_passes():
     for subject, due in {TensorFlowAdam: -2 / 3, SubtractsEps: -2}.items():
         subject([p := np.zeros(1)], 1, (0.5, 0.75), 0.25).step([np.ones(1)])

@@ -25,6 +25,7 @@ class RunningPowers:
             p -= lr * m / (1 - power1) / ((v / (1 - power2)) ** 0.5 + eps)
 
 
+@pytest.mark.slow
 def test_a_legal_variation_does_not_absorb_a_later_fault():
     class WrongAfterTwoChanges(RunningPowers):
         changes = 0

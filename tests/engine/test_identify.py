@@ -18,6 +18,7 @@ def test_each_rule_is_recognized(rule):
     assert (found.rule, found.profiles) == (rule, (RULES[rule].profile_names[0],))
 
 
+@pytest.mark.slow
 def test_rules_that_cannot_be_told_apart_are_all_named():
     found = steplaw.identify(Plain)
     assert found.rule == "sgd"

@@ -28,6 +28,7 @@ def test_missing_options_and_methods_are_listed():
         assert word in listed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("error", "failures"),
     [(NotImplementedError, []), (ValueError, ["refused"]), (SystemExit, ["crashed"])],
@@ -45,6 +46,7 @@ def test_what_is_raised_decides_and_the_other_cases_still_run(error, failures):
     assert report.profiles == ("plain",)
 
 
+@pytest.mark.slow
 def test_an_unsupported_option_does_not_take_the_cases_of_the_others_with_it():
     class NoMaximize(fast.SGD):
         def __init__(self, params, **options):
@@ -85,6 +87,7 @@ def test_another_rules_keywords_are_pointed_out():
     assert any("options of sgd.onnx, not of sgd" in line for line in report.not_tested)
 
 
+@pytest.mark.slow
 def test_state_under_unknown_names_is_not_a_silent_pass():
     class Renamed(fast.SGD):
         def state(self):

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import jsonschema
@@ -13,6 +14,7 @@ from steplaw import Option, Rule, Stepped
 from steplaw.catalog import rule_named
 from steplaw.cli import main
 from steplaw.vectors import schema_text
+from tests.depth import one_in
 from tests.protocol.speaker import results_of
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
@@ -40,6 +42,7 @@ def test_a_right_kernel_passes(dtype):
     assert "no independent spec" in str(report)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["DecayInsideSign", "OneBeta", "ZeroIsPositive"])
 def test_a_wrong_kernel_fails_on_a_small_case(kernel):
     case = "behaviour/zero-gradients" if kernel == "ZeroIsPositive" else "rule"
@@ -53,7 +56,7 @@ def test_identify_tries_it():
     assert found and found.arguments == (LION,)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_it_gives_vectors(capfd):
     assert main(["vectors", LION]) == 0
     file = json.loads(capfd.readouterr().out)
@@ -144,6 +147,7 @@ def kernel(direction):
     return Kernel
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TENSOR_RULES)
 def test_norms_factored_state_and_products_are_written_in_the_rule(name):
     rule, right, wrong = TENSOR_RULES[name]
@@ -151,12 +155,12 @@ def test_norms_factored_state_and_products_are_written_in_the_rule(name):
         assert steplaw.check(rule, subject, case="rule") and steplaw.check(
             rule, subject, case="bits"
         )
-    assert not steplaw.check(rule, kernel(wrong), case="rule", shrink=False)
+    assert not steplaw.check(rule, kernel(wrong), case="rule/later-steps/plain.0", shrink=False)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["bfloat16", "float64"])
-@pytest.mark.parametrize("name", TENSOR_RULES)
+@pytest.mark.parametrize(
+    ("name", "dtype"), one_in(3, product(TENSOR_RULES, ["bfloat16", "float64"]))
+)
 def test_such_a_kernel_passes_a_whole_check(name, dtype):
     rule, right, _ = TENSOR_RULES[name]
     report = steplaw.check(rule, kernel(right), dtype=dtype, quick=True)

@@ -45,6 +45,7 @@ def command(*words):
     return [sys.executable, "-m", "steplaw", "check", "sgd.tape", *words]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("deed", "id", "words"),
     [
@@ -65,6 +66,7 @@ def test_it_is_a_finding_on_its_case_and_the_others_run(deed, id, words):
     assert report.tested == steplaw.check("sgd.tape", misses.SGD, **how).tested
 
 
+@pytest.mark.slow
 def test_a_subject_that_always_exits_or_hangs_does_not_conform():
     assert not steplaw.check("sgd", misses.Exits, case="rule")
     report = steplaw.check("sgd", subject("time.sleep(1000)"), timeout=0.2)

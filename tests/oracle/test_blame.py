@@ -6,6 +6,7 @@ import steplaw
 from tests.subjects import adaptive, misses
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("by", "dtype"), [(1.25, "bfloat16"), (1.5, "bfloat16"), (1.001, "float32")]
 )
@@ -15,6 +16,7 @@ def test_a_scaled_move_is_described_and_not_taken_for_a_known_fault(by, dtype):
     assert [each.text for each in report.failures] == [f"every move is {by} times too large"]
 
 
+@pytest.mark.slow
 def test_a_fault_that_nobody_has_listed_is_found_as_an_edit_of_the_rule():
     class SquaresNothing(adaptive.Adagrad):
         def summed(self, total, d):
@@ -24,6 +26,7 @@ def test_a_fault_that_nobody_has_listed_is_found_as_an_edit_of_the_rule():
     assert finding.id == "formula-differs" and "`s = sqrt(g * g) + sum`" in finding.text
 
 
+@pytest.mark.slow
 def test_refusals_of_one_option_make_one_finding_with_a_hint():
     class NoAmsgrad(adaptive.Adam):
         def __init__(self, params, lr, amsgrad=False):
@@ -48,12 +51,14 @@ class Unbuildable(misses.SGD):
         raise ValueError("matrices only")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [{"quick": True}, {"case": "edges/zeros", "shrink": False}])
 def test_a_subject_that_cannot_take_one_step_gets_no_verdict(how):
     with pytest.raises(steplaw.CheckError, match=r"cannot take one step.*call train\(\) first"):
         steplaw.check("sgd", Untrained, **how)
 
 
+@pytest.mark.slow
 def test_identify_says_that_it_could_not_be_built():
     with pytest.raises(steplaw.CheckError, match=r"could not be built.*matrices only"):
         steplaw.identify(Unbuildable)

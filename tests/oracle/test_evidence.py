@@ -12,6 +12,8 @@ import steplaw
 from steplaw import fast
 from steplaw.catalog import RULES
 from steplaw.numbers.formats import FORMATS
+from steplaw.oracle.plan import Plan
+from tests.depth import one_in
 from tests.oracle.judging import fails
 from tests.rules import fast_twin
 from tests.subjects import adaptive, misses, subjects_in
@@ -45,8 +47,8 @@ EVERY = [(rule, dtype) for rule in RULES for dtype in FORMATS]
     [pytest.param(*p, marks=[] if p in SAMPLE else pytest.mark.slow) for p in EVERY],
 )
 def test_no_empty_pass(rule, dtype):
-    # A named dialect shares its code with a rule that gets the whole check.
-    cases = None if RULES[rule].class_name else "accuracy/sharp"
+    # The rule and accuracy levels set the resolution. A named dialect shares its code with a rule.
+    cases = "[ar]*" if RULES[rule].class_name else "accuracy/sharp"
     resolution = steplaw.check(
         rule, fast_twin(rule), dtype=dtype, quick=True, case=cases
     ).resolution
@@ -54,10 +56,10 @@ def test_no_empty_pass(rule, dtype):
         assert fails(rule, with_moves_scaled(fast_twin(rule), factor), dtype, cases), factor
 
 
-@pytest.mark.parametrize("factor", [0, -1])
-@pytest.mark.parametrize(
-    "check", [check.id for check in RULES["sgd.tape"].checks if not check.huge]
-)
+SELECTIONS = [check.id for check in Plan(RULES["sgd.tape"]).checks]
+
+
+@pytest.mark.parametrize(("check", "factor"), one_in(5, product(SELECTIONS, [0, -1])))
 def test_no_selection_passes_a_subject_that_stands_still_or_goes_backwards(check, factor):
     subject = with_moves_scaled(fast.TapeSGD, factor)
     with suppress(steplaw.CheckError):
@@ -109,11 +111,9 @@ def test_half_formats_see_gross_faults_at_the_default_betas(subject, dtype):
     assert fails("adamw", subject, dtype, "accuracy/sharp")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    "dtype", ["bfloat16", pytest.param("float16", marks=pytest.mark.exhaustive)]
+    ("subject", "dtype"), one_in(3, product(subjects_in(right), ["bfloat16", "float16"]))
 )
-@pytest.mark.parametrize("subject", subjects_in(right))
 def test_every_way_of_rounding_and_storing_is_legal(subject, dtype):
     report = steplaw.check(subject.rule, subject, dtype=dtype, quick=True)
     assert report.conforms, str(report)

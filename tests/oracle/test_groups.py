@@ -45,6 +45,7 @@ class ForgetsOnAdding(fast.SGD):
             slot.state = {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "cause"),
     [
@@ -60,6 +61,7 @@ def test_a_fault_with_groups_is_named(subject, cause):
     assert [each.id for each in steplaw.check("sgd", subject, case=GROUPS).failures] == [cause]
 
 
+@pytest.mark.slow
 def test_a_dialect_with_one_count_gives_it_to_a_new_group():
     report = steplaw.check("adam.keras", fast.Adam.dialect("adam.keras"), case=GROUPS)
     assert report.conforms and all(
@@ -67,6 +69,7 @@ def test_a_dialect_with_one_count_gives_it_to_a_new_group():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "status"), [(fast.SGD, 0), (OneDecay, 1), (ChangesEveryGroup, 1)]
 )

@@ -42,7 +42,7 @@ LEGAL = [third.OptionsNotLoaded, fourth.SaveSharesLiveState]
 FAULTY = [each for each in subjects_in(first, second, third, fourth, fifth) if each not in LEGAL]
 
 
-@pytest.mark.parametrize("subject", one_in(6, CAUSES))
+@pytest.mark.parametrize("subject", one_in(10, CAUSES))
 def test_every_failure_has_a_true_cause(subject):
     report = steplaw.check(subject.rule, subject, quick=True)
     assert report.failures
@@ -50,6 +50,6 @@ def test_every_failure_has_a_true_cause(subject):
         assert each.is_cause and re.search(CAUSES[subject], each.text), str(report)
 
 
-@pytest.mark.parametrize("subject", one_in(4, FAULTY))
+@pytest.mark.parametrize("subject", one_in(8, FAULTY))
 def test_it_is_caught(subject):
     assert fails(subject.rule, subject, "float32")

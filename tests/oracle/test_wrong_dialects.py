@@ -3,6 +3,7 @@
 import pytest
 
 import steplaw
+from tests.depth import one_in
 from tests.subjects import sgd, wrong_dialects
 
 
@@ -19,7 +20,7 @@ from tests.subjects import sgd, wrong_dialects
         (wrong_dialects.PyTorchAsOnnx, "rule", "PyTorch"),
     ],
 )
-@pytest.mark.parametrize("narrowly", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("narrowly", one_in(2, [True, False]))
 def test_the_only_failure_names_the_dialect(subject, case, name, narrowly):
     report = steplaw.check(subject.rule, subject, quick=True, case=case if narrowly else None)
     assert [name in each.text for each in report.failures] == [True], str(report)

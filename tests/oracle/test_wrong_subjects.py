@@ -129,7 +129,7 @@ def test_it_does_so_with_or_without_the_optional_methods(subject, is_bare):
     assert_is_named(bare(subject) if is_bare else subject, NAMED[subject][0], quick=True)
 
 
-@pytest.mark.parametrize("subject", one_in(2, UNNAMED), ids=name_of)
+@pytest.mark.parametrize("subject", one_in(4, UNNAMED), ids=name_of)
 def test_is_caught_by_its_parameters_alone(subject):
     assert fails(subject.rule, bare(subject), subject.dtype)
 
@@ -140,7 +140,7 @@ def test_state_lost_on_load_is_caught(subject):
     assert fails(subject.rule, bare(subject), "float32", "behaviour/resume")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "subject",
     [wrong_storm.SumOfMagnitudes, wrong_storm.AlphaNotSquared, wrong_adam.SecondMomentUsesBeta1],

@@ -63,6 +63,7 @@ def _junit(path):
     return {re.search(r"\[(.*)\]", each.get("name"))[1]: each.find("*") for each in cases}
 
 
+@pytest.mark.slow
 def test_each_check_gets_the_verdict_and_the_findings_of_a_whole_run(pytester, project):
     path = project("'sgd.tape', ZeroesNaN, quick=True")
     result = _run(pytester, "--junitxml=junit.xml")

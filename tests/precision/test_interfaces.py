@@ -17,9 +17,9 @@ from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.codes import CODES
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32
 from tests.oracle.judging import fails
-from tests.precision.contracts import contract_of
+from tests.precision.contracts import check, contract_of
 from tests.protocol.speaker import greeting_of, results_of
-from tests.subjects import regression, storing, wrong_storing
+from tests.subjects import bare_of, regression, storing, wrong_storing
 from tests.vectors.consumer import failing
 from tests.vectors.files import VALIDATOR, every_candidate
 
@@ -52,6 +52,18 @@ def test_a_contract_that_makes_no_sense_is_refused_with_the_reason(words, why, c
     assert why in capsys.readouterr().err
 
 
+@pytest.mark.slow
+def test_a_contract_that_no_case_could_test_gets_no_verdict():
+    class SmallOnly(storing.AdamW):
+        def direction(self, p, g, s, o):
+            if p.size >= 3000:
+                raise NotImplementedError("small tensors only")
+            return super().direction(p, g, s, o)
+
+    with pytest.raises(steplaw.CheckError, match="precision/quantized-state was judged"):
+        check(bare_of(SmallOnly, "save", "configure", "add_group"), "state=bitsandbytes-8bit")
+
+
 def test_the_report_says_what_was_claimed(tmp_path, capsys):
     flags = "--dtype bfloat16 --mix float32 --precision update=master --case rule/first-step"
     subject, path = f"{storing.__name__}:Master", tmp_path / "report.json"
@@ -76,10 +88,11 @@ def test_the_plugin_has_a_test_for_each_check_of_the_contract():
     assert "precision/random-bits" in [each.id for each in mark.args[1]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "case", "status"),
     [
-        (storing.Master, "precision/[ci]*/plain.[r1]*", 0),
+        (storing.Master, "*/plain.[r0]*", 0),
         (wrong_storing.MasterLostOnLoad, "precision/interrupted-moves/*resumed*", 1),
         (storing.Master, "behaviour/s[ck]*-[gs]*/plain*", 0),
         (wrong_storing.IgnoresTheScaler, "behaviour/s[ck]*-[gs]*/plain*", 1),
@@ -117,6 +130,7 @@ def test_vectors_hold_a_consumer_to_the_contract():
     assert failing(file, partial(optim.TapeSGD, precision=contract | {"update": "nearest"}))
 
 
+@pytest.mark.slow
 def test_a_rule_of_ones_own_takes_a_contract():
     subject = LION.replace("lion.py:LION", "my_lion.py:MyLion")
     how = {"dtype": "bfloat16", "case": "precision/*/plain*"}
@@ -125,6 +139,7 @@ def test_a_rule_of_ones_own_takes_a_contract():
     assert [each.id for each in report.failures] == ["small-moves-lost"]
 
 
+@pytest.mark.slow
 def test_regression_takes_a_claim_on_its_arithmetic():
     subject = regression.Trainer
     how = {"dtype": "bfloat16", "case": "accuracy", "shrink": False}

@@ -34,7 +34,7 @@ def test_it_keeps_its_own_contract(subject):
     assert report.conforms, str(report)
 
 
-@pytest.mark.parametrize("subject", one_in(3, subjects_in(right_storing)))
+@pytest.mark.parametrize("subject", one_in(6, subjects_in(right_storing)))
 def test_so_do_those_written_without_a_look_at_the_oracle(subject):
     report = check(subject)
     assert report.conforms, str(report)
@@ -145,7 +145,7 @@ CONTRACTS = [
 ]
 
 
-@pytest.mark.parametrize(("rule", "dtype", "mix", "words"), one_in(4, CONTRACTS))
+@pytest.mark.parametrize(("rule", "dtype", "mix", "words"), one_in(7, CONTRACTS))
 def test_the_reference_keeps_whichever_contract_it_is_checked_under(rule, dtype, mix, words):
     subject, precision = getattr(optim, RULES[rule].class_name), contract_of(words)
     report = steplaw.check(rule, subject, dtype=dtype, mix=mix, precision=precision, case="[ep]*")

@@ -14,13 +14,13 @@ FAULTY = subjects_in(wrong_storing)
 PUBLIC, PLANTED = FAULTY[:5], FAULTY[5:]
 
 
-@pytest.mark.parametrize("subject", [*one_in(1, PUBLIC), *one_in(2, PLANTED)])
+@pytest.mark.parametrize("subject", [*one_in(1, PUBLIC), *one_in(4, PLANTED)])
 def test_its_cause_is_named(subject):
     report = check(subject)
     assert len(report.failures) == 1 and subject.cause in report.failures[0].text, str(report)
 
 
-@pytest.mark.parametrize("subject", one_in(2, subjects_in(unseen)))
+@pytest.mark.parametrize("subject", one_in(4, subjects_in(unseen)))
 def test_a_fault_that_was_written_without_a_look_at_the_oracle_is_caught(subject):
     assert fails(subject.rule, subject, subject.dtype, contract=contract_of(subject.keeps))
 

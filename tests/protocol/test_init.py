@@ -27,6 +27,7 @@ TRAINING = """\
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", WITH_A_CLASS)
 def test_an_unfilled_step_runs_and_fails(steplaw, rule):
     assert steplaw("init", "python", "--rule", rule)[0] == 0

@@ -23,7 +23,7 @@ def rate_name(rule):
 
 
 def option_defaults(rule):
-    data = ("params", "inputs", "targets", "placement", "profile")
+    data = ("params", "inputs", "targets", "placement", "profile", "precision", "seed")
     parameters = signature(OPTIMIZERS[rule]).parameters
     return {name: each.default for name, each in parameters.items() if name not in data}
 

@@ -20,9 +20,8 @@ from tests.vectors.files import VALIDATOR, VERSION_1, written
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 
 
-@pytest.mark.parametrize(
-    "rule", ["sgd.tape", *(pytest.param(each, marks=pytest.mark.slow) for each in ("sgd", "adam"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", ["sgd.tape", "sgd", "adam"])
 def test_a_file_is_valid_small_and_consistent(rule):
     file = written(rule)
     VALIDATOR.validate(file)

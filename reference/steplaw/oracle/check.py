@@ -45,6 +45,7 @@ class Check:
     tells_rules_apart: bool = False
     tests_causes: bool = False  # its data are so ordinary that a true cause must fit every case
     tells_contracts_apart: bool = False
+    backs_contract: bool = False  # a contract gets no verdict unless a case of it is judged
     applies: Callable[[Precision, Format], bool] = lambda precision, fmt: True
     statistic: "Statistic | None" = None  # judges a whole run, once each of its steps is allowed
 

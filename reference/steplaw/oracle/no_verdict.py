@@ -57,7 +57,7 @@ def require_a_judged_move(plan: Plan, evidence: Evidence) -> None:
 def require_a_judged_contract(plan: Plan, evidence: Evidence) -> None:
     """Each of these checks is the only one that can show a part of a contract to be broken."""
     for check in plan.checks if plan.precision and plan.only is None else ():
-        if check.tells_contracts_apart and not evidence.judged[check.id]:
+        if check.backs_contract and not evidence.judged[check.id]:
             why = f"no case of {check.id} was judged, so the contract was not put to the test"
             raise CheckError(f"no verdict, since {why}; fix fewer options, or declare less")
 

@@ -49,5 +49,6 @@ CHECK = Check(
     quantized_state,
     "precision#quantized-state",
     tells_contracts_apart=True,
+    backs_contract=True,
     applies=lambda precision, fmt: precision.code is not None,
 )

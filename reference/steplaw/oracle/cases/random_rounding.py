@@ -67,6 +67,7 @@ CHECKS = (
         _CLAUSE,
         tells_contracts_apart=True,
         applies=_is_stochastic,
+        backs_contract=True,
         statistic=unbiased,
     ),
     Check(

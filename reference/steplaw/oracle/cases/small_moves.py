@@ -125,6 +125,7 @@ CHECKS = (
         small_moves,
         _KEPT,
         tells_contracts_apart=True,
+        backs_contract=True,
         statistic=_drift_and_bias,
     ),
     Check(
