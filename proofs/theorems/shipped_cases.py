@@ -32,6 +32,7 @@ def is_exact_where_claimed(rule: CheckedRule, case: Case, fmt: Format, everywher
     oracle = model_of(rule, case)
     expanded: Any = model_of(rule, case)
     storing = copy(expanded.storing[0])
+    storing.fmt = fmt
     expanded.ar = storing.ar = ExpansionArithmetic(fmt)
     expanded.storing = [storing] * len(case.params)
     expanded.set_options([case.options])

@@ -1,5 +1,7 @@
 """A note never hides a failure."""
 
+import pytest
+
 import steplaw
 from steplaw import fast
 from steplaw.oracle.judging import evidence
