@@ -23,6 +23,7 @@ from steplaw.numbers.arrays import (
 from steplaw.numbers.formats import FLOAT16
 from steplaw.numbers.profiles import Profile
 from steplaw.rules import BUILT_IN
+from steplaw.rules.options import spell
 from steplaw.rules.rule import Rule
 from steplaw.rules.trial import needs_of
 
@@ -69,7 +70,7 @@ class Optimizer(ABC):
         if rule:
             cls.definition, cls.rule, cls.profiles = rule, " ".join(rule.arguments), rule.profiles
             cls.cell_state = rule.state_of_kind("like_param")
-            cls.tensor_state = rule.state_of_kind("reduced")
+            cls.tensor_state = rule.small_state
             cls.shows_step = "step" in rule.state
             cls.__init__ = constructor_of(rule, cls._start, cls._more_keywords)  # type: ignore[method-assign]
 
@@ -113,16 +114,20 @@ class Optimizer(ABC):
             self._by_identity = {id(slot.tensor): slot for slot in self._listing}  # after a copy
         for slot in new if self.definition.shares_count and self._listing else ():
             slot.steps = self._listing[0].steps
+            self._share_state(self._listing[0], [slot])
         slots = [self._by_identity.setdefault(id(slot.tensor), slot) for slot in new]
         self._groups.append(Group(slots, checked))
         self._listing += slots
 
     def step(self, grads: Sequence[Tensor | None]) -> None:
         """Takes one gradient for each parameter, in order. None skips the parameter."""
-        for slot, grad, options in self._admit(grads):
+        admitted = self._admit(grads)
+        for slot, grad, options in admitted:
             slot.steps += 1
             self._update(slot, grad, options)
             self._publish(slot)
+        if stepped := [slot for slot, _, _ in admitted if slot.array.size]:
+            self._share_state(stepped[0], self._slots())
 
     def configure(self, *, group: int | None = None, **options: Any) -> None:
         """Changes options in one group, or in all."""
@@ -180,10 +185,17 @@ class Optimizer(ABC):
         fmt, name = format_of(self._working_dtype(slot)), rule.rate.name
         if rule.largest_rate and rule.largest_rate(fmt) < options[name] < math.inf:
             raise ValueError(f"{name}={options[name]} is finite, but too large for {fmt.name}")
-        if fmt != FLOAT16:
+        if fmt != FLOAT16 and not any(option.automatic for option in rule.options):
             return options
+        values = rule.resolved(rule.values_of(options), format_of(array.dtype))
         small = (option.name for option in rule.options if option.kept_above_zero)
-        return {**options, **{each: usable_eps(options[each], dtype_of(fmt)) for each in small}}
+        usable = {each: usable_eps(values[each], dtype_of(fmt)) for each in small}
+        return {**options, **spell(rule.upstream_spellings, {**values, **usable})}
+
+    def _share_state(self, source: Slot, slots: list[Slot]) -> None:
+        for name in source.state.keys() & self.definition.shared_state:
+            for slot in slots:
+                slot.state[name] = source.state[name].astype(self._state_dtype(slot, name))
 
     def _slots(self) -> list[Slot]:
         return self._listing

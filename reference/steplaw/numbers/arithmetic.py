@@ -6,8 +6,10 @@ same code runs on floats, rationals, symbols and error bounds.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from math import prod
+from math import inf, prod
 from typing import Any, Generic, NoReturn, Protocol, Self, TypeVar
+
+from steplaw.numbers.formats import Format
 
 
 class Number(Protocol):
@@ -98,6 +100,17 @@ class Arithmetic(ABC, Generic[N]):
         """x in the format of the cells."""
         return x
 
+    def kept(self, x: N, at_most: float = inf) -> N:
+        """x is worked out before it is used, so the bound need not multiply it out.
+
+        `at_most` promises that no legal evaluation is larger in size, where the exact one is not.
+        """
+        return x
+
+    def real_power(self, base: float, exponent: N) -> N:
+        """Of a positive constant or count, to an exponent that is made of options."""
+        raise NotImplementedError
+
     def multiply_add(self, a: N, x: N, y: N) -> N:
         return a * x + y
 
@@ -130,6 +143,24 @@ class Arithmetic(ABC, Generic[N]):
     def total(self, x: N) -> N:
         """Over all cells of the tensor, however the caller has cut it up (totals.py)."""
         return self.sum([x])
+
+    # Part of a step may run in another format. A number is converted on its way in and out.
+
+    def in_format(self, fmt: Format | None) -> "Arithmetic[N]":
+        """None is this one's own. Its wide intermediates are float32, or wider."""
+        return self
+
+    @property
+    def of_schedules(self) -> "Arithmetic[N]":
+        """For a function of the count that a half format cannot hold: float32, or wider."""
+        return self
+
+    def converted(self, x: N) -> N:
+        return x
+
+    def option(self, x: N) -> N:
+        """An option of another arithmetic, read anew from the value that was given."""
+        return x
 
     # A rule that uses any of the following is given each tensor whole, in its own shape.
 

@@ -180,7 +180,7 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
 
     def __init__(self, fmt: Format, *, flushes: bool = True, tracks_grain: bool = False) -> None:
         self.fmt = fmt
-        self.tracks_grain = tracks_grain
+        self.flushes, self.tracks_grain = flushes, tracks_grain
         # `value` is itself rounded, in float64, so each rounding is counted in both formats.
         self.roundoff = fmt.unit_roundoff + FLOAT64.unit_roundoff
         self.underflow = fmt.smallest_subnormal + (fmt.smallest_normal if flushes else 0)
@@ -275,9 +275,41 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
         error = np.fmin((value + FLOAT64.smallest_subnormal) * self.growth(roundings), 1)
         return self.inexact(value, error + FLOAT64.smallest_subnormal, np.False_)
 
+    @remembered
+    def real_power(self, base: float, exponent: Enclosure) -> Enclosure:
+        """By `pow` on a rounded base, or as exp(exponent * log(base))."""
+        power, error, may_overflow = exponent.range()
+        value, logarithm = base**power, abs(math.log(base))
+        rounded = abs(power) * (
+            self.scalar(base).range().error / base + 4 * logarithm * self.roundoff
+        )
+        moved = np.expm1((error * logarithm + rounded) * (1 + self.growth(2)))
+        moved += self.growth(ROOT_ALLOWANCE) * (1 + moved)
+        return self.inexact(value, value * moved + self.underflow, may_overflow)
+
+    def kept(self, x: Enclosure, at_most: float = math.inf) -> Enclosure:
+        value, error, may_overflow = x.stored()
+        if at_most < math.inf:
+            is_held = np.isfinite(error) & (abs(value) <= at_most)
+            error = np.where(is_held, np.minimum(error, abs(value) + at_most), error)
+        return self.within(Range(value, error, may_overflow))
+
+    def in_format(self, fmt: Format | None) -> "EnclosureArithmetic":
+        from steplaw.numbers.half_enclosure import bound_for  # which builds on this class
+
+        return self if fmt is None else bound_for(fmt, self.flushes)
+
+    def converted(self, x: Enclosure) -> Enclosure:
+        return x if x.ar is self else self.inexact(*x.range())
+
+    def option(self, x: Enclosure) -> Enclosure:
+        return self.scalar(float(x.value))
+
     def maximum(self, x: Enclosure, y: Enclosure) -> Enclosure:
         a, b = x.stored(), y.stored()
-        largest, error = np.maximum(a.value, b.value), np.maximum(a.error, b.error)
+        largest = np.maximum(a.value, b.value)
+        # The smaller one counts only as far as its range reaches above the larger.
+        error = np.maximum(a.error - (largest - a.value), b.error - (largest - b.value))
         return self.within(Range(largest, error, a.may_overflow | b.may_overflow))
 
     def select(self, test: Enclosure, if_positive: Enclosure, otherwise: Enclosure) -> Enclosure:
@@ -306,6 +338,21 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
     def sum_along(self, x: Enclosure, *axes: int) -> Enclosure:
         """In any order."""
         return self._summed(x, axis=axes, keepdims=True)
+
+    def matrix_product(self, a: Enclosure, b: Enclosure) -> Enclosure:
+        """A new input, whose error is taken on magnitudes, so that any grouping has the same."""
+        terms = min(np.count_nonzero(a.magnitude, 1).max(), np.count_nonzero(b.magnitude, 0).max())
+        roundings = a.roundings + b.roundings + int(terms)
+        growth, reach = self.growth(roundings), a.reach @ b.reach
+        magnitude = a.magnitude @ b.magnitude
+        of_a, of_b = (np.broadcast_to(x.inherited, self.shape(x)) for x in (a, b))
+        inherited = of_a @ b.magnitude + np.maximum(a.magnitude - of_a, abs(a.value)) @ of_b
+        error = inherited + growth * magnitude + roundings * self.underflow * (1 + growth) * reach
+        may_overflow = np.any(a._overflows()) | np.any(b._overflows())  # 0 * inf reaches any cell
+        product = self.inexact(a.value @ b.value, error, may_overflow)
+        product.magnitude = np.maximum(product.magnitude, magnitude)
+        product.reach = np.maximum(product.reach, reach)
+        return product
 
     def _summed(self, x: Enclosure, **along: Any) -> Enclosure:
         x = self.rearranged(x, lambda cells: cells)

@@ -32,6 +32,10 @@ def bound_for(fmt: Format, flushes: bool = True, tracks_grain: bool = False) -> 
 
 
 class HalfArithmetic(EnclosureArithmetic):
+    @property
+    def of_schedules(self) -> EnclosureArithmetic:
+        return _FLOAT32
+
     def shown(self, values: Cells) -> Range:
         """The wider number may have been rounded at random, to either neighbour."""
         return Range(values, 2 * self.roundoff * abs(values) + self.underflow, np.False_)

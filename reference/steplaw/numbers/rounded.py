@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from steplaw.numbers import softfloat
 from steplaw.numbers.arithmetic import Arithmetic, Opaque, with_plain_numbers
-from steplaw.numbers.formats import FLOAT64, Format
+from steplaw.numbers.formats import FLOAT32, FLOAT64, Format, widest
 from steplaw.numbers.profiles import PLAIN, Profile
 
 
@@ -67,6 +67,18 @@ class RoundedArithmetic(Arithmetic[Float]):
     def narrow(self, x: Float) -> Float:
         return self.cell(x.value)
 
+    def in_format(self, fmt: Format | None) -> "RoundedArithmetic":
+        own = self._formats[Role.CELL]
+        other = RoundedArithmetic(fmt or own, self.profile)
+        other._formats[Role.WIDE] = widest(FLOAT32, own)
+        return other
+
+    def converted(self, x: Float) -> Float:
+        return self.scalar(x.value) if x.role is Role.SCALAR else self.cell(x.value)
+
+    def option(self, x: Float) -> Float:
+        return self.scalar(x.value)
+
     def apply(self, operation: Callable[..., float], *operands: Float) -> Float:
         role = max(x.role for x in operands)
         fmt = self._formats[role]
@@ -109,6 +121,9 @@ class RoundedArithmetic(Arithmetic[Float]):
 
     def power(self, base: Float, exponent: int) -> Float:
         return self._cast(base.role, math.pow(base.value, exponent))
+
+    def real_power(self, base: float, exponent: Float) -> Float:
+        return self._cast(exponent.role, math.pow(base, exponent.value))
 
     def maximum(self, x: Float, y: Float) -> Float:
         return x if math.isnan(x.value) or x.value > y.value else y

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from steplaw.numbers.arithmetic import Arithmetic, Opaque, with_plain_numbers
+from steplaw.numbers.formats import Format
 
 
 @with_plain_numbers
@@ -54,12 +55,20 @@ class TensorArithmetic(Arithmetic[Tensor]):
     multiply_add = _update_of("multiply_add")
     add_products = _update_of("add_products")
     lerp = _update_of("lerp")
+    converted = _update_of("converted")
+    option = _update_of("option")
 
     def scalar(self, value: float) -> Tensor:
         return Tensor(self, self.of_cells.scalar(value))
 
     def power(self, base: Tensor, exponent: int) -> Tensor:
         return self.update_of(lambda each: self.of_cells.power(each, exponent), base)
+
+    def real_power(self, base: float, exponent: Tensor) -> Tensor:
+        return self.update_of(lambda each: self.of_cells.real_power(base, each), exponent)
+
+    def in_format(self, fmt: Format | None) -> "TensorArithmetic":
+        return TensorArithmetic(self.of_cells.in_format(fmt))
 
     def sum(self, terms: Iterable[Tensor]) -> Tensor:
         return Tensor(self, self.of_cells.sum(cell for term in terms for cell in term.cells.flat))

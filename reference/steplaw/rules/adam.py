@@ -7,8 +7,6 @@
 See spec/adam.md and spec/adamw.md.
 """
 
-from dataclasses import replace
-
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
@@ -43,19 +41,14 @@ def denominator(ar: Arithmetic[N], o: Options, v: N, c2: N) -> N:
     return ar.sqrt(v) / ar.sqrt(c2) + eps
 
 
-def _beta(name: str, dyadic: tuple[float, ...], realistic: tuple[float, ...]) -> Option:
-    beta = Option(name, realistic[0], domain="[0, 1)", unusual=(0.0, -0.5, 1.0), clause="moments")
-    return replace(beta, dyadic=dyadic, realistic=realistic)
-
-
 ADAM = Rule(
     "adam",
     summary="PyTorch's Adam, with AMSGrad",
     class_name="Adam",
     options=(
         common.learning_rate(1e-3),
-        _beta("beta1", (0.5, 0.75), (0.9, 0.8, 0.95)),
-        _beta("beta2", (0.75, 0.5), (0.999, 0.99, 0.95)),
+        common.BETA1,
+        common.BETA2,
         common.eps(1e-8),
         common.WEIGHT_DECAY,
         Option("amsgrad", False, clause="amsgrad"),

@@ -9,10 +9,11 @@ from dataclasses import replace
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.formats import FLOAT32, Format
 from steplaw.rules.options import Option, Options
-from steplaw.rules.rule import Choice
+from steplaw.rules.rule import Choice, State
 
 ZERO_OR_MORE = "[0, inf]"
 MAXIMIZE = Option("maximize", False, keyword_only=True)
+DECOUPLES = Option("decoupled_weight_decay", False, clause="weight-decay")
 MOMENTUM = Option(
     "momentum",
     0.0,
@@ -59,6 +60,15 @@ def eps(default: float) -> Option:
     )
 
 
+def beta(name: str, dyadic: tuple[float, ...], realistic: tuple[float, ...]) -> Option:
+    option = Option(name, realistic[0], domain="[0, 1)", unusual=(0.0, -0.5, 1.0), clause="moments")
+    return replace(option, dyadic=dyadic, realistic=realistic)
+
+
+BETA1 = beta("beta1", (0.5, 0.75), (0.9, 0.8, 0.95))
+BETA2 = beta("beta2", (0.75, 0.5), (0.999, 0.99, 0.95))
+
+
 def accepting_nan(option: Option) -> Option:
     return replace(option, accepts_nan=True)
 
@@ -82,6 +92,7 @@ DECAY = Choice(
     "weight-decay",
     needs="weight_decay",
 )
+DECOUPLED_DECAY = replace(DECAY, values={"decoupled": "", **DECAY.values})
 RATE_AND_BUFFER = Choice(
     {
         "outside-buffer": "the learning rate multiplies the momentum buffer",
@@ -99,27 +110,39 @@ COUNT = Choice(
 )
 
 
+def decay_kind(o: Options) -> str:
+    """Some rules have a flag beside the choice."""
+    return "decoupled" if getattr(o, DECOUPLES.name, False) else str(o.chosen["decay"])
+
+
 def loss_gradient(ar: Arithmetic[N], o: Options, p: N, g: N) -> N:
     """The gradient of what is minimized: the loss or its negative, plus a coupled decay's term."""
     if o.maximize:
         g = -g
-    if o.weight_decay is not None and o.chosen["decay"] == "coupled":
+    if o.weight_decay is not None and decay_kind(o) == "coupled":
         g = ar.multiply_add(o.weight_decay, p, g)
     return g
 
 
 def decayed_before(ar: Arithmetic[N], o: Options, p: N) -> N:
-    if o.weight_decay is not None and o.chosen["decay"] == "decoupled":
+    if o.weight_decay is not None and decay_kind(o) == "decoupled":
         p = p * (ar.one - o.lr * o.weight_decay)
-    if o.weight_decay is not None and o.chosen["decay"] == "without-lr":
+    if o.weight_decay is not None and decay_kind(o) == "without-lr":
         p = p * (ar.one - o.weight_decay)
     return p
 
 
 def decayed_after(ar: Arithmetic[N], o: Options, p: N) -> N:
-    if o.weight_decay is not None and o.chosen["decay"] == "after-update":
+    if o.weight_decay is not None and decay_kind(o) == "after-update":
         p = p * (ar.one - o.lr * o.weight_decay)
     return p
+
+
+def moments(ar: Arithmetic[N], o: Options, g: N, state: State[N]) -> tuple[N, N]:
+    """Adam's moving averages of the gradient and of its square."""
+    m = ar.lerp(state.get("exp_avg", ar.zero), g, ar.one - o.beta1)
+    v = ar.add_products(o.beta2, state.get("exp_avg_sq", ar.zero), (ar.one - o.beta2) * g, g)
+    return m, v
 
 
 def bias_correction(ar: Arithmetic[N], beta: N, t: int) -> N:

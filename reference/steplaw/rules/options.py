@@ -2,13 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from steplaw.numbers.formats import Format
+
 Values: TypeAlias = Mapping[str, float | bool]  # options, flat and under their own names
 Options: TypeAlias = Any  # what a step is given: an attribute for each option, and `chosen`
+
+AUTOMATIC = -1.0  # stands for None, where that leaves an option to the parameter's format
 
 _USUAL_ALIASES = {
     "lr": ("learning_rate",),
@@ -41,6 +45,8 @@ class Option:
     may_start_late: bool = True  # whether it may be off at first, and on later
     decay_rate: bool = False  # a kernel may hold 1 - this instead. True of beta1 and beta2
     kept_above_zero: bool = False  # the optimizers do not let it round to 0 in float16
+    is_count: bool = False  # a whole number, which the step gets as an int
+    automatic: Callable[[Format], float] | None = None  # what `AUTOMATIC` becomes
     keyword_only: bool = False
     aliases: tuple[str, ...] = ()
     clause: str = "the-update"
@@ -71,7 +77,7 @@ class Option:
         return min(values), max(values)
 
     def refusal(self, value: float) -> str | None:
-        if self.domain is None:
+        if self.domain is None or (self.automatic and value == AUTOMATIC):
             return None
         opening, low, high, closing = self._interval
         is_below = value < low if opening == "[" else value <= low
@@ -100,13 +106,39 @@ class Spelling:
     decode: Callable[[Any], tuple[Any, ...]] = lambda value: (value,)
 
 
-def _pair(value: Any) -> tuple[Any, ...]:
-    if not isinstance(value, tuple | list) or len(value) != 2:
-        raise ValueError(f"betas must be a pair of numbers, not {value!r}")
-    return tuple(value)
+def several(keyword: str, *options: str) -> Spelling:
+    def decode(value: Any) -> tuple[Any, ...]:
+        if not isinstance(value, tuple | list) or len(value) != len(options):
+            numbers = "a pair of" if len(options) == 2 else len(options)
+            raise ValueError(f"{keyword} must be {numbers} numbers, not {value!r}")
+        return tuple(value)
+
+    return Spelling(keyword, options, lambda *values: values, decode)
 
 
-BETAS = Spelling("betas", ("beta1", "beta2"), lambda *pair: pair, _pair)
+def for_options(spelling: Spelling, options: Sequence[Option]) -> Spelling:
+    """Values are floats inside steplaw. To a constructor, a count is an int and AUTOMATIC None."""
+
+    def outward(option: Option, value: Any) -> Any:
+        if option.automatic and value == AUTOMATIC:
+            return None
+        return int(value) if option.is_count else value
+
+    def inward(option: Option, value: Any) -> Any:
+        if option.automatic and value == AUTOMATIC:
+            raise ValueError(f"{option.name} must be None, or zero or more, got {value}")
+        return AUTOMATIC if option.automatic and value is None else value
+
+    if not any(option.is_count or option.automatic for option in options):
+        return spelling
+    return replace(
+        spelling,
+        encode=lambda *values: spelling.encode(*map(outward, options, values)),
+        decode=lambda value: tuple(map(inward, options, spelling.decode(value))),
+    )
+
+
+BETAS = several("betas", "beta1", "beta2")
 
 
 def word_for_flag(keyword: str, flag: str, off: str, on: str) -> Spelling:
@@ -129,6 +161,8 @@ def typed(option: Option, value: Any) -> float | bool:
         return bool(value)
     if isinstance(value, str) or not hasattr(value, "__float__"):
         raise ValueError(f"{option.name} must be a number, not {value!r}")
+    if option.is_count and not float(value).is_integer():
+        raise ValueError(f"{option.name} must be a whole number, not {value!r}")
     return float(value)
 
 
@@ -139,8 +173,13 @@ def lift(options_type: type[Any], values: Mapping[str, Any], scalar: Callable[[A
         if (option := field.metadata.get("option")) and (
             value := values.get(field.name)
         ) is not None:
-            is_none = option.none_when_off and not value
-            lifted[field.name] = (
-                bool(value) if option.is_flag else None if is_none else scalar(value)
-            )
+            lifted[field.name] = _lifted(option, value, scalar)
     return options_type(**lifted)
+
+
+def _lifted(option: Option, value: Any, scalar: Callable[[Any], Any]) -> Any:
+    if option.is_flag:
+        return bool(value)
+    if option.is_count:
+        return int(value)
+    return None if option.none_when_off and not value else scalar(value)

@@ -5,16 +5,26 @@ from dataclasses import KW_ONLY, dataclass, field, make_dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import cycle, product
-from typing import Any, Generic, Literal, Self, TypeAlias
+from typing import Any, Generic, Literal, Self, TypeAlias, get_args
 
 from steplaw.numbers.arithmetic import N
 from steplaw.numbers.formats import Format
 from steplaw.numbers.profiles import PLAIN, Profile
-from steplaw.rules.options import BETAS, Option, Spelling, Values, spell, typed
+from steplaw.rules.options import (
+    AUTOMATIC,
+    BETAS,
+    Option,
+    Spelling,
+    Values,
+    for_options,
+    spell,
+    typed,
+)
 
 State: TypeAlias = Mapping[str, N]
-# One number for each cell; fewer, as the step makes them; or the parameter's count of steps.
-StateKind: TypeAlias = Literal["like_param", "reduced", "counter"]
+# One number for each cell; fewer, as the step makes them; one number, made of the options and the
+# count alone; or the parameter's count of steps.
+StateKind: TypeAlias = Literal["like_param", "reduced", "follows_count", "counter"]
 
 # For options that name none. They differ, so that a subject cannot swap two options unseen.
 _DYADIC = ((1.0, 0.25), (0.5, 0.75), (0.75, 0.5), (0.25, 0.125), (0.125, 0.5))
@@ -51,6 +61,7 @@ class Rule:
     choices: Mapping[str, Choice | Sequence[str]] = field(default_factory=dict)
     summary: str = "a rule of your own"
     ranks: Collection[int] | None = None  # the numbers of dimensions that it takes, if not all
+    warm_up: int = 0  # the steps that it takes to reach the formula of a long run
     spellings: tuple[Spelling, ...] = ()
     keyword_order: tuple[str, ...] = ()  # of constructor and snapshots, if not the options'
     keyword_defaults: Mapping[str, Any] = field(default_factory=dict)  # likewise
@@ -74,7 +85,7 @@ class Rule:
         if not names or len(set(names)) < len(names):
             raise ValueError("a rule needs its learning rate as first option, and no name twice")
         for name, kind in self.state.items():
-            if kind not in ("like_param", "reduced", "counter"):
+            if kind not in get_args(StateKind):
                 raise ValueError(f'{name} must be "like_param", "reduced" or "counter": {kind!r}')
         options = tuple(map(_with_trial_values, self.options, cycle(_DYADIC)))
         vars(self).update(options=options, family=self.family or self.name)
@@ -110,7 +121,10 @@ class Rule:
 
     def named(self, name: str, summary: str, class_name: str = "", **defaults: float) -> Self:
         """This dialect under a name of its own, and with other defaults."""
-        options = [replace(o, default=defaults.get(o.name, o.default)) for o in self.options]
+        options = [
+            replace(o, default=defaults[o.name], automatic=None) if o.name in defaults else o
+            for o in self.options
+        ]
         renamed = replace(self, name=name, summary=summary, class_name=class_name, options=options)
         return replace(renamed, preset=self.chosen, requested={})
 
@@ -137,6 +151,11 @@ class Rule:
     def shares_count(self) -> bool:
         """Whether `t` counts the optimizer's steps, and not the parameter's own."""
         return self.chosen.get("count") == "shared"
+
+    @property
+    def shared_state(self) -> tuple[str, ...]:
+        """One number that follows the count is shared where the count is."""
+        return self.state_of_kind("follows_count") if self.shares_count else ()
 
     @property
     def takes_groups(self) -> bool:
@@ -205,6 +224,11 @@ class Rule:
         reasons = (option.refusal(values[option.name]) for option in self.options)
         return next(filter(None, reasons), None) or self.refuses(values)
 
+    def resolved(self, values: Values, fmt: Format) -> Values:
+        """For a parameter of that format."""
+        left_open = (o for o in self.options if values.get(o.name) == AUTOMATIC)
+        return {**values, **{o.name: o.automatic(fmt) for o in left_open if o.automatic}}
+
     def is_ordinary(self, values: Values) -> bool:
         return all(o.ordinary[0] <= values[o.name] <= o.ordinary[1] for o in self.options)
 
@@ -212,12 +236,18 @@ class Rule:
     def _all_spellings(self) -> list[Spelling]:
         has_betas = set(BETAS.options) <= {option.name for option in self.options}
         plain = [Spelling(name, (o.name,)) for o in self.options for name in (o.name, *o.aliases)]
-        return [*self.spellings, *([BETAS] if has_betas else []), *plain]
+        every = [*self.spellings, *([BETAS] if has_betas else []), *plain]
+        return [for_options(each, list(map(self.option, each.options))) for each in every]
 
     # State
 
-    def state_of_kind(self, kind: StateKind) -> tuple[str, ...]:
-        return tuple(name for name, each in self.state.items() if each == kind)
+    def state_of_kind(self, *kinds: StateKind) -> tuple[str, ...]:
+        return tuple(name for name, each in self.state.items() if each in kinds)
+
+    @cached_property
+    def small_state(self) -> tuple[str, ...]:
+        """The numbers that a step keeps, other than one for each cell."""
+        return self.state_of_kind("reduced", "follows_count")
 
 
 def _with_trial_values(option: Option, dyadic: tuple[float, ...]) -> Option:

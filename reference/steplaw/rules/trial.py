@@ -108,7 +108,7 @@ def _take_two_steps(rule: Rule, ar: _Watching, o: Any, shape: tuple[int, ...]) -
 
 
 def _problem(kind: str | None, value: object, shape: tuple[int, ...]) -> str | None:
-    if kind not in ("like_param", "reduced"):
+    if kind in (None, "counter"):
         return 'is not declared as "like_param" or "reduced" in the rule\'s `state`'
     if not isinstance(value, Enclosure):
         return "is no number of the arithmetic"

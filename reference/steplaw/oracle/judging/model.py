@@ -24,7 +24,7 @@ from steplaw.oracle.case import (
     Values,
     reconfigured,
 )
-from steplaw.oracle.judging.ranges import exactly, flat, select
+from steplaw.oracle.judging.ranges import between, exactly, flat, select
 from steplaw.oracle.judging.storing import storing_for
 from steplaw.oracle.rule import Cell, CheckedRule, Fault
 from steplaw.rules.options import lift
@@ -108,9 +108,10 @@ class Model:
 
     def options_for(self, index: int) -> Any:
         """As that parameter's step is given them."""
-        key = group, ar = min(self.group_of[index], len(self.options) - 1), self.storing[index].ar
+        key = group, storing = min(self.group_of[index], len(self.options) - 1), self.storing[index]
         if key not in self._lifted:
-            bounded = bounded_options(self.rule, ar, self.fault.options(self.options[group]))
+            values = self.fault.options(self.rule.resolved(self.options[group], storing.fmt))
+            bounded = bounded_options(self.rule, storing.ar, values)
             self._lifted[key] = replace(bounded, chosen=self.chosen)
         return self._lifted[key]
 
@@ -133,8 +134,11 @@ class Model:
             self.step(operation)
 
     def _wait(self, idle: Idle) -> None:
-        """Once the state stands still, only the count goes on. If it never does, it is unknown."""
-        left = idle.count
+        """Once the state stands still, only the count goes on.
+
+        State that is still fading is taken to fade on, and any other becomes unknown.
+        """
+        left, before = idle.count, list[dict[str, Array]]()
         for _ in range(min(left - 1, MOST_IDLE_STEPS)):
             before = [{name: x.value.copy() for name, x in each.items()} for each in self.state]
             self.step(idle)
@@ -143,8 +147,8 @@ class Model:
             if all((x.value == old.get(n, 0)).all() for old, new in pairs for n, x in new.items()):
                 break
         else:
-            for known in (x for each in self.state for x in each.values() if left > 1):
-                known.error[...], known.may_overflow[...] = np.inf, True
+            for old, new in zip(before, self.state, strict=True) if left > 1 else ():
+                new.update({name: _much_later(old[name], known) for name, known in new.items()})
         self.step(idle, left)
 
     def step(self, step: Step, count: int = 1) -> None:
@@ -157,7 +161,8 @@ class Model:
             for index, grad in enumerate(step.grads)
             if grad is not None and (grad.rows is None or grad.rows.size)
         }
-        if self.chosen.get("count") == "shared":
+        is_shared = self.chosen.get("count") == "shared"
+        if is_shared:
             self.counts = [
                 self.clock - count * (index in grads) for index in range(len(self.counts))
             ]
@@ -165,6 +170,10 @@ class Model:
             for index in together:
                 self.counts[index] += count
             self._update(together)
+        stepped = [index for index, grad in grads.items() if grad.values.size]
+        for name in self.rule.state_of_kind("follows_count") if is_shared and stepped else ():
+            for state in self.state if name in self.state[stepped[0]] else ():
+                state[name] = Range(*map(np.array, self.state[stepped[0]][name]))
 
     def _apart(self, grads: dict[int, Gradient]) -> list[dict[int, Gradient]]:
         """Small tensors at the same point of the same rule are joined, which is much quicker."""
@@ -172,7 +181,7 @@ class Model:
             return [{0: grad} for grad in grads.values()]
         if self.rule.totals_span_parameters:
             return [grads] if grads else []
-        if self.rule.needs.couples_cells or self.fault.apply:
+        if self.rule.needs.couples_cells or self.rule.small_state or self.fault.apply:
             return [{index: grad} for index, grad in grads.items()]
         alike: dict[object, dict[int, Gradient]] = {}
         for index, grad in grads.items():
@@ -261,7 +270,7 @@ class Model:
         storing = self.storing[first]
 
         def read_state(name: str) -> Enclosure:
-            if self.rule.state.get(name) == "reduced":
+            if name in self.rule.small_state:
                 return storing.state(self.state[first][name])
             return storing.state(self._cut(piece, lambda index: self.state[index][name]))
 
@@ -317,11 +326,20 @@ class Model:
             write(storing.stored_gradient(stepped.grad), gradient_of)
         reduced = {}
         for name, result in stepped.state.items():
-            if self.rule.state.get(name) == "reduced":
+            if name in self.rule.small_state:
                 reduced[name] = Range(*np.broadcast_arrays(*result.stored()))
             elif result is not cell.state.get(name):
                 write(result.stored(), partial(state_of, name))
         return reduced
+
+
+def _much_later(before: Array, now: Range) -> Range:
+    is_still, fades = now.value == before, abs(now.value) < abs(before)
+    faded = between(np.minimum(now.value - now.error, 0), np.maximum(now.value + now.error, 0))
+    unknown = Range(now.value, np.inf, True)
+    return select(
+        is_still, now, select(fades, faded._replace(may_overflow=now.may_overflow), unknown)
+    )
 
 
 def _visits(grad: Gradient, size: int, whole: bool) -> Iterator[tuple[slice, slice]]:
