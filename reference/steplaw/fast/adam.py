@@ -41,8 +41,7 @@ def _step(
 ) -> None:
     (beta1, beta2), (move, denominator) = o["betas"], k.spare
     g = loss_gradient(o, k, p, g)
-    m = k.lerp(exp_avg, g, 1 - beta1)
-    v = k.accumulate(beta2, exp_avg_sq, k.multiply(1 - beta2, g, out=denominator), g)
+    m, v = moments(o, k, g, exp_avg, exp_avg_sq)
     chosen = o["chosen"]
     weight1 = 1.0 if chosen["correction"] in ("none", "second") else 1 - math.pow(beta1, t)
     weight2 = 1.0 if chosen["correction"] in ("none", "first") else 1 - math.pow(beta2, t)
@@ -64,3 +63,10 @@ def _step(
     shrink_before(o, k, p)
     k.subtract(p, k.divide(move, denominator, out=move), out=p)
     shrink_after(o, k, p)
+
+
+def moments(o: Options, k: Kernels, g: Array, m: Array, v: Array) -> tuple[Array, Array]:
+    """Advances both averages in place, through the second spare block."""
+    beta1, beta2 = o["betas"]
+    k.lerp(m, g, 1 - beta1)
+    return m, k.accumulate(beta2, v, k.multiply(1 - beta2, g, out=k.spare[1]), g)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from steplaw.fast.blocks import Sweeper
+from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrowed
 from steplaw.interface.optimizer import Optimizer, Options, Slot
 from steplaw.numbers.arrays import Array
@@ -18,6 +19,12 @@ class Blockwise(Optimizer):
 
     def _with_choices(self, options: Options) -> Options:
         return {**options, "chosen": self.definition.chosen}
+
+    def _kernels_for_whole(self, param: Array) -> Kernels:
+        """For a rule that cannot go block by block. This scratch is too large to keep."""
+        kernels = Kernels(param.dtype, self._profile)
+        kernels.fit(param.shape)
+        return kernels
 
     def _sweep(
         self, step: Callable[..., object], slot: Slot, *grads: Array, **initial: float | None

@@ -1,4 +1,4 @@
-"""What both STORMs take their step size from: a sum of squares, and its inverse cube root."""
+"""Sums in the order of the reference, and the inverse cube root that both STORMs take of one."""
 
 import math
 from collections.abc import Iterable
@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.fast.blocks import block_indices
+from steplaw.fast.blocks import BLOCK_CELLS, block_indices
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrowed
 from steplaw.numbers.arrays import Array
+
+_SUMS_ABREAST = 16
 
 
 def sum_of_squares(k: Kernels, grads: Iterable[Array]) -> Array:
@@ -26,6 +28,25 @@ def sum_of_squares(k: Kernels, grads: Iterable[Array]) -> Array:
                 squares[0] += total
                 total[...] = np.add.accumulate(squares, out=k.spare[1].reshape(-1))[-1]
     return total
+
+
+def sum_along(x: Array, axis: int) -> Array:
+    """Left to right from +0, by the same two means. The axis is kept, with length 1."""
+    zero = np.zeros((), x.dtype)
+    if x.itemsize > 2:
+        return np.asarray(zero - np.subtract.reduce(x, axis, initial=0, keepdims=True))
+    return np.asarray(zero + np.add.accumulate(x, axis).take([-1], axis))
+
+
+def matrix_product(a: Array, b: Array) -> Array:
+    """Each product is rounded, and added in order. BLAS promises neither."""
+    # NumPy's inner loop follows memory, and must be long: across many sums, or else along one.
+    b = np.asarray(b, order="C" if b.shape[1] >= _SUMS_ABREAST else "F")
+    result, rows = np.empty((len(a), b.shape[1]), a.dtype), max(1, BLOCK_CELLS // b.size)
+    for start in range(0, len(a), rows):
+        band = slice(start, start + rows)
+        result[band] = sum_along(a[band, :, None] * b, 1)[:, 0]
+    return result
 
 
 def inverse_cbrt(x: float, dtype: np.dtype[Any]) -> Array:

@@ -33,6 +33,11 @@ def narrowed(value: float, dtype: np.dtype[Any]) -> Array:
     return np.array(value, dtype)
 
 
+def converted(x: Array, dtype: np.dtype[Any]) -> Array:
+    """A copy in any other format, rounded once."""
+    return narrow(x, np.empty(x.shape, dtype)) if x.dtype == np.float64 else x.astype(dtype)
+
+
 def fma_narrow(a: Array, x: Array, y: Array, out: Array, total: Array, other: Array) -> Array:
     """a*x + y with one rounding, in a format below float64. `total` and `other` are scratch.
 

@@ -18,9 +18,9 @@ def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> 
     m = ar.lerp(state.get("exp_avg", ar.zero), g, ar.one - o.beta1)
     faded = o.beta2 * state.get("exp_inf", ar.zero)
     if o.chosen["eps"] == "in-maximum":
-        u = denominator = ar.maximum(faded, ar.absolute(g) + o.eps)
+        u = denominator = ar.maximum(ar.absolute(g) + o.eps, faded)
     else:
-        u = ar.maximum(faded, ar.absolute(g))
+        u = ar.maximum(ar.absolute(g), faded)
         denominator = u + o.eps
     c1 = bias_correction(ar, o.beta1, t) if o.chosen["correction"] == "first" else ar.one
     p = decayed_before(ar, o, p) - o.lr / c1 * m / denominator

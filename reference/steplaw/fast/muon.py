@@ -1,0 +1,80 @@
+"""PyTorch's Muon (spec/muon.md)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from steplaw.fast.blockwise import Blockwise
+from steplaw.fast.decay import loss_gradient, shrink_before
+from steplaw.fast.kernels import Kernels
+from steplaw.fast.norms import matrix_product, sum_along
+from steplaw.fast.rounding import converted, narrowed
+from steplaw.interface.optimizer import Options, Slot
+from steplaw.numbers.arrays import Array, dtype_of
+from steplaw.numbers.formats import FORMATS
+from steplaw.rules import BUILT_IN
+
+
+class Muon(Blockwise, rule=BUILT_IN["muon"]):
+    """PyTorch's Muon."""
+
+    @np.errstate(all="ignore")
+    def _update(self, slot: Slot, grad: Array, options: Options) -> None:
+        if not (p := slot.array).size:
+            return
+        o, k = self._with_choices(self.definition.values_of(options)), self._kernels_for_whole(p)
+        iteration = o["chosen"]["iteration"]
+        inner = p.dtype if iteration == "input" else dtype_of(FORMATS[iteration])
+        wide = np.dtype(np.float64 if p.dtype == np.float64 else np.float32)
+        d = converted(_direction(o, k, slot, loss_gradient(o, k, p, grad)), inner)
+        rows, columns = p.shape
+        x = _orthogonalized(o, d.T, wide).T if rows > columns else _orthogonalized(o, d, wide)
+        shrink_before(o, k, p)
+        k.subtract(p, converted(x * (o["lr"] * _scale(o, rows, columns)), p.dtype), out=p)
+
+
+def _direction(o: Options, k: Kernels, slot: Slot, g: Array) -> Array:
+    """Advances the momentum."""
+    if "momentum_buffer" not in slot.state:
+        slot.state["momentum_buffer"] = np.zeros(g.shape, g.dtype)
+    beta = o["momentum"]
+    weight = 1 - beta if o["chosen"]["momentum"] == "average" else 1.0
+    m = k.accumulate(beta, slot.state["momentum_buffer"], weight, g)
+    if not o["nesterov"]:
+        return m
+    if o["chosen"]["nesterov"] == "corrected":
+        base = np.float64(beta)  # it may be 1 or more, where Python's floats would raise
+        weight = float(weight / (1 - base**slot.steps))
+        beta = float(beta / (1 - base ** (slot.steps + 1)))
+    k.spare[1][...] = m
+    return k.accumulate(beta, k.spare[1], weight, g)
+
+
+def _orthogonalized(o: Options, d: Array, wide: np.dtype[Any]) -> Array:
+    """Computes in `wide`, which it returns, and rounds each matrix to the format of d."""
+
+    def rounded(x: Array) -> Array:
+        return converted(x, d.dtype).astype(wide, copy=False)
+
+    squares = np.square(d.astype(wide, order="C")).reshape(-1)
+    norm, eps = converted(np.sqrt(sum_along(squares, 0)), d.dtype), narrowed(o["eps"], d.dtype)
+    if o["chosen"]["eps"] == "added":
+        norm += eps
+    elif not (np.isnan(norm[0]) or float(norm[0]) > o["eps"]):
+        norm = eps
+    x = (d / norm).astype(wide, order="C")
+    for _ in range(int(o["ns_steps"])):
+        gram = rounded(matrix_product(x, x.T))
+        polynomial = rounded(o["ns_b"] * gram + o["ns_c"] * matrix_product(gram, gram))
+        x = rounded(o["ns_a"] * x + matrix_product(polynomial, x))
+    return x
+
+
+def _scale(o: Options, rows: int, columns: int) -> float:
+    return {
+        "tall": math.sqrt(max(1, rows / columns)),
+        "wide": math.sqrt(max(1, columns / rows)),
+        "rms": 0.2 * math.sqrt(max(rows, columns)),
+        "none": 1.0,
+    }["rms" if o["match_rms"] else o["chosen"]["scale"]]
