@@ -16,6 +16,7 @@ from steplaw.rules import (
     storm,
     storm_caffe2,
 )
+from steplaw.rules.options import Option
 from steplaw.rules.rule import Rule, State, Stepped
 from steplaw.rules.trial import needs_of
 
@@ -28,6 +29,12 @@ CELLWISE = {
     name: rule
     for name, rule in RULES.items()
     if not needs_of(rule).couples_cells and rule is not regression.REGRESSION
+}
+# The rules whose step is run on one whole tensor, each with the shapes at which it is proved.
+SHAPES: Mapping[str, Sequence[tuple[int, ...]]] = {
+    "lamb": [(2,)],
+    "adafactor": [(2, 3), (2,)],
+    "muon": [(2, 3), (3, 2)],
 }
 
 
@@ -42,12 +49,15 @@ def trajectory_of(rule: Rule) -> Callable[..., Any]:
 
 def combinations(rule: Rule, number: Callable[[str], Any]) -> Iterator[dict[str, Any]]:
     """Values for every combination of options that are on and off, from all on to all off."""
-    choices = {
-        option.name: (True, False)
-        if option.is_flag
-        else (number(option.name), *([0] if option.none_when_off else []))
-        for option in rule.options
-    }
+
+    def values_of(option: Option) -> tuple[Any, ...]:
+        if option.is_flag:
+            return True, False
+        if option.is_count:
+            return (option.default,)
+        return number(option.name), *([0] if option.none_when_off else [])
+
+    choices = {option.name: values_of(option) for option in rule.options}
     return (dict(zip(choices, each, strict=True)) for each in product(*choices.values()))
 
 

@@ -21,12 +21,8 @@ from spec.principles import (
     regularized,
     slope,
     squares,
+    total_weight,
 )
-
-
-def total_weight(discount: Real, steps: int) -> Expr:
-    """What the real samples weigh together. Dividing by it is the bias correction."""
-    return moving_average([S.One] * steps, discount)
 
 
 def trajectory(

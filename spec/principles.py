@@ -6,7 +6,7 @@ from fractions import Fraction
 from types import MappingProxyType
 from typing import Generic, TypeAlias, TypeVar
 
-from sympy import Add, Expr, Mul, Rational, S, Symbol, diff, solve, sqrt, symbols
+from sympy import Add, Expr, Max, Min, Mul, Rational, S, Symbol, diff, solve, sqrt, symbols
 
 Real: TypeAlias = float | Fraction | Expr
 Rates: TypeAlias = Real | Sequence[Real]
@@ -106,3 +106,22 @@ def moving_average(samples: Sequence[Expr], discount: Real) -> Expr:
 
 def squares(values: Sequence[Expr]) -> Vector:
     return tuple(value**2 for value in values)
+
+
+def total_weight(discount: Real, steps: int) -> Expr:
+    """What the real samples weigh together. Dividing by it is the bias correction."""
+    return moving_average([S.One] * steps, discount)
+
+
+def largest(*values: Expr) -> Expr:
+    """SymPy would try long to put symbols in order, so only numbers are compared."""
+    return Max(*values, evaluate=all(each.is_number for each in values))
+
+
+def smallest(*values: Expr) -> Expr:
+    return Min(*values, evaluate=all(each.is_number for each in values))
+
+
+def with_decay_flag(choices: Choices, decoupled_weight_decay: bool) -> Choices:
+    """Where PyTorch has this flag, it overrules the choice."""
+    return {**choices, "decay": "decoupled"} if decoupled_weight_decay else choices

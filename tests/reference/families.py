@@ -3,7 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, product
+from itertools import chain, cycle, product
+from math import prod
+from operator import itemgetter
+
+import numpy as np
 
 import spec.adagrad
 import spec.adam
@@ -15,13 +19,18 @@ import spec.storm
 import spec.storm_caffe2
 from proofs import drivers
 from spec.principles import Point
+from steplaw.numbers.enclosure import EnclosureArithmetic
+from steplaw.numbers.tensors import Tensor, TensorArithmetic
 from steplaw.rules import regression
 from steplaw.rules.options import lift
 from steplaw.rules.rule import Stepped
+from steplaw.rules.trial import needs_of
 from tests.reference.running import Sparse, options_at
 
 ANY = "any number between 0 and 1"
 SCHEDULE = "such a number for each step"
+NEGATED, INVERTED = "minus such a number", "one over such a number"
+OUTSIDE_ZERO_TO_ONE = {"beta2_decay": NEGATED, "d": INVERTED, "ns_b": NEGATED}
 
 
 @dataclass(frozen=True)
@@ -37,13 +46,15 @@ class Family:
 
 def filled(combination, numbers, steps):
     """Options, with the next of `numbers` wherever the combination leaves one open."""
-    numbers = iter(numbers)
+    numbers = cycle(numbers)
 
     def fill(choice):
         if choice is SCHEDULE:
             return [next(numbers) for _ in range(steps)]
         if isinstance(choice, tuple):
             return tuple(map(fill, choice))
+        if choice in (NEGATED, INVERTED):
+            return -next(numbers) if choice is NEGATED else 1 / next(numbers)
         return next(numbers) if choice is ANY else choice
 
     return {name: fill(choice) for name, choice in combination.items()}
@@ -57,6 +68,27 @@ def follow_cell(rule, ar, carry, start, gradients, options):
         stepped = rule.step(ar, o, p, ar.scalar(g), state, t)
         yield Point(stepped.param, stepped.state, stepped.grad)
         p, state = carry(stepped.param), {name: carry(x) for name, x in stepped.state.items()}
+
+
+def follow_whole(rule, ar, carry, start, gradients, options):
+    """The error bound takes whole tensors itself. Any other arithmetic is one of single numbers."""
+    if isinstance(ar, EnclosureArithmetic):
+        read, cells = ar.cells, partial(_cells_of_enclosure, ar)
+    else:
+        ar, cells = TensorArithmetic(ar), lambda x: x.cells
+
+        def read(values):
+            return ar.update_of(ar.of_cells.scalar, Tensor(ar, values))
+
+    p, state = read(start), {}
+    for t, g in enumerate(gradients, 1):
+        stepped = rule.step(ar, lifted(rule, options_at(options, t - 1), ar), p, read(g), state, t)
+        yield Point(cells(stepped.param), {name: cells(x) for name, x in stepped.state.items()})
+        p, state = carry(stepped.param), {name: carry(x) for name, x in stepped.state.items()}
+
+
+def _cells_of_enclosure(ar, x):
+    return [ar.rearranged(x, itemgetter(at)) for at in np.ndindex(ar.shape(x))]
 
 
 def lifted(rule, keywords, ar):
@@ -112,11 +144,19 @@ def caffe2_spec(start, gradients, **options):
 
 
 def family_of(rule):
+    follow = follow_tensor if needs_of(rule).couples_cells else follow_cell
+    follow = follow_whole if rule.family in drivers.SHAPES else follow
+    follow = follow_regression if rule is regression.REGRESSION else follow
+
     def values_of(option):
         if option.is_flag:
             return False, True
-        if option is rule.rate and rule.name in drivers.CELLWISE:
+        if option.is_count:
+            return option.dyadic
+        if option is rule.rate and follow in (follow_cell, follow_whole):
             return (SCHEDULE,)
+        if option.name in OUTSIDE_ZERO_TO_ONE:
+            return (OUTSIDE_ZERO_TO_ONE[option.name],)
         return (ANY,) if option.off is None else (int(option.off), ANY)
 
     choices = {
@@ -125,8 +165,6 @@ def family_of(rule):
         ]
         for s in rule.upstream_spellings
     }
-    follow = follow_cell if rule.name in drivers.CELLWISE else follow_tensor
-    follow = follow_regression if rule is regression.REGRESSION else follow
     trajectory = caffe2_spec if rule.takes_sparse else drivers.trajectory_of(rule)
     return Family(trajectory, partial(follow, rule), choices)
 
@@ -135,7 +173,7 @@ FAMILIES = {name: family_of(rule) for name, rule in drivers.RULES.items()}
 CELLWISE = {name: FAMILIES[name] for name in drivers.CELLWISE}
 
 
-def history(rule, cell, rows, steps):
+def history(rule, cell, rows, steps, shape=(2, 3)):
     """A start and its gradients. `rows` gives sparse indices, or None for a dense history."""
 
     def cells(count=2):
@@ -143,6 +181,9 @@ def history(rule, cell, rows, steps):
 
     if rule in CELLWISE:
         return cell(), cells(steps)
+    if rule in drivers.SHAPES:
+        start, *gradients = np.reshape(cells((steps + 1) * prod(shape)), (-1, *shape)).tolist()
+        return start, gradients
     if rule == "storm":
         return cells(), [(cells(), cells()) for _ in range(steps)]
     if rule == "regression":

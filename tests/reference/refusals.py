@@ -20,7 +20,8 @@ ADAM_REFUSES = [
     {"betas": (1, 0.5)},
     {"betas": (0.5, -0.1)},
 ]
-ADAPTIVE_ACCEPTS = [{"lr": -0.0}, {"lr": inf}, {"eps": 0}]
+ODD_RATES = [{"lr": -0.0}, {"lr": inf}]
+ADAPTIVE_ACCEPTS = [*ODD_RATES, {"eps": 0}]
 
 REFUSED = {
     "sgd": [
@@ -41,6 +42,29 @@ REFUSED = {
         {"lr": nan},
     ],
     "rmsprop": [*each(-0.1, "lr", "alpha", "eps", "weight_decay", "momentum"), {"lr": nan}],
+    "nadam": [*ADAM_REFUSES, {"momentum_decay": -0.1}],
+    "radam": ADAM_REFUSES,
+    "adamax": ADAM_REFUSES,
+    "adadelta": [*each(-0.1, "lr", "rho", "eps", "weight_decay"), {"lr": nan}, {"rho": 1.1}],
+    "lion": [options for options in ADAM_REFUSES if "eps" not in options],
+    "lamb": ADAM_REFUSES,
+    "adafactor": [
+        *each(-0.1, "lr", "weight_decay"),
+        {"lr": nan},
+        {"beta2_decay": 0.1},
+        {"eps": (-0.1, 0.5)},
+        {"eps": (-1, 0.5)},
+        {"eps": (None, -0.1)},
+        {"d": 0.9},
+    ],
+    "muon": [
+        *each(-0.1, "lr", "weight_decay", "momentum"),
+        {"lr": nan},
+        {"ns_steps": 100},
+        {"ns_steps": 2.5},
+        {"ns_coefficients": (1.5, -0.5)},
+        {"adjust_lr_fn": "spectral"},
+    ],
 }
 ACCEPTED = {
     "sgd": [*special("lr"), {"momentum": 2}, {"dampening": -1}],
@@ -65,6 +89,14 @@ ACCEPTED = {
     "adamw": [*ADAPTIVE_ACCEPTS, {"betas": (0, 0)}],
     "adagrad": ADAPTIVE_ACCEPTS,
     "rmsprop": [*ADAPTIVE_ACCEPTS, {"alpha": 2}],
+    "nadam": [*ADAPTIVE_ACCEPTS, {"betas": (0, 0)}, {"momentum_decay": 0}],
+    "radam": [*ADAPTIVE_ACCEPTS, {"betas": (0, 0)}],
+    "adamax": [*ADAPTIVE_ACCEPTS, {"betas": (0, 0)}],
+    "adadelta": [*ADAPTIVE_ACCEPTS, {"rho": 0}, {"rho": 1}],
+    "lion": [*ODD_RATES, {"betas": (0, 0)}],
+    "lamb": [*ADAPTIVE_ACCEPTS, {"betas": (0, 0)}],
+    "adafactor": [*ODD_RATES, {"eps": (0, 0)}, {"beta2_decay": 0}, {"d": inf}],
+    "muon": [*ODD_RATES, {"eps": -0.1}, {"momentum": 2}, {"ns_steps": 0}, {"momentum": 0}],
 }
 
 

@@ -9,6 +9,7 @@ from spec.principles import Point
 from steplaw import optim
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FLOAT32
+from steplaw.optim.reference import reference_class
 
 OPTIMIZERS = {each.rule: each for each in (getattr(optim, name) for name in optim.__all__)}
 
@@ -16,6 +17,11 @@ OPTIMIZERS = {each.rule: each for each in (getattr(optim, name) for name in opti
 class Sparse(NamedTuple):
     rows: list[int]
     values: list
+
+
+def optimizer_of(rule, choices=None):
+    own = OPTIMIZERS[rule]
+    return reference_class(own.definition.choose(**choices)) if choices else own
 
 
 def rate_name(rule):
@@ -33,7 +39,7 @@ def options_at(options, step):
     return {name: v[step] if isinstance(v, list) else v for name, v in options.items()}
 
 
-def run(rule, start, gradients, options, fmt=FLOAT32, **profile):
+def run(rule, start, gradients, options, fmt=FLOAT32, choices=None, **profile):
     """The parameter, its state and its gradient after each step, as float64 arrays."""
 
     def array(values):
@@ -44,7 +50,7 @@ def run(rule, start, gradients, options, fmt=FLOAT32, **profile):
     if rule == "regression":  # its gradients come from rows, and each coordinate has an owner
         data = [*map(array, zip(*gradients, strict=True)), [[i] for i in range(param.size)]]
     params = list(param.reshape(-1, 1)) if data else [param]
-    optimizer = OPTIMIZERS[rule](params, *data, **options_at(options, 0), **profile)
+    optimizer = optimizer_of(rule, choices)(params, *data, **options_at(options, 0), **profile)
     for step, gradient in enumerate(gradients):
         optimizer.configure(**options_at(options, step))
         left = None
