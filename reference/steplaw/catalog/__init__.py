@@ -12,6 +12,7 @@ from typing import Any
 from steplaw.catalog import (
     adagrad,
     adam,
+    muon,
     regression,
     rmsprop,
     sgd,
@@ -28,8 +29,8 @@ from steplaw.rules import BUILT_IN
 from steplaw.rules.rule import Rule
 from steplaw.rules.trial import needs_of
 
-_MODULES = (sgd, sgd_dialects, storm, storm_caffe2, regression, adam, adagrad, rmsprop)
-# For a family of rules: more fields of its `CheckedRule`.
+_MODULES = (sgd, sgd_dialects, storm, storm_caffe2, regression, adam, adagrad, rmsprop, muon)
+# For a family of rules: more fields of its `CheckedRule`, and how to adapt the general checks.
 _KNOWN: dict[str, dict[str, Any]] = {k: v for module in _MODULES for k, v in module.KNOWN.items()}
 
 
@@ -38,10 +39,11 @@ def checked(rule: Rule) -> CheckedRule:
     needs, built_in = needs_of(rule), BUILT_IN.get(rule.name)
     has_spec = built_in is not None and built_in.step is rule.step and not rule.source
     relatives = tuple(r for r in BUILT_IN.values() if has_spec and r.family == rule.family)
-    known = _KNOWN.get(rule.family, {}) if has_spec else {}
+    known = dict(_KNOWN.get(rule.family, {}) if has_spec else {})
+    checks_from = known.pop("checks_from", tuple)
     derived = {
         "needs": needs,
-        "checks": checks_for(rule, needs),
+        "checks": checks_from(checks_for(rule, needs)),
         "reference": reference_class(rule),
         "has_spec": has_spec,
         "relatives": relatives,

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 from steplaw.numbers.formats import Format
 from steplaw.numbers.precision import Precision
-from steplaw.oracle.case import Case
+from steplaw.oracle.case import Case, Trace
 
 if TYPE_CHECKING:
     from steplaw.oracle.cases.builder import Builder
-    from steplaw.oracle.judging.roundings import Statistic
+    from steplaw.oracle.judging.roundings import Outcome, Statistic
+    from steplaw.oracle.rule import CheckedRule
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Check:
     backs_contract: bool = False  # a contract gets no verdict unless a case of it is judged
     applies: Callable[[Precision, Format], bool] = lambda precision, fmt: True
     statistic: "Statistic | None" = None  # judges a whole run, once each of its steps is allowed
+    closer_look: "Callable[[CheckedRule, Case, Trace], Outcome] | None" = None  # likewise
 
     @property
     def id(self) -> str:

@@ -70,7 +70,7 @@ def scale(ar: Arithmetic[N], o: Options, rows: int, columns: int) -> N:
 
 def _coefficient(letter: str, default: float, *dyadic: float) -> Option:
     named = Option(f"ns_{letter}", default, aliases=(f"muon_{letter}",), clause="the-iteration")
-    return replace(named, dyadic=dyadic, changeable=False)
+    return replace(named, dyadic=dyadic, changeable=False, is_searched=False)
 
 
 def _original_if_none(word: Any) -> tuple[Any, ...]:

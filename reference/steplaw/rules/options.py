@@ -42,6 +42,7 @@ class Option:
     off: float | bool | None = None  # cases try it on and off. A default of 0 or False is one
     none_when_off: bool = False  # the step then gets None, and can leave its term out
     changeable: bool = True
+    is_searched: bool = True  # False if its values make sense only in their listed company
     may_start_late: bool = True  # whether it may be off at first, and on later
     decay_rate: bool = False  # a kernel may hold 1 - this instead. True of beta1 and beta2
     kept_above_zero: bool = False  # the optimizers do not let it round to 0 in float16

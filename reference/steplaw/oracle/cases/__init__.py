@@ -15,12 +15,14 @@ from steplaw.oracle.cases import (
     huge,
     quantized,
     random_rounding,
+    reductions,
     scaling,
     search,
     sequences,
     small_moves,
     sparse,
     storage,
+    warm_up,
 )
 from steplaw.oracle.cases.builder import Builder
 from steplaw.oracle.cases.ranks import reshaped_for
@@ -34,8 +36,16 @@ def checks_for(rule: Rule, needs: Needs) -> tuple[Check, ...]:
     return (
         *exact.CHECKS,
         *accuracy.CHECKS,
+        *([accuracy.AUTOMATIC_CHECK] if any(o.automatic for o in rule.options) else ()),
+        *(
+            [reductions.CHECK]
+            if needs.couples_cells and rule.takes_groups and not rule.takes_sparse
+            else ()
+        ),
+        *([warm_up.OF_ACCURACY] if rule.warm_up else ()),
         *edges.CHECKS,
         *sequences.CHECKS,
+        *([warm_up.OF_BEHAVIOUR] if rule.warm_up else ()),
         *(groups.CHECKS if rule.takes_groups else ()),
         *(() if rule.takes_two_gradients or rule.writes_gradients else scaling.CHECKS),
         *storage.CHECKS,

@@ -1,6 +1,7 @@
 """The accuracy level: numbers as training has them, and numbers of very unlike sizes."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from steplaw.numbers.arrays import Array
 from steplaw.oracle.case import Case, Idle, Operation
 from steplaw.oracle.cases.builder import WIDE, Builder, Shape, labelled
 from steplaw.oracle.check import ACCURACY, Check
+from steplaw.rules.options import AUTOMATIC
 
 SHAPES: list[Shape] = [(WIDE,)]
 TINY: list[Shape] = [(1,), (2,)]
@@ -55,10 +57,12 @@ def small_options(b: Builder) -> Iterator[Case]:
     """An option that is small is not off. The data grow to make up for it."""
     exponent = min(30, b.fmt.max_exponent // 2 - 2)
     for option in b.rule.options:
-        if option.is_flag:
+        if option.is_flag or option.is_count:
             continue
         on = next(each for each in b.richest if option.off is None or option.name in each)
         options = {**b.realistic_options(on), option.name: option.realistic[0] * 2.0**-exponent}
+        if b.rule.refusal(options):
+            continue
         shapes: list[Shape] = [(7,)] * 3
         sizes = (exponent, -exponent, -exponent - np.arange(7) * (exponent // 7))
         steps = [b.step(map(b.normal, shapes, sizes)), *b.steps(shapes, 2, b.scaled(-exponent))]
@@ -101,6 +105,22 @@ def sharp(b: Builder) -> Iterator[Case]:
             yield b.case(labelled(on, label, "late"), options, start, late)
 
 
+def automatic(b: Builder) -> Iterator[Case]:
+    """An option that is left to the format, beside gradients of the sizes that it may have."""
+    shapes: list[Shape] = [(3,), (2, 3)]
+    sizes = range(-4, max(-60, b.fmt.min_exponent // 2), -6)
+    for option, exponent in product((o for o in b.rule.options if o.automatic), sizes):
+        options = {**b.realistic_options(()), option.name: AUTOMATIC}
+        for order in (1, -1):  # under --mix, each format comes first in one of them
+            params, steps = (
+                map(b.zeros, shapes[::order]),
+                b.steps(shapes[::order], 2, b.scaled(exponent)),
+            )
+            yield b.case(
+                f"{option.name}.2^{exponent}.{order}", options, params, steps, about=(option.name,)
+            )
+
+
 _BOUND = "conformance#the-error-bound"
 CHECKS = (
     Check(ACCURACY, "realistic", realistic, _BOUND, tells_rules_apart=True, tests_causes=True),
@@ -110,3 +130,4 @@ CHECKS = (
     Check(ACCURACY, "large-rates", large_rates, _BOUND),
     Check(ACCURACY, "sharp", sharp, _BOUND, tells_rules_apart=True, tests_causes=True),
 )
+AUTOMATIC_CHECK = Check(ACCURACY, "automatic-options", automatic, "the-update")

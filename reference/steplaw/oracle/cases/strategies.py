@@ -29,11 +29,13 @@ _SHAPES = st.one_of(
 def option_values(option: Option) -> st.SearchStrategy[float | bool]:
     if option.is_flag:
         return st.just(True)
+    if not option.is_searched:
+        return st.just(option.realistic[0])
     ends = st.sampled_from((*option.dyadic, *option.realistic))
     between = st.builds(
         lambda a, b, share: a + (b - a) * share / 1000, ends, ends, st.integers(1, 999)
     )
-    return ends | between
+    return ends if option.is_count else ends | between
 
 
 @st.composite

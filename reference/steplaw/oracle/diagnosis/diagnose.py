@@ -215,7 +215,7 @@ class Diagnoser:
         self, failure: FailedRun, keeps: Callable[[FailedRun], bool] = lambda _: True
     ) -> FailedRun:
         kind = failure.symptom.kind
-        if not self._shrinks or kind.is_note or kind is kinds.TIMED_OUT or self._subject.gave_up:
+        if not (self._shrinks and kind.is_shrunk) or kind.is_note or self._subject.gave_up:
             return failure
 
         def fails_alike(case: Case) -> FailedRun | None:

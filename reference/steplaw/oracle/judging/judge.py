@@ -60,6 +60,9 @@ def judge(rule: CheckedRule, case: Case, trace: Trace) -> Judgement:
     if wrong is None and (statistic := rule.check_of(case).statistic):
         could_fail, wrong = statistic(judgement.roundings)
         judgement.could_fail |= could_fail
+    if wrong is None and (closer_look := rule.check_of(case).closer_look):
+        could_fail, wrong = closer_look(rule, case, trace)
+        judgement.could_fail |= could_fail
     if wrong := wrong or _resume_differs(case, trace):
         judgement.add(wrong)
     if trace.stop and judgement.unsupported is None:

@@ -14,6 +14,7 @@ class Kind:
     is_note: bool = False
     lists_cases: bool = False  # its text says in which cases it was seen
     follows_wrong_values: bool = False  # a wrong formula can look like this too
+    is_shrunk: bool = True
 
 
 WRONG_VALUE = Kind("wrong-value", "a parameter is wrong")
@@ -43,7 +44,9 @@ RESUME_DIFFERS = Kind(
 )
 REFUSED = Kind("refused", "ordinary input is refused", "conformance#outcomes")
 CRASHED = Kind("crashed", "the subject crashed", "conformance#outcomes")
-TIMED_OUT = Kind("timed-out", "the subject did not answer in time", "conformance#outcomes")
+TIMED_OUT = Kind(
+    "timed-out", "the subject did not answer in time", "conformance#outcomes", is_shrunk=False
+)
 WRONG_BITS = Kind("wrong-bits", "the bits are not the profile's", "rounding-profiles")
 
 DRIFTS = Kind(

@@ -1,0 +1,42 @@
+"""For a rule that changes its formula after some steps: other checks' cases again, after those."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from steplaw.oracle.case import Case
+from steplaw.oracle.cases import accuracy, edges, exact, sequences, storage
+from steplaw.oracle.cases.builder import Builder
+from steplaw.oracle.check import ACCURACY, BEHAVIOUR, Check
+
+# Sources of cases, each with n for one case in n.
+_Sample = dict[Callable[[Builder], Iterator[Case]], int]
+_ORDINARY: _Sample = {exact.later_steps: 1, accuracy.from_zero: 3}
+_OTHERS: _Sample = {
+    accuracy.badly_scaled: 2,
+    edges.zeros: 4,
+    sequences.missing_gradients: 4,
+    sequences.changed_options: 3,
+    sequences.resume: 5,
+    storage.layouts: 9,
+}
+
+
+def _after_warm_up(sample: _Sample, b: Builder) -> Iterator[Case]:
+    for source, stride in sample.items():
+        for case in islice(source(b), 0, None, stride):
+            operations = (*case.steps[:1] * b.rule.warm_up, *case.operations)
+            label = f"{source.__name__.replace('_', '-')}.{case.id}"
+            yield replace(case, id=label, operations=operations)
+
+
+OF_ACCURACY = Check(
+    ACCURACY,
+    "after-warm-up",
+    partial(_after_warm_up, _ORDINARY),
+    "the-update",
+    tells_rules_apart=True,
+    tests_causes=True,
+)
+OF_BEHAVIOUR = Check(BEHAVIOUR, "after-warm-up", partial(_after_warm_up, _OTHERS), "the-update")
