@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -11,10 +12,10 @@ from hypothesis import strategies as st
 import steplaw
 from steplaw import fast, optim
 from steplaw.cli import main
+from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
-from steplaw.oracle.judging.judge import same_bits
 from steplaw.rules import BUILT_IN
-from tests.fast.runs import options_of, sources
+from tests.fast.runs import NEWER, STEPS_BEFORE, Source, count_from, options_of, snapshot, sources
 from tests.subjects import adaptive, wrong_adagrad, wrong_sgd
 
 FAMILIES = ["SGD", "Adam", "Adagrad", "RMSprop"]
@@ -24,29 +25,53 @@ def dialects_of(name):
     return st.sampled_from(list(getattr(fast, name).definition.dialects()))
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+def assert_same_bits(name, dialect, source, shape, steps_before, **options):
+    """`dialect` has the arguments of the method of that name."""
+    start = [source(shape) for _ in range(3)]
+    steps = [[source(shape), None if n == 1 else source(shape), source(shape)] for n in range(3)]
+    (named, choices), ends = dialect, []
+    for module in (optim, fast):
+        params = [each.copy() for each in start]
+        optimizer = getattr(module, name).dialect(named, **choices)(params, **options)
+        count_from(steps_before, optimizer)
+        for grads in steps:
+            optimizer.step(grads)
+        ends.append(snapshot(params, optimizer.state()))
+    assert ends[0] == ends[1], dialect
+
+
+@pytest.mark.parametrize(
+    "name", [*FAMILIES, *(pytest.param(name, marks=pytest.mark.slow) for name in NEWER)]
+)
 @given(data=st.data(), source=st.sampled_from(list(FORMATS.values())).flatmap(sources))
 def test_the_fast_path_has_the_bits_of_the_reference_in_every_dialect(name, data, source):
     choices, options = data.draw(dialects_of(name)), data.draw(options_of(name, edges=True))
     profile = data.draw(st.sampled_from(getattr(fast, name).profiles)).name
-    start = [source((3,)) for _ in range(3)]
-    steps = [[source((3,)), None if step == 1 else source((3,)), source((3,))] for step in range(3)]
-    ends = []
-    for module in (optim, fast):
-        params = [each.copy() for each in start]
-        optimizer = getattr(module, name).dialect(**choices)(params, **options, profile=profile)
-        for grads in steps:
-            optimizer.step(grads)
-        ends.append(np.concatenate(params))
-    assert same_bits(*ends).all()
+    shape = data.draw(st.sampled_from([(2, 3), (3, 2)])) if name in ("Muon", "Adafactor") else (3,)
+    before = data.draw(STEPS_BEFORE)
+    assert_same_bits(name, (None, choices), source, shape, before, profile=profile, **options)
+
+
+@pytest.mark.parametrize("name", NEWER)
+@pytest.mark.parametrize("combined", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+def test_the_fast_path_has_each_choice_and_each_named_dialect(name, combined):
+    """Drawing from hundreds of dialects could miss one value."""
+    rule = getattr(fast, name).definition
+    alone = [{key: value} for key, each in rule.open_choices.items() for value in each.values]
+    dialects = [(None, choices) for choices in (rule.dialects() if combined else alone)]
+    dialects += [(each.name, {}) for each in BUILT_IN.values() if each.family == rule.family]
+    options = {"lr": 0.7, "weight_decay": 0.3} | ({"ns_steps": 1} if name == "Muon" else {})
+    for dialect, fmt in zip(dialects, cycle(FORMATS.values())):
+        source = Source(dtype_of(fmt), "ordinary", seed=0)
+        assert_same_bits(name, dialect, source, (2, 3), 4, **options)
 
 
 def test_the_fast_path_never_calls_a_rules_step():
     called = set()
     sys.setprofile(lambda frame, *_: called.add(frame.f_code))
     try:
-        for name in FAMILIES:
-            getattr(fast, name)([np.ones(2)]).step([np.ones(2)])
+        for name in FAMILIES + NEWER:
+            getattr(fast, name)([np.ones((2, 2))]).step([np.ones((2, 2))])
     finally:
         sys.setprofile(None)
     assert fast.SGD._update.__code__ in called

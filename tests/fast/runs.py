@@ -17,6 +17,9 @@ FRACTION = st.sampled_from([0.9, 0.1, 0.5, 0.999, 0.3]) | st.floats(1e-4, 1, exc
 OPTIONAL = st.just(0.0) | FRACTION
 FLAG = st.booleans()
 SHAPES = st.sampled_from([(7,), (3, 4), (2, 3, 2), (1,), (), (0,), (2, 0), (13,)])
+MATRICES = st.sampled_from([(2, 3), (3, 2), (3, 3), (1, 4), (2, 0), (5, 2)])
+NEWER = ["Lion", "Lamb", "Adafactor", "Muon", "NAdam", "RAdam", "Adamax", "Adadelta"]
+STEPS_BEFORE = st.sampled_from([0, 4, 1000])  # RAdam changes its formula at step 6, or later
 LAYOUTS = ("dense", "transposed", "every other", "reversed")
 GUARD = 77.0
 
@@ -25,13 +28,27 @@ def _accepted_by_sgd(o):
     return o | {"nesterov": o["nesterov"] and o["momentum"] > 0 and not o["dampening"]}
 
 
+def shapes_of(name):
+    """test_whole_tensors.py has Adafactor without dimensions."""
+    return {"Muon": MATRICES, "Adafactor": SHAPES.filter(len)}.get(name, SHAPES)
+
+
+def count_from(steps, optimizer):
+    saved = optimizer.save()
+    optimizer.load(saved | {"steps": [steps] * len(saved["steps"])})
+
+
 def options_of(name, edges=False):
     """Options that the rule accepts. With `edges`, the rate is sometimes a special value."""
     rate = FRACTION | FRACTION | st.sampled_from(EDGES) if edges else FRACTION
     decay = {"weight_decay": OPTIONAL}
     adaptive = decay | {"lr": rate.filter(lambda lr: lr >= 0), "maximize": FLAG}
     adaptive["eps"] = st.sampled_from([1e-8, 1e-3, 0.0])
-    adam = adaptive | {"betas": st.tuples(OPTIONAL, OPTIONAL), "amsgrad": FLAG}
+    betas = {"betas": st.tuples(OPTIONAL, OPTIONAL)}
+    adam = adaptive | betas | {"amsgrad": FLAG}
+    radam = adaptive | betas | {"decoupled_weight_decay": FLAG}
+    basic = decay | {"lr": adaptive["lr"]}
+    floor = st.sampled_from([1e-3, 0.3, 1e-30, 2.0, 0.0, -0.0])
     momentum = decay | {"momentum": OPTIONAL, "nesterov": FLAG}
     options = {
         "SGD": momentum
@@ -48,6 +65,28 @@ def options_of(name, edges=False):
         "AdamW": adam,
         "Adagrad": adaptive | {"lr_decay": OPTIONAL, "initial_accumulator_value": OPTIONAL},
         "RMSprop": adaptive | {"alpha": OPTIONAL, "momentum": OPTIONAL, "centered": FLAG},
+        "Lion": basic | betas,
+        "Lamb": basic | betas | {"eps": adaptive["eps"]},
+        "NAdam": radam | {"momentum_decay": OPTIONAL | st.sampled_from([0.004, math.inf])},
+        "RAdam": radam,
+        "Adamax": adaptive | betas,
+        "Adadelta": adaptive | {"rho": OPTIONAL | st.just(1.0)},
+        "Adafactor": basic
+        | {
+            "beta2_decay": (OPTIONAL | st.just(math.inf)).map(lambda rate: -rate),
+            "eps": st.tuples(st.none() | floor, floor),
+            "d": st.sampled_from([1.0, 1.1, math.inf]),
+            "maximize": FLAG,
+        },
+        "Muon": basic
+        | {
+            "momentum": FRACTION | st.sampled_from([0.0, 1.0, 1.5]),
+            "nesterov": FLAG,
+            "ns_coefficients": st.sampled_from([(3.4445, -4.775, 2.0315), (1.5, -0.5, 0.0)]),
+            "eps": st.just(1e-7) | floor,
+            "ns_steps": st.sampled_from([2, 1, 0]),
+            "adjust_lr_fn": st.sampled_from([None, "original", "match_rms_adamw"]),
+        },
         "Storm": {"k": rate, "w": OPTIONAL, "c": OPTIONAL | st.just(100.0)},
         "Caffe2Storm": {
             "lr": rate.map(lambda lr: -lr),

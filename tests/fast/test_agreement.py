@@ -6,21 +6,37 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steplaw import fast, optim
-from steplaw.numbers.formats import FORMATS
+from steplaw.fast.batches import Batched
+from steplaw.numbers.formats import FLOAT32, FORMATS
 from tests.fast.runs import (
     LAYOUTS,
-    SHAPES,
+    NEWER,
+    STEPS_BEFORE,
     bits,
+    count_from,
     laid_out,
     options_of,
+    shapes_of,
     snapshot,
     sources,
     tiny_blocks,
 )
 
 NAMES = ["SGD", "KerasSGD", "OnnxMomentum", "Adam", "AdamW", "Adagrad", "RMSprop"]
-NAMES += ["Storm", "Caffe2Storm"]
-PROFILES = [(name, profile.name) for name in NAMES for profile in getattr(optim, name).profiles]
+NAMES += ["Storm", "Caffe2Storm", *NEWER]
+BATCHED = [name for name in NAMES if issubclass(getattr(fast, name), Batched)]
+SETTINGS = [
+    pytest.param(
+        name,
+        profile.name,
+        fmt,
+        id=f"{name}-{profile.name}-{fmt.name}",
+        marks=[pytest.mark.slow] if name in NEWER and fmt != FLOAT32 else [],
+    )
+    for name in NAMES
+    for profile in getattr(optim, name).profiles
+    for fmt in FORMATS.values()
+]
 
 every_format = pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
 fewer_examples = settings(max_examples=settings().max_examples // 3)
@@ -45,14 +61,17 @@ class Pair:
         assert snapshot(self.params[1], self.fast.state()) == expected
 
 
-@every_format
-@pytest.mark.parametrize(("name", "profile"), PROFILES)
+@pytest.mark.parametrize(("name", "profile", "fmt"), SETTINGS)
 @fewer_examples
-@given(st.data(), st.lists(SHAPES, min_size=1, max_size=2), layouts, layouts, blockings)
-def test_dense_steps(name, profile, fmt, data, shapes, param_layout, grad_layout, blocking):
+@given(st.data(), layouts, layouts, blockings)
+def test_dense_steps(name, profile, fmt, data, param_layout, grad_layout, blocking):
+    shapes = data.draw(st.lists(shapes_of(name), min_size=1, max_size=2))
     source, options = data.draw(sources(fmt)), options_of(name, edges=True)
     start = [source(shape) for shape in shapes]
     pair = Pair(name, start, param_layout, profile=profile, **data.draw(options))
+    steps_before = data.draw(STEPS_BEFORE)
+    for optimizer in (pair.reference, pair.fast):
+        count_from(steps_before, optimizer)
 
     def gradients():
         return [laid_out(source(shape), grad_layout) for shape in shapes]
@@ -84,7 +103,7 @@ def test_sparse_steps(profile, fmt, data, shape, layout, blocking):
             pair.assert_agreement()
 
 
-@pytest.mark.parametrize("name", NAMES[:-2])
+@pytest.mark.parametrize("name", BATCHED)
 @settings(max_examples=settings().max_examples // 4)
 @given(st.data(), st.sampled_from([1 << 16, 24]), st.booleans())
 def test_many_small_tensors_in_groups(name, data, block_cells, shares_memory):
@@ -118,7 +137,7 @@ def test_many_small_tensors_in_groups(name, data, block_cells, shares_memory):
 def test_a_gradient_may_overlap_its_parameter(name, data, blocking):
     options, results = data.draw(options_of(name)), []
     for package in (optim, fast):
-        memory = np.linspace(-1, 2, 12, dtype=np.float32)
+        memory = np.linspace(-1, 2, 12, dtype=np.float32).reshape(6, 2)
         optimizer = getattr(package, name)([memory[1:]], **options)
         with tiny_blocks(*blocking):
             for grad in (memory[:-1], memory[1:]):

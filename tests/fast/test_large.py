@@ -52,7 +52,11 @@ def test_every_cell_is_stepped_once_whatever_the_strides(shape, layout):
         assert (p.base[..., 1] == GUARD).all()
 
 
-@pytest.mark.parametrize(("name", "options"), [("SGD", SGD), ("AdamW", {"amsgrad": True})])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("SGD", SGD), ("AdamW", {"amsgrad": True})]
+    + [(name, {"weight_decay": 0.1}) for name in ("Lion", "NAdam", "RAdam", "Adamax", "Adadelta")],
+)
 def test_threads_give_the_references_bits_at_block_boundaries(name, options):
     size = TWO_THREADS + 5
     edges = (np.arange(0, size, BLOCK_CELLS)[:, None] + [-1, 0]).reshape(-1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.fast.blocks import BLOCK_CELLS, block_indices
+from steplaw.fast.blocks import block_cells, block_indices
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrowed
 from steplaw.numbers.arrays import Array
@@ -42,7 +42,7 @@ def matrix_product(a: Array, b: Array) -> Array:
     """Each product is rounded, and added in order. BLAS promises neither."""
     # NumPy's inner loop follows memory, and must be long: across many sums, or else along one.
     b = np.asarray(b, order="C" if b.shape[1] >= _SUMS_ABREAST else "F")
-    result, rows = np.empty((len(a), b.shape[1]), a.dtype), max(1, BLOCK_CELLS // b.size)
+    result, rows = np.empty((len(a), b.shape[1]), a.dtype), max(1, block_cells(b) // b.size)
     for start in range(0, len(a), rows):
         band = slice(start, start + rows)
         result[band] = sum_along(a[band, :, None] * b, 1)[:, 0]
