@@ -30,6 +30,8 @@ CELLWISE = {
     for name, rule in RULES.items()
     if not needs_of(rule).couples_cells and rule is not regression.REGRESSION
 }
+# The rules whose spec is a function of a history, into which a proof may write the parameters.
+BY_HISTORY = ("nadam", "radam", "adamax", "adadelta", "lion", "lamb", "adafactor", "muon")
 # The rules whose step is run on one whole tensor, each with the shapes at which it is proved.
 SHAPES: Mapping[str, Sequence[tuple[int, ...]]] = {
     "lamb": [(2,)],

@@ -34,6 +34,12 @@ _METHODS = {
     "inverse_cbrt": ["{0}", "ar.one / ar.sqrt({0})"],
     "power": ["{0}", "{0} * ar.scalar({1})"],
     "maximum": ["{0}", "{1}", "-ar.maximum(-{0}, -{1})"],
+    "minimum": ["{0}", "{1}", "ar.maximum({0}, {1})"],
+    "absolute": ["{0}", "-{0}"],
+    "sign": ["{0}", "-ar.sign({0})"],
+    "select": ["{2}", "ar.select({0}, {2}, {1})"],
+    "real_power": ["{1}", "ar.real_power({0}, -{1})"],
+    "matrix_product": ["{0} * {1}"],
     "total": ["-ar.total({0})", "{0}"],
 }
 
@@ -77,14 +83,14 @@ def _replacements(node: ast.AST) -> list[str]:
     return [form.format(*(f"({ast.unparse(each)})" for each in operands)) for form in forms]
 
 
-def _takes_an_arithmetic(definition: ast.FunctionDef) -> bool:
+def _is_part_of_a_step(definition: ast.FunctionDef) -> bool:
     """The other functions only declare a rule."""
-    return any("[N]" in ast.unparse(each) for each in definition.args.args)
+    return any(ast.unparse(each).endswith(("[N]", "o: Options")) for each in definition.args.args)
 
 
 def mutants(module: ModuleType) -> Iterator[Mutant]:
     for definition in ast.parse(inspect.getsource(module)).body:
-        if not isinstance(definition, ast.FunctionDef) or not _takes_an_arithmetic(definition):
+        if not isinstance(definition, ast.FunctionDef) or not _is_part_of_a_step(definition):
             continue
         function = getattr(module, definition.name)
         for node in ast.walk(definition):
@@ -143,7 +149,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     ]
     changes = [each for module in modules for each in mutants(module)]
     # Equality with the spec is the cheapest way to catch most changes.
-    theorems = sorted(all_theorems(), key=lambda each: not each.name.endswith("equals-spec"))
+    theorems = sorted(all_theorems(), key=lambda each: ("-spec" not in each.name, each.is_long))
     found = refuters(changes, theorems)
     for mutant in changes:
         if mutant not in found:

@@ -52,6 +52,7 @@ _MEANINGS: Mapping[Any, Callable[..., Basic]] = {
     np.log: sympy.log,
     np.log1p: lambda x: sympy.log(1 + x),
     np.expm1: lambda x: sympy.exp(x).rewrite(sympy.Pow) - 1,
+    np.isfinite: lambda _: S.true,
     np.equal: sympy.Eq,
     np.not_equal: sympy.Ne,
     np.less: sympy.Lt,
@@ -80,6 +81,9 @@ class Symbolic(NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, operands: Any, _: Any) -> "Symbolic":
         return self.__array_ufunc__(function, "__call__", *operands)
+
+    def __getitem__(self, nothing: tuple[()]) -> "Symbolic":
+        return self
 
     def __bool__(self) -> bool:
         if self.path is None:

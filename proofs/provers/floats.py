@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -65,12 +66,27 @@ class Z3Arithmetic(RoundedArithmetic):
         values = (self._cast(role, x.value).value for x in operands)
         return Float(self, role, _OPERATIONS[operation](z3.RNE(), *values))
 
-    # The shipped versions of these three look at values, so they are unknowns like the cube root.
+    def select(self, test: Float, if_positive: Float, otherwise: Float) -> Float:
+        role = max(test.role, if_positive.role, otherwise.role)
+        first, second = (self._cast(role, x.value).value for x in (if_positive, otherwise))
+        nan = z3.fpNaN(sort_of(self._formats[role]))
+        chosen = z3.If(z3.fpIsNaN(test.value), nan, z3.If(test.value > 0, first, second))
+        return Float(self, role, chosen)
+
+    def in_format(self, fmt: Format | None) -> "Z3Arithmetic":
+        other = copy(self)
+        other._formats = super().in_format(fmt)._formats
+        return other
+
+    # The shipped versions of these four look at values, so they are unknowns like the cube root.
     def lerp(self, start: Float, end: Float, weight: Float) -> Float:
         return self._unknown(Role.CELL)
 
     def power(self, base: Float, exponent: int) -> Float:
         return self._unknown(base.role)
+
+    def real_power(self, base: float, exponent: Float) -> Float:
+        return self._unknown(exponent.role)
 
     def maximum(self, x: Float, y: Float) -> Float:
         return self._unknown(Role.CELL)

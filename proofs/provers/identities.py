@@ -3,11 +3,12 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeAlias
 
 from mpmath import iv
-from sympy import Abs, Basic, Expr, Max, Rational, S, Tuple
+from sympy import Abs, And, Basic, Expr, Max, Min, Rational, S, Tuple
 
 from proofs.outcome import PROVED, Outcome, refuted, undecided
 from proofs.provers.normal_form import NormalForm
@@ -15,42 +16,71 @@ from proofs.provers.normal_form import NormalForm
 Interval: TypeAlias = Any
 Point: TypeAlias = Mapping[Expr, Expr]
 
+_SCALES = (S.One, S.One, S.NegativeOne, S(256), Rational(1, 256))
 
-def equal(found: Sequence[Any], expected: Sequence[Any], given: Sequence[Basic] = ()) -> Outcome:
+
+def equal(
+    found: Sequence[Any],
+    expected: Sequence[Any],
+    given: Sequence[Basic] = (),
+    is_long: bool = False,
+) -> Outcome:
     """That the two lists are equal for all reals that meet the hypotheses, wherever defined.
 
     Both must be defined at a sample point, so that the claim cannot be empty.
     """
     pairs = [(S(left), S(right)) for left, right in zip(found, expected, strict=True)]
-    point = next(_points(Tuple(*pairs, *given).free_symbols, given), None)
+    symbols = Tuple(*pairs, *given).free_symbols
+    point = next(_points(symbols, given), None)
     if point is None:
         return undecided("no sample point meets the hypotheses")
+    if witness := _difference(pairs, point):
+        return refuted(witness)
+    normal = NormalForm(given, is_long)
+    if all(normal.same(left, right) for left, right in pairs):
+        return PROVED
+    # They may part only beyond a switch or a limit.
+    for point in _points(symbols, given, scales=_SCALES):
+        with suppress(ArithmeticError):
+            if witness := _difference(pairs, point):
+                return refuted(witness)
+    return undecided("the sides agree at the sample points, but their normal forms differ")
+
+
+def _difference(pairs: Sequence[tuple[Expr, Expr]], point: Point) -> str | None:
+    """Raises `ArithmeticError` if an expected value is not defined at the point."""
     enclose = _encloser(point)
     for left, right in pairs:
         wanted = enclose(right)
         try:
             seen = enclose(left)
+        except FloatingPointError:
+            return None
         except ArithmeticError:
-            return refuted(f"undefined at {_shown(point)}")
+            return f"undefined at {_shown(point)}"
         if 0 not in seen - wanted:
-            return refuted(f"{float(seen.mid):.6g} != {float(wanted.mid):.6g} at {_shown(point)}")
-    normal = NormalForm(given)
-    if all(normal.same(left, right) for left, right in pairs):
-        return PROVED
-    return undecided("the sides agree at a sample point, but their normal forms differ")
+            return f"{float(seen.mid):.6g} != {float(wanted.mid):.6g} at {_shown(point)}"
+    return None
 
 
-def _points(symbols: set[Expr], given: Sequence[Basic]) -> Iterator[Point]:
-    chance = random.Random(0)
+def _points(
+    symbols: set[Expr], given: Sequence[Basic], scales: Sequence[Expr] = (S.One,)
+) -> Iterator[Point]:
+    chance, scaling = random.Random(0), random.Random(0)
     ordered = sorted(symbols, key=str)
     for _ in range(200):
         sixty_fourths = chance.sample(range(3, 64), len(ordered))
+        scale = {_tensor_of(x): scaling.choice(scales) for x in ordered}
         point = {
-            x: S(2 + n % 4) if x.is_integer else Rational(n, 64)
+            x: S(2 + n % 4) if x.is_integer else Rational(n, 64) * scale[_tensor_of(x)]
             for x, n in zip(ordered, sixty_fourths, strict=True)
         }
         if all(S(each).xreplace(point) for each in given):
             yield point
+
+
+def _tensor_of(cell: Expr) -> str:
+    return str(cell).partition("_")[0]
 
 
 def _shown(point: Point) -> str:
@@ -70,6 +100,8 @@ def _encloser(point: Point) -> Callable[[Expr], Interval]:
             return _power(enclose(x.base), x.exp.xreplace(point))
         if x in (S.ComplexInfinity, S.NaN, S.ImaginaryUnit):
             raise ArithmeticError(x)
+        if x.is_Piecewise:
+            return enclose(next(value for value, condition in x.args if is_true(condition)))
         parts = [enclose(each) for each in x.args]
         if x.is_Add:
             return sum(parts)
@@ -77,9 +109,18 @@ def _encloser(point: Point) -> Callable[[Expr], Interval]:
             return math.prod(parts)
         if isinstance(x, Abs):
             return abs(parts[0])
-        if isinstance(x, Max):
-            return iv.mpf([max(each.a for each in parts), max(each.b for each in parts)])
+        if isinstance(x, Max | Min):
+            pick = max if isinstance(x, Max) else min
+            return iv.mpf([pick(each.a for each in parts), pick(each.b for each in parts)])
         raise TypeError(f"{x} has no interval")
+
+    def is_true(condition: Basic) -> bool:
+        if condition == S.true or isinstance(condition, And):
+            return all(map(is_true, condition.args))
+        margin = enclose(condition.gts) - enclose(condition.lts)
+        if 0 in margin:
+            raise FloatingPointError(f"{condition} is too close to call")
+        return bool(margin.a > 0)
 
     return enclose
 

@@ -1,5 +1,7 @@
 """Expressions as ratios of polynomials, in which roots and maxima are further variables.
 
+So is each comparison, as 1 where it holds and 0 where not, which covers both sides of a switch.
+
 Two roots share a variable only when their radicands are equal as ratios. So a difference that
 comes out as zero is zero wherever it is defined; one that does not may still be.
 """
@@ -9,20 +11,23 @@ from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any, TypeAlias
 
-from sympy import ZZ, Abs, Basic, Expr, Max, Mul, Pow, S, ring
+from sympy import ZZ, Abs, And, Basic, Expr, Gt, Lt, Max, Min, Mul, Pow, Rational, S, ring
 
 from proofs.outcome import PROVED
 from proofs.provers.inequalities import holds
 
 Polynomial: TypeAlias = Any
 
-_RING, *_VARIABLES = ring("x:48", ZZ)
+
+@cache
+def _ring(size: int) -> Any:
+    return ring(f"x:{size}", ZZ)[0]
 
 
 @dataclass(frozen=True, eq=False)
 class _Ratio:
     top: Polynomial
-    bottom: Polynomial = _RING.one
+    bottom: Polynomial
 
     def __add__(self, other: "_Ratio") -> "_Ratio":
         if self.bottom == other.bottom:
@@ -36,17 +41,28 @@ class _Ratio:
         top, bottom = (self.bottom, self.top) if exponent < 0 else (self.top, self.bottom)
         return _Ratio(top ** abs(exponent), bottom ** abs(exponent))
 
+    def __neg__(self) -> "_Ratio":
+        return _Ratio(-self.top, self.bottom)
+
     def gap(self, other: "_Ratio") -> Polynomial:
-        return (self + _Ratio(-other.top, other.bottom)).top
+        return (self + -other).top
 
 
 def _has_root(x: Expr) -> bool:
     return x.has(Abs) or not all(power.exp.is_integer for power in x.atoms(Pow))
 
 
+@cache
+def _is_proved(claim: Basic, given: tuple[Basic, ...]) -> bool:
+    return holds(claim, given) == PROVED
+
+
 class NormalForm:
-    def __init__(self, given: Sequence[Basic]) -> None:
-        self._given = given
+    """In a long expression, divisors of more than two symbols are variables too."""
+
+    def __init__(self, given: Sequence[Basic], is_long: bool = False) -> None:
+        self._given, self._is_long = given, is_long
+        self._ring = _ring(96 if is_long else 48)
         self._atoms: list[tuple[Any, list[_Ratio]]] = []  # each variable's kind and arguments
         self._ratio = cache(self._convert)
 
@@ -57,12 +73,12 @@ class NormalForm:
         gap = left.gap(right)
         for index, (kind, arguments) in reversed(list(enumerate(self._atoms))):
             if type(kind) is int and gap.degree(index) >= kind:
-                gap = gap.prem(_Ratio(_VARIABLES[index] ** kind).gap(arguments[0]), index)
+                gap = gap.prem((self._variable(index) ** kind).gap(arguments[0]), index)
         return not gap
 
     def _convert(self, x: Expr) -> _Ratio:
         if x.is_Rational:
-            return _Ratio(_RING(x.p), _RING(x.q))
+            return _Ratio(self._ring(x.p), self._ring(x.q))
         if x.is_Symbol:
             return self._atom(x)
         if x.is_Add:
@@ -76,7 +92,25 @@ class NormalForm:
         if isinstance(x, Max):
             first, *others = map(self._ratio, self._candidates(x))
             return self._atom("maximum", first, *others) if others else first
+        if isinstance(x, Min):
+            return -self._atom("maximum", *(-self._ratio(each) for each in x.args))
+        if x.is_Piecewise and x.args[-1].cond == S.true:
+            result = self._ratio(x.args[-1].expr)
+            for value, condition in reversed(x.args[:-1]):
+                result += self._indicator(condition) * (self._ratio(value) + -result)
+            return result
         raise TypeError(f"{x} has no normal form")
+
+    def _indicator(self, condition: Basic) -> _Ratio:
+        if isinstance(condition, And):
+            return reduce(_Ratio.__mul__, map(self._indicator, condition.args))
+        if not isinstance(condition, Gt | Lt):
+            raise TypeError(f"{condition} has no normal form")
+        margin = self._ratio(condition.gts - condition.lts)
+        leading = Rational(margin.top.LC, margin.bottom.LC)
+        if not margin.gap(self._ratio(leading)):  # it is a constant
+            return self._ratio(S.One if leading > 0 else S.Zero)
+        return self._atom("is positive", margin * self._ratio(1 / abs(leading)))
 
     def _product(self, factors: Sequence[Expr]) -> _Ratio:
         roots = [each for each in factors if each.is_Pow and abs(each.exp) == S.Half]
@@ -93,21 +127,31 @@ class NormalForm:
             return self._atom(Pow(base, symbolic)) * self._ratio(base**known)
         if known.q > 1:
             return self._atom(int(known.q), self._ratio(base)) ** int(known.p)
-        if known < 0 and _has_root(base):
+        if known < 0 and (_has_root(base) or (self._is_long and len(base.free_symbols) > 2)):
             # Clearing such divisors would make later steps' polynomials far too long.
             return self._atom("reciprocal", self._ratio(base)) ** int(-known)
         return self._ratio(base) ** int(known)
 
     def _candidates(self, x: Expr) -> list[Expr]:
         """The arguments of nested maxima, less those that the hypotheses rule out."""
+        if x.is_Mul and x.has(Max):
+            factor, rest = x.as_independent(Max)
+            if isinstance(rest, Max) and self._follows(factor >= 0):
+                return [factor * each for each in self._candidates(rest)]
         if not isinstance(x, Max):
             return [x]
         found = [each for argument in x.args for each in self._candidates(argument)]
         if len(found) == 2 and not _has_root(x):
             for larger, smaller in (found, found[::-1]):
-                if holds(larger >= smaller, self._given) == PROVED:
+                if self._follows(larger >= smaller):
                     return [larger]
         return found
+
+    def _follows(self, claim: Basic) -> bool:
+        return bool(self._given) and _is_proved(claim, tuple(self._given))
+
+    def _variable(self, index: int) -> _Ratio:
+        return _Ratio(self._ring.gens[index], self._ring.one)
 
     def _atom(self, kind: Any, *arguments: _Ratio) -> _Ratio:
         """A whole number as `kind` is the degree of a root."""
@@ -117,9 +161,9 @@ class NormalForm:
                 and self._among(known, arguments)
                 and self._among(arguments, known)
             ):
-                return _Ratio(_VARIABLES[index])
+                return self._variable(index)
         self._atoms.append((kind, list(arguments)))
-        return _Ratio(_VARIABLES[len(self._atoms) - 1])
+        return self._variable(len(self._atoms) - 1)
 
     def _among(self, some: Sequence[_Ratio], others: Sequence[_Ratio]) -> bool:
         return all(any(self._same(each, other) for other in others) for each in some)

@@ -4,10 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from sympy import Expr, Max, Piecewise, Rational, sqrt
+import numpy as np
+from sympy import Abs, Expr, Piecewise, Rational, sqrt
 
-from spec.principles import exact
+from spec.principles import exact, largest
+from spec.tensors import cellwise
 from steplaw.numbers.arithmetic import Arithmetic, Opaque
+from steplaw.numbers.tensors import Tensor, TensorArithmetic
 from steplaw.rules.options import lift
 
 
@@ -33,9 +36,14 @@ class Real(Opaque):
         return Real(-self.expr)
 
 
+def as_written(constant: float) -> Expr:
+    """A rule's 0.2 means a fifth, and not the float64 nearest to it."""
+    return Rational(repr(constant)) if isinstance(constant, float) else exact(constant)
+
+
 class RealArithmetic(Arithmetic[Real]):
     def scalar(self, value: float) -> Real:
-        return Real(exact(value))
+        return Real(as_written(value))
 
     def sqrt(self, x: Real) -> Real:
         return Real(sqrt(x.expr))
@@ -44,10 +52,15 @@ class RealArithmetic(Arithmetic[Real]):
         return Real(x.expr ** Rational(-1, 3))
 
     def power(self, base: Real, exponent: int) -> Real:
-        return Real(base.expr**exponent)
+        return Real(base.expr ** exact(exponent))
+
+    def real_power(self, base: float, exponent: Real) -> Real:
+        return Real(as_written(base) ** exponent.expr)
 
     def maximum(self, x: Real, y: Real) -> Real:
-        return Real(Max(x.expr, y.expr, evaluate=False))
+        if x.expr == -y.expr:
+            return Real(Abs(x.expr, evaluate=False))
+        return Real(largest(x.expr, y.expr))
 
     def select(self, test: Real, if_positive: Real, otherwise: Real) -> Real:
         return Real(Piecewise((if_positive.expr, test.expr > 0), (otherwise.expr, True)))
@@ -64,7 +77,15 @@ def run(function: Callable[..., Any], *numbers: Any, **structure: Any) -> Any:
     return _mapped(Real, lambda x: x.expr, result)
 
 
-def _mapped(leaf: type[Any], change: Callable[[Any], Any], tree: Any) -> Any:
+def run_on_tensors(function: Callable[..., Any], *numbers: Any, **structure: Any) -> Any:
+    """The same on arrays of expressions, by the shipped arithmetic of tensors."""
+    ar = TensorArithmetic(RealArithmetic())
+    lifted = _mapped(np.ndarray | Expr, lambda x: Tensor(ar, np.frompyfunc(Real, 1, 1)(x)), numbers)
+    result = function(ar, *lifted, **structure)
+    return _mapped(Tensor, lambda x: cellwise(lambda cell: cell.expr, x.cells), result)
+
+
+def _mapped(leaf: Any, change: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, leaf):
         return change(tree)
     if isinstance(tree, list | tuple):

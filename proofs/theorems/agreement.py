@@ -21,6 +21,7 @@ import spec.storm
 import spec.storm_caffe2
 from proofs import drivers
 from proofs.drivers import (
+    BY_HISTORY,
     CELLWISE,
     Step,
     Tensor,
@@ -134,7 +135,7 @@ rmsprop = _equals_spec("rmsprop", "the averages are forgotten", forgetful(_step(
 globals().update(
     (f"{name}_dialects", _dialects_equal_spec(rule))
     for name, rule in CELLWISE.items()
-    if rule.choices and rule.family == name
+    if rule.choices and rule.family == name and name not in BY_HISTORY
 )
 
 

@@ -311,3 +311,34 @@ def bound_holds_for_roots_and_maxima(off: int = 1) -> Claims:
     moved = expression(z.inherited).replace(exp, lambda _: 1 + growth)
     near = [error < 1, Abs(t - positive) <= error * positive, Abs(slip) <= growth]
     yield holds(Abs((1 + slip) / cbrt(t) - expression(z.value)) <= moved, near)
+
+
+@by_z3("oracle", control="the smaller operand's error is left out", counts_smaller=False)
+def bound_of_a_maximum_is_tight(counts_smaller: bool = True) -> Claims:
+    """The error of a maximum is that of the larger operand, or else how far the range of the
+    smaller one reaches above the larger value. So it is never negative, and a maximum is exact if
+    the larger operand is, and the other's range lies below it."""
+    z = AnyGrowth().maximum(_known_within(a, e1), _known_within(b, e2))
+    reached = Max(a + e1, b + e2) if counts_smaller else a + e1
+    yield holds(Eq(expression(z.value + z.inherited), reached), [a >= b])
+    yield holds(expression(z.inherited) >= 0, [e1 >= 0, e2 >= 0])
+
+
+@by_z3("oracle", control="the test may be off by twice its error", off=2)
+def bound_holds_for_selections(off: int = 1) -> Claims:
+    """For every test and every two operands in their ranges, the one that the test selects lies
+    within the inherited error of the new input that it becomes."""
+    z = AnyGrowth().select(_known_within(value), _known_within(a, e1), _known_within(b, e2))
+    given = [Abs(c - value) <= off * error, Abs(s - a) <= e1, Abs(t - b) <= e2]
+    yield holds(_near(z, s), [*given, c > 0])
+    yield holds(_near(z, t), [*given, c <= 0])
+
+
+@by_z3("oracle", control="the promise may be broken by a factor of 2", off=2)
+def bound_holds_for_what_is_kept(off: int = 1) -> Claims:
+    """Every number in the range of an intermediate that is kept lies within the inherited error of
+    the new input that it becomes. If the rule promises a largest size, which is assumed and not
+    proved, that holds of every such number that keeps the promise."""
+    ar, near = AnyGrowth(), Abs(t - value) <= error
+    yield holds(_near(ar.kept(_known_within(value)), t), [near])
+    yield holds(_near(ar.kept(_known_within(value), at_most=2), t), [near, Abs(t) <= off * 2])

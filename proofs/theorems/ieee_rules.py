@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -10,18 +10,23 @@ from typing import Any
 import z3
 
 from proofs import drivers
-from proofs.drivers import CELLWISE, RULES, Tensor, combinations
+from proofs.drivers import CELLWISE, RULES, Step, Tensor, combinations
 from proofs.provers.floats import FORMATS, Claim, Inputs, for_all
 from proofs.provers.laws import finite, same_number
 from proofs.provers.solver import Term
 from proofs.theorem import Claims, by_z3
+from steplaw.numbers import tensors
 from steplaw.numbers.profiles import CAFFE2, PLAIN
+from steplaw.numbers.rounded import Float
 from steplaw.rules import regression, storm, storm_caffe2
 from steplaw.rules.options import lift
 from steplaw.rules.rule import Stepped
 
 Values = Mapping[str, Any]  # a name for an option that is on, or 0, or a flag
 Relation = Callable[[Term, Term], Term]
+
+_ONE_CELL = (*CELLWISE, "lamb", "muon")
+_UNCAPPED = tuple(name for name in RULES if name != "adafactor")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,21 @@ class _Run:
         return next(iter(vars(self.options).values())).value
 
 
+def _on_a_matrix_of_one(step: Step, ar: Any, o: Any, p: Any, g: Any, state: Values, t: int) -> Any:
+    whole = tensors.TensorArithmetic(ar)
+
+    def matrices(cells: Values) -> dict[str, Any]:
+        return {
+            name: tensors.Tensor(whole, [[x]]) for name, x in cells.items() if isinstance(x, Float)
+        }
+
+    inputs = matrices({"p": p, "g": g}).values()
+    stepped = step(whole, replace(o, **matrices(vars(o))), *inputs, matrices(state), t)
+    return Stepped(
+        stepped.param.cells.item(), {n: x.cells.item() for n, x in stepped.state.items()}
+    )
+
+
 def _run(name: str, values: Values, x: Inputs) -> _Run:
     ar = x.arithmetic(CAFFE2 if name == "storm.caffe2" else PLAIN)
     options = partial(lift, values=values, scalar=lambda option: ar.scalar(x.option(option)))
@@ -47,10 +67,12 @@ def _run(name: str, values: Values, x: Inputs) -> _Run:
         o = options(regression.REGRESSION.options_type)
         share = drivers.regression_step(ar, o, regression.Share([p], [state]), [g], h)
         before, after = {"p": p}, {"p": share.weights[0]}
-    elif name in CELLWISE:
-        o = options(CELLWISE[name].options_type)
-        known = {each: ar.cell(x.cell(each)) for each in CELLWISE[name].state_of_kind("like_param")}
-        stepped = CELLWISE[name].step(ar, o, p, g, *(({}, 1) if first else (known, 2)))
+    elif name in _ONE_CELL:
+        rule = RULES[name]
+        o, names = options(rule.options_type), rule.state_of_kind("like_param", "follows_count")
+        known = {each: ar.cell(x.cell(each)) for each in names}
+        step = partial(_on_a_matrix_of_one, rule.step) if rule.ranks else rule.step
+        stepped = step(ar, o, p, g, *(({}, 1) if first else (known, 2)))
         before, after = {"p": p, **known}, {"p": stepped.param, **stepped.state}
     else:
         tensor = Tensor([Stepped(p, {} if first else {"estimate": state, "moment": state})], total)
@@ -68,8 +90,8 @@ def _run(name: str, values: Values, x: Inputs) -> _Run:
 
 
 def _combinations(name: str) -> list[Values]:
-    if name in CELLWISE:
-        return list(combinations(CELLWISE[name], str))
+    if name in _ONE_CELL:
+        return list(combinations(RULES[name], str))
     names = {
         each: each for each in ("lr", "momentum", "eps", "beta", "grad_sq_init", "k", "w", "c")
     }
@@ -91,18 +113,19 @@ def _holds_a_velocity(name: str, values: Values) -> bool:
 
 
 @by_z3(
-    *RULES,
+    *_UNCAPPED,
     control="a zero rate is said to stop Keras's momentum too",
     names=("sgd.keras",),
     coasts=lambda *_: False,
 )
 def special_rates(
-    names: tuple[str, ...] = tuple(RULES), coasts: Callable[..., bool] = _holds_a_velocity
+    names: tuple[str, ...] = _UNCAPPED, coasts: Callable[..., bool] = _holds_a_velocity
 ) -> Claims:
     """A NaN rate makes p NaN. An infinite rate makes it infinite or NaN. A rate of +0.0 or -0.0
     leaves it the same number or makes it NaN, except where the rate lies inside the momentum (Keras
     and `regression`). For every combination of options, from any state, in float32 and float64
-    under the default profile. STORM's rate is k."""
+    under the default profile. STORM's rate is k. A tensor has one cell. It is not claimed of
+    Adafactor, which caps its rate."""
 
     def claim(name: str, values: Values, x: Inputs) -> Claim:
         run = _run(name, values, x)
@@ -153,16 +176,25 @@ def adagrad_rounded_sum_never_falls(relation: Relation = operator.ge) -> Claims:
     return _for_each(("adagrad",), claim)
 
 
-@by_z3("adam", "adamw", "rmsprop", control="the decay rate may reach 2", limit=2)
+# Each rule's mean square of the gradients, with its decay rate.
+_MEAN_SQUARES = {
+    **dict.fromkeys(("adam", "adamw", "nadam", "radam", "lamb"), ("exp_avg_sq", "beta2")),
+    "rmsprop": ("square_avg", "alpha"),
+    "adadelta": ("square_avg", "rho"),
+}
+
+
+@by_z3(*_MEAN_SQUARES, control="the decay rate may reach 2", limit=2)
 def rounded_mean_square_is_never_negative(limit: int = 1) -> Claims:
-    """If beta2 or alpha lies in [0, 1], then a mean square >= 0 never becomes negative: for every
-    combination of options, in float32 and float64 under `plain`."""
+    """If beta2, alpha or rho lies in [0, 1], then a mean square of the gradients that is >= 0
+    never becomes negative: for every combination of options, in float32 and float64 under
+    `plain`."""
 
     def claim(name: str, values: Values, x: Inputs) -> Claim:
-        state, option = ("square_avg", "alpha") if name == "rmsprop" else ("exp_avg_sq", "beta2")
+        state, option = _MEAN_SQUARES[name]
         run = _run(name, values, x)
         decay = x.option_term(getattr(run.options, option).value)
         given = [decay >= 0, decay <= limit, run.before[state] >= 0]
         return Claim(z3.Not(run.after[state] < 0), given, focus=decay)
 
-    return _for_each(("adam", "adamw", "rmsprop"), claim)
+    return _for_each(tuple(_MEAN_SQUARES), claim)

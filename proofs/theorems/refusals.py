@@ -1,5 +1,6 @@
 """Exactly which options the shipped constructors refuse, among all float64 values."""
 
+import operator
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -29,6 +30,8 @@ def _exactly(
         terms = {name: x.option_term(value) for name, value in options.items()}
         if "beta1" in options:
             options["betas"] = options.pop("beta1"), options.pop("beta2")
+        if "eps1" in options:
+            options["eps"] = options.pop("eps1"), options.pop("eps2")
         attempt = partial(build, [np.zeros(1, x.fmt.name)], **fixed)
         return Claim(refuses(attempt, options) == condition(terms))
 
@@ -139,6 +142,11 @@ def regression_refusals(refused: Callable[[Term], Term] = _below_zero) -> Claims
     "adamw",
     "adagrad",
     "rmsprop",
+    "nadam",
+    "radam",
+    "adamax",
+    "lion",
+    "lamb",
     control="NaN is said to be accepted, as by SGD",
     refused=_below_zero,
 )
@@ -151,10 +159,55 @@ def adaptive_refusals(refused: Callable[[Term], Term] = _below_zero_or_nan) -> C
         return z3.Or(*map(refused, o.values()), *betas)
 
     own: Mapping[Callable[..., object], str] = {
-        optim.Adam: "beta1 beta2",
-        optim.AdamW: "beta1 beta2",
-        optim.Adagrad: "lr_decay initial_accumulator_value",
-        optim.RMSprop: "alpha momentum",
+        optim.Adam: "eps beta1 beta2",
+        optim.AdamW: "eps beta1 beta2",
+        optim.Adagrad: "eps lr_decay initial_accumulator_value",
+        optim.RMSprop: "eps alpha momentum",
+        optim.NAdam: "eps beta1 beta2 momentum_decay",
+        optim.RAdam: "eps beta1 beta2",
+        optim.Adamax: "eps beta1 beta2",
+        optim.Lion: "beta1 beta2",
+        optim.Lamb: "eps beta1 beta2",
     }
     for build, names in own.items():
-        yield from _exactly(build, f"lr eps weight_decay {names}", condition)
+        yield from _exactly(build, f"lr weight_decay {names}", condition)
+
+
+@by_z3("adadelta", control="a rho of 1 is said to be refused, as a beta is", too_large=operator.ge)
+def adadelta_refusals(too_large: Callable[[Term, int], Term] = operator.gt) -> Claims:
+    """The constructor refuses exactly: an option that is NaN or below zero; and a rho above 1."""
+
+    def condition(o: Terms) -> Term:
+        return z3.Or(*map(_below_zero_or_nan, o.values()), too_large(o["rho"], 1))
+
+    return _exactly(optim.Adadelta, "lr rho eps weight_decay", condition)
+
+
+@by_z3("adafactor", control="a d of 1/2 is said to be accepted", least=0.5)
+def adafactor_refusals(least: float = 1) -> Claims:
+    """Of all numbers, the constructor refuses exactly: NaN; a beta2_decay above zero; any other
+    option below zero; and a d below 1."""
+
+    def condition(o: Terms) -> Term:
+        turned = {**o, "beta2_decay": -o["beta2_decay"]}
+        return z3.Or(*map(_below_zero_or_nan, turned.values()), o["d"] < least)
+
+    return _exactly(optim.Adafactor, "lr beta2_decay eps1 eps2 d weight_decay", condition)
+
+
+@by_z3(
+    "muon",
+    control="a negative eps is said to be refused too",
+    checked="lr weight_decay momentum eps",
+)
+def muon_refusals(checked: str = "lr weight_decay momentum") -> Claims:
+    """Of all values of lr, weight_decay, momentum and eps, the constructor refuses exactly one of
+    the first three that is NaN or below zero. It accepts every eps, and a momentum above 1."""
+
+    def build(params: list[Any], **options: Any) -> object:
+        return optim.Muon([np.stack(params)], **options)
+
+    def condition(o: Terms) -> Term:
+        return z3.Or(*(_below_zero_or_nan(o[name]) for name in checked.split()))
+
+    return _exactly(build, "lr weight_decay momentum eps", condition)

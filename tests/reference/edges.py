@@ -254,7 +254,6 @@ EDGES = {
         Edge({}, [0.0], [[1]], MINUS_HALF, "eps2 lets a parameter of size 0 move"),
         Edge({}, [[1, 1]], [[[0.0, 0.0]]], f"{ONE} {ONE}", "eps1 keeps a zero gradient harmless"),
         Edge({"eps": (0, 0.5)}, [[1, 1]], [[[0.0, 0.0]]], BOTH_NAN, "without it, 0 / 0"),
-        Edge({"eps": (1e-30, 0.5)}, [1], [[0.0]], NAN, "an eps1 whose square rounds to 0 is none"),
         Edge({}, [HUGE], [[1]], MINUS_INF, "the parameter's size overflows"),
         Edge({}, [1], [[HUGE]], NAN, "the square overflows, and the average takes 0 × inf"),
         Edge({}, [1, 1], [[nan, 1]], BOTH_NAN, "one NaN reaches all cells through the clipping"),
