@@ -29,8 +29,7 @@ def _accepted_by_sgd(o):
 
 
 def shapes_of(name):
-    """test_whole_tensors.py has Adafactor without dimensions."""
-    return {"Muon": MATRICES, "Adafactor": SHAPES.filter(len)}.get(name, SHAPES)
+    return MATRICES if name == "Muon" else SHAPES
 
 
 def count_from(steps, optimizer):

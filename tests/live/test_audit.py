@@ -496,7 +496,7 @@ class Lars(torch.optim.SGD):
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
-        (lambda p: torch.optim.Adamax([p]), "cannot audit a Adamax"),
+        (lambda p: torch.optim.Rprop([p]), "cannot audit a Rprop"),
         (lambda p: nn.Linear(1, 1), "cannot audit a Linear"),
         (lambda p: Lars([p]), "the option 'trust'"),
         (lambda p: torch.optim.Adam([p], capturable=True), "capturable=True"),

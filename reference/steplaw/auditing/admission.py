@@ -4,9 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from steplaw import fast
 from steplaw.auditing.verdict import Setting
 from steplaw.catalog import RULES
+from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import FLOAT64, FORMATS, Format
 from steplaw.numbers.precision import UNDECLARED, Precision
 from steplaw.oracle.errors import CheckError
@@ -15,7 +18,10 @@ from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects.torch_state import decoded_state
 
 # These have one name in `torch.optim` and in `steplaw.fast`. An AdamW is also an Adam.
-MODELLED = ("SGD", "AdamW", "Adam", "Adagrad", "RMSprop")
+MODELLED = (
+    *("SGD", "AdamW", "Adam", "Adagrad", "RMSprop"),
+    *("NAdam", "RAdam", "Adamax", "Adadelta", "Adafactor", "Muon"),
+)
 _UNMODELLED_FLAGS = ("capturable", "differentiable")
 _NOT_OF_THE_RULE = {"foreach", "fused", "decoupled_weight_decay", *_UNMODELLED_FLAGS}
 
@@ -63,6 +69,8 @@ def members_of(
                 continue
             label = f"parameter {index}" + (f" ({as_text(str(names[position]))})" if names else "")
             _check_parameter(tensor, label)
+            if setting.rule.ranks and tensor.ndim not in setting.rule.ranks:
+                raise CheckError(f"cannot audit {label}: {setting.rule.name} takes no such shape")
             first = places.setdefault((tensor.device, tensor.data_ptr() or id(tensor)), index)
             if first != index:
                 raise CheckError(f"cannot audit {label}: it shares memory with parameter {first}")
@@ -76,6 +84,17 @@ def state_of(optimizer: Any, member: Member) -> dict[str, Any]:
     """What has the parameter's shape."""
     rule, state = member.setting.rule, optimizer.state.get(member.tensor, {})  # [] would add one
     return {name: x for name, x in decoded_state(rule, state).items() if name in rule.cell_state}
+
+
+def small_state_of(optimizer: Any, member: Member) -> dict[str, Array]:
+    """Copies of what is smaller than the parameter, in float64."""
+    import torch
+
+    state = optimizer.state.get(member.tensor, {})
+    found = (name for name in member.setting.rule.small_state if state.get(name) is not None)
+    return {
+        name: np.array(torch.as_tensor(state[name], dtype=torch.float64).tolist()) for name in found
+    }
 
 
 def check_state(optimizer: Any, member: Member) -> None:
@@ -103,7 +122,7 @@ def _modelled_class(optimizer: Any) -> str:
     import torch
 
     for name in MODELLED:
-        if isinstance(optimizer, getattr(torch.optim, name)):
+        if isinstance(optimizer, getattr(torch.optim, name, ())):  # older versions lack some
             return name
     raise CheckError(
         f"cannot audit a {type(optimizer).__name__}: the audit models "
@@ -129,7 +148,7 @@ def _stock_setting(
 
 
 def _setting(rule: CheckedRule, fast_class: Any, profile: str, group: Mapping[str, Any]) -> Setting:
-    if rule.needs.couples_cells or rule.setting_keywords:
+    if rule.totals_span_parameters or rule.takes_sparse or rule.setting_keywords:
         raise CheckError(f"cannot audit against {rule.name}, which does not treat each cell alone")
     keywords = [spelling.keyword for spelling in rule.spelled_for(group)]
     offered = {name for spelling in rule.spelled_for(group) for name in spelling.options}
@@ -141,9 +160,10 @@ def _setting(rule: CheckedRule, fast_class: Any, profile: str, group: Mapping[st
         if isinstance(value, tuple | list):
             return tuple(map(plain, value))
         formats.append(_format_of(value) or FLOAT64)
-        return value if isinstance(value, bool) else float(value)
+        return value if isinstance(value, bool | str | None) else float(value)
 
     options = {keyword: plain(group[keyword]) for keyword in keywords}
+    fast_class = None if rule.needs.couples_cells else fast_class  # its sums have another order
     return Setting(rule, fast_class, profile, options, min(formats, key=lambda f: f.precision))
 
 

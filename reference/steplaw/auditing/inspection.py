@@ -9,7 +9,7 @@ import numpy as np
 from steplaw.auditing.admission import Member, state_of
 from steplaw.auditing.history import Extreme
 from steplaw.auditing.snapshot import Batch, steps_of
-from steplaw.auditing.verdict import PARAM, Transition, judge
+from steplaw.auditing.verdict import PARAM, Transition, compare_small_state, judge
 from steplaw.numbers.arrays import Array
 from steplaw.oracle.judging.allowed import Answer
 
@@ -84,6 +84,14 @@ def _inspect(optimizer: Any, batch: Batch, extreme: Extreme) -> Iterator[Discrep
             float(seen) if present else None,
             int(wrong[quantity][spans[member]].sum()),
         )
+    for name, _, expected, got, _, bound, answers in compare_small_state(transition):
+        if (outside := np.flatnonzero(answers == Answer.NOT_ALLOWED)).size:
+            at, shape = outside[0], transition.small_after[name].shape
+            cell = tuple(map(int, np.unravel_index(at, shape)))
+            value, allowed, seen = (float(x[at]) for x in (expected, bound, got))
+            yield Discrepancy(
+                batch.members[0], transition, name, cell, value, allowed, seen, outside.size
+            )
     if transition.setting.rule.reference.shows_step:
         due = transition.steps + (transition.grad is not None)
         for member, span in spans.items():

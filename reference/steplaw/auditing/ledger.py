@@ -66,7 +66,7 @@ class Ledger:
             account.done += ((after - before) * np.sign(move))[part][counted].sum()
             if t.may_hide_parameter:
                 account.may_hold = gap_at(after[part][counted], storing.fmt).sum()
-            if storing.update in (MASTER, COMPENSATED):
+            if storing.update in (MASTER, COMPENSATED) and t.shape is None:
                 account.last = step + 1, after[part], Range(*(x[part] for x in following))
                 yield from _strayed(
                     member, t.take(part), Range(*(x[part] for x in visible)), is_wrong[part]

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Reproducer:
     scaler: Mapping[str, Any]  # what a gradient scaler had left on the optimizer
     assertion: str = ""  # what failed when this very case was run
     rule: CheckedRule | None = None  # if the audit was given one
+    small_state: Mapping[str, Any] = field(default_factory=dict)  # as tensors
 
     @classmethod
     def of(
@@ -45,7 +46,8 @@ class Reproducer:
         elif tensor.grad is not None:  # a skipped step, which does not read it
             values[GRAD] = np.zeros_like(values[PARAM])
         counter = None
-        if transition.setting.rule.reference.shows_step and len(transition.before) > 1:
+        has_state = len(transition.before) > 1 or transition.small_before
+        if transition.setting.rule.reference.shows_step and has_state:
             kept = optimizer.state[tensor].get(COUNTER)
             counter = (
                 torch.full_like(kept, transition.steps)
@@ -63,6 +65,10 @@ class Reproducer:
             counter,
             {name: _own(value) for name, value in scaler.items() if value is not None},
             rule=rule,
+            small_state={
+                name: torch.tensor(each).to(torch.as_tensor(optimizer.state[tensor].get(name, 0.0)))
+                for name, each in transition.small_before.items()
+            },
         )
 
     @property
@@ -88,6 +94,7 @@ class Reproducer:
         optimizer.param_groups[0].update(others)
         if self.counter is not None:
             tensors[COUNTER] = _own(self.counter)
+        tensors |= {name: _own(each) for name, each in self.small_state.items()}
         optimizer.state[param].update(tensors)
         vars(optimizer).update(self.scaler)
         return optimizer
@@ -110,6 +117,7 @@ class Reproducer:
         if others:
             lines.append(f"optimizer.param_groups[0].update({_listed(others)})")
         state = [f"{name}={name}" for name in self.values if name not in (PARAM, GRAD)]
+        state += [f"{name}={_literal(each)}" for name, each in self.small_state.items()]
         if self.counter is not None:
             state.append(f"{COUNTER}={_literal(self.counter)}")
         if state:
@@ -144,7 +152,8 @@ class Reproducer:
 
     def _windows(self, cell: tuple[int, ...]) -> Iterator["Reproducer"]:
         shape = self.values[PARAM].shape
-        for window in windows(shape, cell):
+        is_factored = any(each.ndim for each in self.small_state.values())
+        for window in windows(shape, cell) if not is_factored else ():
             values = {name: each[window].copy() for name, each in self.values.items()}
             smaller = values[PARAM].shape
             strides = {n: _rescaled(s, shape, smaller) for n, s in self.strides.items()}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.auditing.admission import Member, check_state, members_of, state_of
+from steplaw.auditing.admission import Member, check_state, members_of, small_state_of, state_of
 from steplaw.auditing.verdict import PARAM, Transition
 from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import BFLOAT16
@@ -38,8 +38,10 @@ def before_step(
     alike: dict[tuple[Any, ...], list[Member]] = {}
     for member in members_of(optimizer, rule, precision):
         tensor, state = member.tensor, state_of(optimizer, member)
-        # A code's blocks start anew in each tensor.
-        alone = member if precision.code and precision.code.takes(tensor.numel()) else None
+        # A code's blocks start anew in each tensor, and so do a rule's sums and its small state.
+        known = member.setting.rule
+        is_alone = _quantized_cells(member) or known.needs.couples_cells or known.small_state
+        alone = member if is_alone else None
         key = member.setting, tensor.dtype, alone, tensor.grad is None, steps_of(optimizer, member)
         alike.setdefault((*key, *state), []).append(member)
     batches = []
@@ -47,12 +49,23 @@ def before_step(
         for members in _runs(similar):
             grad = None if idle or skipped else _flat([each.tensor.grad for each in members])
             before = _cells(optimizer, members, names)
-            known = {*setting.rule.state, "step"}
-            keeps_more = any(optimizer.state.get(m.tensor, {}).keys() - known for m in members)
-            quantized = alone.tensor.numel() if alone else 0
-            transition = Transition(setting, steps, grad, scale, before, {}, keeps_more, quantized)
+            usual = {*setting.rule.state, "step"}
+            keeps_more = any(optimizer.state.get(m.tensor, {}).keys() - usual for m in members)
+            transition = Transition(setting, steps, grad, scale, before, {}, keeps_more)
+            if alone:
+                transition = replace(
+                    transition,
+                    quantized_cells=_quantized_cells(alone),
+                    shape=tuple(alone.tensor.shape) if setting.rule.needs.couples_cells else None,
+                    small_before=small_state_of(optimizer, alone),
+                )
             batches.append(Batch(members, transition))
     return batches
+
+
+def _quantized_cells(member: Member) -> int:
+    code, cells = member.setting.precision.code, int(member.tensor.numel())
+    return cells if code and code.takes(cells) else 0
 
 
 def after_step(optimizer: Any, batches: list[Batch]) -> list[Batch]:
@@ -65,7 +78,8 @@ def _completed(optimizer: Any, batch: Batch) -> Batch:
         check_state(optimizer, member)
         names |= dict.fromkeys(state_of(optimizer, member))
     after = _cells(optimizer, batch.members, list(names))
-    return Batch(batch.members, replace(batch.transition, after=after))
+    small = small_state_of(optimizer, batch.members[0])
+    return Batch(batch.members, replace(batch.transition, after=after, small_after=small))
 
 
 def steps_of(optimizer: Any, member: Member) -> int:

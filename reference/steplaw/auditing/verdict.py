@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from steplaw.oracle.judging.model import BLOCK, bounded_options
 from steplaw.oracle.judging.ranges import exactly, flat
 from steplaw.oracle.judging.storing import Storing, storing_for
 from steplaw.oracle.rule import Cell, CheckedRule
+from steplaw.rules.options import Values
 
 PARAM = "param"
 _SCREENED_AT_ONCE = 1 << 18  # cells, so that the fast path's copies stay small
@@ -34,6 +36,10 @@ class Setting:
     options_format: Format  # below float64 if an option is a tensor, whose arithmetic rounds
     precision: Precision = UNDECLARED
 
+    @cached_property
+    def values(self) -> Values:
+        return {**self.rule.assumed, **self.rule.values_of(self.options)}
+
 
 @dataclass(frozen=True, eq=False)
 class Transition:
@@ -48,6 +54,11 @@ class Transition:
     keeps_more: bool = False  # it has other state too, perhaps a wider copy of the parameter
     quantized_cells: int = 0  # the size of the tensor, if a code takes its state
     has_whole_blocks: bool = True
+    # Of one parameter: its shape, if the rule couples its cells, and state that is smaller.
+    shape: tuple[int, ...] | None = None
+    small_before: Mapping[str, Array] = field(default_factory=dict)
+    small_after: Mapping[str, Array] = field(default_factory=dict)
+    of_whole: Mapping[str, Range] | None = None  # for some of such cells, which cannot be run alone
 
     @property
     def storing(self) -> Storing:
@@ -65,9 +76,23 @@ class Transition:
     def size(self) -> int:
         return self.before[PARAM].size
 
+    @cached_property
+    def coupled_ranges(self) -> Mapping[str, Range] | None:
+        if self.shape is None or self.grad is None:
+            return None
+        return self.of_whole or _stepped(self, self.grad, carried_before(self))
+
     def take(self, cells: slice | Array) -> "Transition":
+        if isinstance(cells, slice) and cells.indices(self.size) == (0, self.size, 1):
+            return self
+        of_cells = {
+            n: x
+            for n, x in (self.coupled_ranges or {}).items()
+            if n not in self.setting.rule.small_state
+        }
         return replace(
             self,
+            of_whole={n: Range(*(x[cells] for x in known)) for n, known in of_cells.items()},
             grad=None if self.grad is None else self.grad[cells],
             before={name: values[cells] for name, values in self.before.items()},
             after={name: values[cells] for name, values in self.after.items()},
@@ -98,17 +123,30 @@ def judge(transition: Transition) -> Iterator[Comparison]:
 
 
 @np.errstate(all="ignore")
+def compare_small_state(t: Transition) -> Iterator[Comparison]:
+    """Beside a parameter that is lost, any state will do."""
+    if not t.small_after or t.grad is None or not np.isfinite(t.after[PARAM]).all():
+        return
+    ranges = ranges_of(t if t.shape is not None else t.take(slice(1)))
+    for name, seen in t.small_after.items():
+        if (known := ranges.get(name)) and known.value.size == (got := seen.reshape(-1)).size:
+            answers, error = Allowed.of(known).answers(got), np.nan_to_num(abs(got - known.value))
+            cells = np.arange(got.size)
+            yield Comparison(name, cells, known.value, got, error, known.error, answers)
+
+
+@np.errstate(all="ignore")
 def compare(transition: Transition, cells: Array) -> list[Comparison]:
     """The error and the bound of each quantity in these cells."""
     t = transition.take(cells)
     # State that has overflowed is no poison: dividing by it may give 0 or NaN, both legally.
     inputs = list(t.before.values()) if t.grad is None else [t.before[PARAM], t.grad]
     poisoned = ~np.all([np.isfinite(each) for each in inputs], axis=0)
-    finite_options = bool(np.isfinite(np.hstack(list(t.setting.options.values()))).all())
+    finite_options = bool(np.isfinite(list(t.setting.values.values())).all())
     poisoned |= not finite_options
     dead = ~np.isfinite(t.after[PARAM])
     comparisons = []
-    ranges = ranges_of(t)
+    ranges = {n: x for n, x in ranges_of(t).items() if n not in t.setting.rule.small_state}
     ranges[PARAM] = t.storing.visible(ranges[PARAM])
     for name, known in ranges.items():
         got = t.after[name].astype(np.float64) if name in t.after else np.full(t.size, np.nan)
@@ -148,16 +186,33 @@ def ranges_of(t: Transition, carried: Range | None = None) -> dict[str, Range]:
     """Of the state as it is stored, and of the parameter as it is there to be stored."""
     if t.grad is None:
         return {name: exactly(cells) for name, cells in _at_rest(t).items()}
-    rule, storing, carried = t.setting.rule, t.storing, carried or carried_before(t)
-    values = {**rule.assumed, **rule.values_of(t.setting.options)}
-    g = storing.gradient(t.grad, None if t.grad_scale == 1 else t.grad_scale)
-    state = {name: storing.state(exactly(x)) for name, x in t.before.items() if name != PARAM}
+    return dict(t.coupled_ranges or _stepped(t, t.grad, carried or carried_before(t)))
+
+
+@np.errstate(all="ignore")
+def _stepped(t: Transition, grad: Array, carried: Range) -> dict[str, Range]:
+    rule, storing, shape = t.setting.rule, t.storing, (t.size,) if t.shape is None else t.shape
+
+    def shaped(known: Range, shape: tuple[int, ...]) -> Range:
+        return Range(*(x.reshape(shape) for x in np.broadcast_arrays(*known)))
+
+    def of_cells(known: Range) -> Range:
+        return Range(*(np.broadcast_to(x, shape).reshape(-1) for x in known))
+
+    g = storing.gradient(grad.reshape(shape), None if t.grad_scale == 1 else t.grad_scale)
+    before = {name: shaped(exactly(x), shape) for name, x in t.before.items() if name != PARAM}
+    before |= {name: shaped(exactly(x), x.shape) for name, x in t.small_before.items()}
+    state, carried = {name: storing.state(x) for name, x in before.items()}, shaped(carried, shape)
     cell = Cell(storing.parameter(carried), g, g, state, t.steps + 1, t.steps + 1)
-    stepped = rule.update(storing.ar, bounded_options(rule, storing.ar, values), cell)
-    ranges = {PARAM: storing.result(carried, cell.p, stepped.param)}
-    for name, each in stepped.state.items() if t.has_whole_blocks or not t.quantized_cells else ():
-        is_unsigned = name in rule.needs.unsigned_state
-        ranges[name] = storing.stored_state(each.stored(), t.quantized_cells, is_unsigned)
+    o = bounded_options(rule, storing.ar, rule.resolved(t.setting.values, storing.fmt))
+    stepped = rule.update(storing.ar, o, cell)
+    ranges = {PARAM: of_cells(storing.result(carried, cell.p, stepped.param))}
+    for name, each in stepped.state.items():
+        if name in rule.small_state:
+            ranges[name] = shaped(storing.stored_small_state(each.stored()), (-1,))
+        elif t.has_whole_blocks or not t.quantized_cells:
+            is_unsigned, known = name in rule.needs.unsigned_state, of_cells(each.stored())
+            ranges[name] = storing.stored_state(known, t.quantized_cells, is_unsigned)
     return ranges
 
 
@@ -186,6 +241,7 @@ def _fast_step(t: Transition, grad: Array) -> dict[str, Array] | None:
         return None
     state = dict(t.before)
     param = state.pop(PARAM).copy()
+    state |= {name: each.astype(param.dtype) for name, each in t.small_before.items()}
     if t.grad_scale != 1:
         grad = (grad.astype(np.float64) / t.grad_scale).astype(grad.dtype)
     try:
@@ -196,4 +252,5 @@ def _fast_step(t: Transition, grad: Array) -> dict[str, Array] | None:
         optimizer.step([grad])
     except ValueError:  # a group or a scheduler can set what a constructor would refuse
         return None
-    return {PARAM: param, **optimizer.save()["state"][0]}
+    [state] = optimizer.save()["state"]
+    return {PARAM: param, **{name: x for name, x in state.items() if name in optimizer.cell_state}}

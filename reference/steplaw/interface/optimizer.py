@@ -260,6 +260,9 @@ class Optimizer(ABC):
         shapes = dict.fromkeys((*self.cell_state, *self._hidden_state), slot.array.shape)
         for name in self.tensor_state:
             shapes[name] = np.shape(state.get(name, 0)) if needs_of(self.definition).shapes else ()
+            sides = zip(shapes[name][::-1], slot.array.shape[::-1], strict=False)
+            if any(side not in (1, whole) for side, whole in sides):
+                raise ValueError(f"saved {name} has shape {shapes[name]}, unlike its parameter")
         if unknown := sorted(state.keys() - shapes.keys()):
             raise ValueError(f"{self.rule} has no state {unknown[0]!r}")
         return {

@@ -307,7 +307,7 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
 
     def maximum(self, x: Enclosure, y: Enclosure) -> Enclosure:
         a, b = x.stored(), y.stored()
-        largest = np.maximum(a.value, b.value)
+        largest = np.fmax(a.value, b.value)  # a kernel may drop a NaN here, so none is required
         # The smaller one counts only as far as its range reaches above the larger.
         error = np.maximum(a.error - (largest - a.value), b.error - (largest - b.value))
         return self.within(Range(largest, error, a.may_overflow | b.may_overflow))
@@ -318,7 +318,8 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
         is_decided = ((value > error) | (value <= -error)) & ~may_overflow
         low = np.minimum(a.value - a.error, b.value - b.error)
         high = np.maximum(a.value + a.error, b.value + b.error)
-        either = (low + high) / 2, (high - low) / 2, a.may_overflow | b.may_overflow | may_overflow
+        middle = np.where(np.isfinite(high - low), (low + high) / 2, b.value)
+        either = middle, (high - low) / 2, a.may_overflow | b.may_overflow | may_overflow
         parts = zip(a, b, either, strict=True)
         return self.within(
             Range(*(np.where(is_decided, np.where(value > 0, x, y), z)[()] for x, y, z in parts))

@@ -120,13 +120,19 @@ class RoundedArithmetic(Arithmetic[Float]):
         return self.apply(softfloat.inverse_cbrt, x)
 
     def power(self, base: Float, exponent: int) -> Float:
-        return self._cast(base.role, math.pow(base.value, exponent))
+        try:
+            return self._cast(base.role, math.pow(base.value, exponent))
+        except OverflowError:
+            return self._cast(base.role, math.pow(math.copysign(math.inf, base.value), exponent))
 
     def real_power(self, base: float, exponent: Float) -> Float:
         return self._cast(exponent.role, math.pow(base, exponent.value))
 
     def maximum(self, x: Float, y: Float) -> Float:
         return x if math.isnan(x.value) or x.value > y.value else y
+
+    def absolute(self, x: Float) -> Float:
+        return Float(self, x.role, abs(x.value))
 
     def select(self, test: Float, if_positive: Float, otherwise: Float) -> Float:
         chosen = test if math.isnan(test.value) else if_positive if test.value > 0 else otherwise

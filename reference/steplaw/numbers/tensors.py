@@ -49,6 +49,7 @@ class TensorArithmetic(Arithmetic[Tensor]):
     sqrt = _update_of("sqrt")
     inverse_cbrt = _update_of("inverse_cbrt")
     maximum = _update_of("maximum")
+    absolute = _update_of("absolute")
     select = _update_of("select")
     wide = _update_of("wide")
     narrow = _update_of("narrow")
@@ -84,5 +85,5 @@ class TensorArithmetic(Arithmetic[Tensor]):
         sums = np.empty([1 if a in summed else n for a, n in enumerate(x.cells.shape)], object)
         for at in np.ndindex(sums.shape):
             part = tuple(slice(None) if a in summed else slice(i, i + 1) for a, i in enumerate(at))
-            sums[at] = self.of_cells.sum(x.cells[part].flat)
+            sums[at] = self.of_cells.sum(x.cells[*part, ...].flat)
         return Tensor(self, sums)

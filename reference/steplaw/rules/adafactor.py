@@ -114,6 +114,7 @@ ADAFACTOR = Rule(
         replace(common.WEIGHT_DECAY, aliases=("weight_decay_rate",)),
         common.MAXIMIZE,
     ),
+    takes_empty=False,
     spellings=(several("eps", "eps1", "eps2"),),
     state={"variance": "like_param", "row_var": "reduced", "col_var": "reduced", "step": "counter"},
     choices={

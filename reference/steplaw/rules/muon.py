@@ -116,6 +116,7 @@ MUON = Rule(
     keyword_defaults={"adjust_lr_fn": None},
     lacks=(common.MAXIMIZE,),
     ranks=(2,),
+    takes_empty=False,
     state={"momentum_buffer": "like_param"},
     choices={
         "iteration": Choice(

@@ -61,6 +61,7 @@ class Rule:
     choices: Mapping[str, Choice | Sequence[str]] = field(default_factory=dict)
     summary: str = "a rule of your own"
     ranks: Collection[int] | None = None  # the numbers of dimensions that it takes, if not all
+    takes_empty: bool = True  # tensors without cells, which have no mean and no aspect ratio
     warm_up: int = 0  # the steps that it takes to reach the formula of a long run
     spellings: tuple[Spelling, ...] = ()
     keyword_order: tuple[str, ...] = ()  # of constructor and snapshots, if not the options'

@@ -48,7 +48,7 @@ def checks_for(rule: Rule, needs: Needs) -> tuple[Check, ...]:
         *([warm_up.OF_BEHAVIOUR] if rule.warm_up else ()),
         *(groups.CHECKS if rule.takes_groups else ()),
         *(() if rule.takes_two_gradients or rule.writes_gradients else scaling.CHECKS),
-        *storage.CHECKS,
+        *(each for each in storage.CHECKS if rule.takes_empty or each is not storage.OF_EMPTY),
         *(() if needs.shapes or rule.ranks else [huge.CHECK]),
         *([sparse.CHECK] if rule.takes_sparse else ()),
         search.CHECK,
@@ -71,7 +71,8 @@ def cases_of(
     builder = Builder(rule, fmt, seed, check.id, search, precision)
     for number, case in enumerate(check.cases(builder) if check.applies(precision, fmt) else ()):
         named = replace(case, id=f"{check.id}/{case.id}")
-        yield reshaped_for(rule, named, prefers_matrices=number % 2 == 0)
+        if rule.takes_empty or all(param.values.size for param in case.params):
+            yield reshaped_for(rule, named, prefers_matrices=number % 2 == 0)
 
 
 def fixed_cases(rule: CheckedRule, fmt: Format, seed: int = 0) -> Iterator[Case]:

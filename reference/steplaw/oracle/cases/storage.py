@@ -114,12 +114,13 @@ def listed_twice(b: Builder) -> Iterator[Case]:
 
 
 _MEMORY, _SIZES = "conformance#memory", "conformance#shapes-and-sizes"
+OF_EMPTY = Check(BEHAVIOUR, "empty-tensors", empty_tensors, _SIZES)
 CHECKS = (
     Check(BEHAVIOUR, "gradient-untouched", gradient_untouched, _MEMORY, tells_rules_apart=True),
     Check(BEHAVIOUR, "reused-storage", reused_storage, _MEMORY),
     Check(BEHAVIOUR, "sizes", sizes, _SIZES),
     Check(BEHAVIOUR, "ranks", ranks, _SIZES),
-    Check(BEHAVIOUR, "empty-tensors", empty_tensors, _SIZES),
+    OF_EMPTY,
     Check(BEHAVIOUR, "layouts", layouts, "conformance#layouts"),
     Check(
         BEHAVIOUR, "scalars", scalars, _SIZES, advice="a tensor without dimensions is mishandled"

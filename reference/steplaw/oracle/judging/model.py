@@ -224,6 +224,8 @@ class Model:
         self.poisoned |= {i: np.full(self.params[i].value.size, is_poisoned) for i in grads}
         totalled = {index: self.fault.totalled(grad) for index, grad in grads.items()}
         begun = self._pieces(totalled) if rule.needs.totals else []
+        if len(begun) == 1 and totalled == grads:
+            begun = []  # one piece takes its own totals, and so is stepped only once
         ar = self.storing[next(iter(grads))].ar
         knowing = with_totals(ar, [partial(self._stepped, each, started) for each in begun])
         for piece in self._pieces(grads):
@@ -239,9 +241,11 @@ class Model:
     def store_state(self, index: int) -> None:
         state = self.state[index]
         for name, known in state.items():
-            cells = known.value.size if name in self.rule.cell_state else 0
-            is_unsigned = name in self.rule.needs.unsigned_state
-            stored = self.storing[index].stored_state(known, cells, is_unsigned)
+            if name in self.rule.cell_state:
+                is_unsigned = name in self.rule.needs.unsigned_state
+                stored = self.storing[index].stored_state(known, known.value.size, is_unsigned)
+            else:
+                stored = self.storing[index].stored_small_state(known)
             state[name] = Range(*map(np.array, np.broadcast_arrays(*stored)))
 
     def _pieces(self, grads: dict[int, Gradient]) -> list[_Piece]:

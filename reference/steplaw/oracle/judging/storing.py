@@ -168,7 +168,7 @@ class Storing:
         is_narrower = fmt.precision < self.ar.fmt.precision
         return ranges.neighbours(new.stored(), fmt) if is_narrower else new.stored()
 
-    # The state. `cells` is the size of its parameter, or 0 for state that is never quantized.
+    # The state. `cells` is the size of its parameter.
 
     def stored_state(self, known: Range, cells: int, is_unsigned: bool = False) -> Range:
         code, declared = self.precision.code, self.precision.state_format(self.fmt, cells)
@@ -179,6 +179,11 @@ class Storing:
             return known
         is_nearest = declared and self.precision.update != STOCHASTIC
         return ranges.nearest(known, fmt) if is_nearest else ranges.neighbours(known, fmt)
+
+    def stored_small_state(self, known: Range) -> Range:
+        """State that is smaller than its parameter costs little, and is often kept wider."""
+        fmt = self.precision.state_format(self.fmt, 0) or self.fmt
+        return known if fmt.precision >= self.ar.fmt.precision else ranges.neighbours(known, fmt)
 
     def shown_state(self, seen: Array, cells: int) -> Range:
         declared = self.precision.state_format(self.fmt, cells)

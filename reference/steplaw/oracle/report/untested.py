@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from steplaw.oracle.cases import groups as group_cases
 from steplaw.oracle.judging.evidence import Evidence
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.describe import as_text
@@ -49,7 +48,7 @@ def _not_offered(rule: CheckedRule, offer: Offer) -> Iterator[str]:
         yield "resuming (save and load)"
     if not offer.shows_state and rule.cell_state:
         yield "state values (state): judged only by their effect on later steps"
-    if any(check in group_cases.CHECKS for check in rule.checks):
+    if any(check.needs == "add_group" for check in rule.checks):
         if offer.group_options is None:
             yield "parameter groups (add_group)"
         elif not offer.configures_groups:

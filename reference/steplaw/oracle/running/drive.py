@@ -70,7 +70,7 @@ class Driver:
             except (KeyboardInterrupt, AdapterError):
                 raise
             except BaseException as error:  # a subject may call sys.exit
-                trace.stop = _stop(error)
+                trace.stop = _stop(error, in_constructor=not trace.frames)
         return trace
 
     def _drive(self, case: Case, record: Watcher) -> None:
@@ -157,10 +157,11 @@ def _spelled(spellings: Sequence[Spelling], values: Values, given: Values) -> di
     return spell((each for each in spellings if given.keys() & set(each.options)), values)
 
 
-def _stop(error: BaseException) -> Stop:
+def _stop(error: BaseException, in_constructor: bool) -> Stop:
     *_, (frame, line) = walk_tb(error.__traceback__)
     origin = f"{type(error).__name__} at {frame.f_code.co_filename}:{line}"
     message = words_of(error)
     if isinstance(error, NotImplementedError):
         return Stop("unsupported", message.removeprefix("NotImplementedError: "), origin)
-    return Stop("refused" if isinstance(error, ValueError) else "crashed", message, origin)
+    refusals = (ValueError, AssertionError) if in_constructor else (ValueError,)
+    return Stop("refused" if isinstance(error, refusals) else "crashed", message, origin)
