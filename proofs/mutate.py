@@ -22,6 +22,7 @@ from proofs.outcome import Verdict
 from proofs.theorem import Theorem
 from proofs.theorems import all_theorems
 from steplaw import rules
+from steplaw.oracle.diagnosis.mutants import functions_reached
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 
@@ -121,13 +122,19 @@ def _lines_run(theorem: Theorem, files: set[str]) -> set[tuple[str, int]]:
         sys.settrace(earlier)
 
 
+def _modules_reached(theorem: Theorem) -> set[str]:
+    steps = (rules.BUILT_IN[name].step for name in theorem.rules if name in rules.BUILT_IN)
+    return {each.__module__ for step in steps for each in functions_reached(step)}
+
+
 def refuters(changes: Sequence[Mutant], theorems: Sequence[Theorem]) -> dict[Mutant, Theorem]:
     """The first theorem that each mutant makes false. A crash or a lack of proof is not enough."""
     found: dict[Mutant, Theorem] = {}
     for theorem in theorems:
-        alive = [each for each in changes if each not in found]
+        modules = _modules_reached(theorem)
+        alive = [m for m in changes if m not in found and m.function.__module__ in modules]
         if not alive:
-            break
+            continue
         lines = _lines_run(theorem, {each.code.co_filename for each in alive})
         for mutant in (each for each in alive if each.place in lines):
             with mutant.applied():

@@ -36,7 +36,7 @@ class Theorem:
 
 
 def theorem(
-    prover: str, *rules: str, control: str, **control_arguments: Any
+    prover: str, *rules: str, control: str, is_long: bool = False, **control_arguments: Any
 ) -> Callable[[Callable[..., Claims]], Theorem]:
     """Makes a theorem of a generator of claims, whose docstring is the statement.
 
@@ -46,7 +46,7 @@ def theorem(
     def build(claims: Callable[..., Claims]) -> Theorem:
         name = claims.__name__.replace("_", "-")
         statement = " ".join((claims.__doc__ or "").split())
-        return Theorem(name, statement, prover, rules, claims, control, control_arguments)
+        return Theorem(name, statement, prover, rules, claims, control, control_arguments, is_long)
 
     return build
 

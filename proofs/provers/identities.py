@@ -29,7 +29,12 @@ def equal(
 
     Both must be defined at a sample point, so that the claim cannot be empty.
     """
-    pairs = [(S(left), S(right)) for left, right in zip(found, expected, strict=True)]
+    pairs = tuple((S(left), S(right)) for left, right in zip(found, expected, strict=True))
+    return _equal(pairs, tuple(given), is_long)
+
+
+@cache  # a choice or a changed operator leaves most claims as they were
+def _equal(pairs: Sequence[tuple[Expr, Expr]], given: Sequence[Basic], is_long: bool) -> Outcome:
     symbols = Tuple(*pairs, *given).free_symbols
     point = next(_points(symbols, given), None)
     if point is None:

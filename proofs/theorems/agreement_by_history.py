@@ -4,7 +4,7 @@ The parameter is a new unknown before every step. That covers the run in which e
 where the last has ended, and keeps the expressions short.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from itertools import product
@@ -112,15 +112,15 @@ def _any_iteration(shape: Shape) -> Iterator[None]:
         yield
 
 
-def _in_dialects(dialects: Callable[[], Iterable[Rule]], step: Step) -> Claims:
-    for rule in dialects():
+def _in_dialects(dialects: Sequence[Rule], step: Step) -> Claims:
+    shapes = SHAPES.get(dialects[0].family, [()])
+    for values, shape, rule in product(combinations(dialects[0], Symbol), shapes, dialects):
         needed = [rule.open_choices[name].needs for name in rule.requested]
-        for values, shape in product(combinations(rule, Symbol), SHAPES.get(rule.family, [()])):
-            if needed and not any(name is None or values[name] for name in needed):
-                continue  # with those options off, it is the rule's own dialect
-            with _any_iteration(shape):
-                outcome = all_of(_follows_spec(rule, step, values, shape))
-            yield outcome
+        if needed and not any(name is None or values[name] for name in needed):
+            continue  # with those options off, it is the rule's own dialect
+        with _any_iteration(shape):
+            outcome = all_of(_follows_spec(rule, step, values, shape))
+        yield outcome
 
 
 def _equals_spec(name: str, control: str, wrong: Callable[[Step], Step], more: str = "") -> Theorem:
@@ -130,7 +130,7 @@ def _equals_spec(name: str, control: str, wrong: Callable[[Step], Step], more: s
         "state that its spec gives: for every combination of options, all their values, any "
         "gradients, and any parameter and rate at each step, wherever the steps are defined. "
     )
-    claims = partial(_in_dialects, lambda: [rule], step=rule.step)
+    claims = partial(_in_dialects, [rule], step=rule.step)
     arguments = {"step": wrong(rule.step)}
     return Theorem(
         f"{name}-equals-spec",
@@ -196,7 +196,7 @@ def _dialects_equal_spec(name: str, dialects: Callable[[Rule], Iterator[Rule]]) 
             f"The same holds for each value of each choice of `{name}`, with the other choices at "
             "their defaults, and for each of its named dialects."
         )
-    claims = partial(_in_dialects, partial(dialects, rule), step=rule.step)
+    claims = partial(_in_dialects, list(dialects(rule)), step=rule.step)
     wrong = {"step": with_options(rule.step, lambda o: {"chosen": rule.chosen})}
     control = "the choices are ignored"
     return Theorem(
@@ -207,9 +207,9 @@ def _dialects_equal_spec(name: str, dialects: Callable[[Rule], Iterator[Rule]]) 
 lion_dialects = _dialects_equal_spec("lion", _every_combination)
 adadelta_dialects = _dialects_equal_spec("adadelta", _every_combination)
 adamax_dialects = _dialects_equal_spec("adamax", _every_combination)
-nadam_dialects = _dialects_equal_spec("nadam", _singly_and_named)
+nadam_dialects = _dialects_equal_spec("nadam", _every_combination)
 radam_dialects = _dialects_equal_spec("radam", _singly_and_named)
-lamb_dialects = _dialects_equal_spec("lamb", _singly_and_named)
+lamb_dialects = _dialects_equal_spec("lamb", _every_combination)
 adafactor_dialects = _dialects_equal_spec("adafactor", _singly_and_named)
 muon_dialects = _dialects_equal_spec("muon", _singly_and_named)
 

@@ -184,7 +184,7 @@ _MEAN_SQUARES = {
 }
 
 
-@by_z3(*_MEAN_SQUARES, control="the decay rate may reach 2", limit=2)
+@by_z3(*_MEAN_SQUARES, control="the decay rate may reach 2", is_long=True, limit=2)
 def rounded_mean_square_is_never_negative(limit: int = 1) -> Claims:
     """If beta2, alpha or rho lies in [0, 1], then a mean square of the gradients that is >= 0
     never becomes negative: for every combination of options, in float32 and float64 under

@@ -183,7 +183,7 @@ def adadelta_refusals(too_large: Callable[[Term, int], Term] = operator.gt) -> C
     return _exactly(optim.Adadelta, "lr rho eps weight_decay", condition)
 
 
-@by_z3("adafactor", control="a d of 1/2 is said to be accepted", least=0.5)
+@by_z3("adafactor", control="a d of 1/2 is said to be accepted", is_long=True, least=0.5)
 def adafactor_refusals(least: float = 1) -> Claims:
     """Of all numbers, the constructor refuses exactly: NaN; a beta2_decay above zero; any other
     option below zero; and a d below 1."""

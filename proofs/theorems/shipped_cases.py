@@ -50,6 +50,7 @@ def is_exact_where_claimed(rule: CheckedRule, case: Case, fmt: Format, everywher
 @by_enumeration(
     "oracle",
     control="the cases are said to be exact in half the precision",
+    is_long=True,
     judged_in=lambda fmt: replace(fmt, precision=fmt.precision // 2),
 )
 def rule_level_cases_cannot_round(
@@ -58,7 +59,8 @@ def rule_level_cases_cannot_round(
     """In every rule-level case of the default seed, for every rule with a class, in float32 and
     bfloat16: wherever the oracle demands equality, it demands the exact result, and every partial
     product and partial sum of the multiplied-out step can be stored. For SGD and its dialects, that
-    is every cell."""
+    is every cell. A maximum or a selection counts as the operand that wins in float64: that no
+    rounding changes the winner is left to the error bound."""
     for fmt, rule in product((FLOAT32, BFLOAT16), RULES.values()):
         for check in rule.checks if rule.class_name else ():
             for case in cases_of(rule, check, fmt, 0) if check.level.is_baseline else ():

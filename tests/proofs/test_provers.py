@@ -9,7 +9,7 @@ import pytest
 import z3
 from hypothesis import given
 from hypothesis import strategies as st
-from sympy import Abs, Max, Rational, S, cbrt, sqrt, symbols
+from sympy import Abs, Max, Min, Piecewise, Rational, S, cbrt, sqrt, symbols
 
 from proofs.outcome import Verdict
 from proofs.provers import floats, laws
@@ -37,6 +37,21 @@ x, y = symbols("x y")
         (Abs(x * y), x * y),
         (Max(x, 0), x),
         (Max(x, -y), x),
+        (Min(x, 100), x),
+        (Max(y * Max(x, 1), 0), Max(x * y, y, 0)),
+        (Piecewise((x, y > 0), (0, True)), x),
+        (Piecewise((x, y > 0), (0, True)), Piecewise((x, y > -1), (0, True))),
+        (Piecewise((x, (x > 0) & (y > 0)), (0, True)), Piecewise((x, x > 0), (0, True))),
+    ],
+)
+def test_an_equation_that_fails_only_beyond_a_switch_is_refuted(left, right):
+    assert equal([left], [right]).verdict is Verdict.REFUTED
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        (Piecewise((x, y > Rational(1, 10**40)), (0, True)), Piecewise((x, y > 0), (0, True))),
         (x + Rational(1, 10**40), x),
         (sqrt(x + Rational(1, 10**40)), sqrt(x)),
         (1 / (sqrt(x) + y + Rational(1, 10**40)), 1 / (sqrt(x) + y)),
@@ -52,6 +67,9 @@ def test_a_false_equation_that_holds_at_the_sample_point_is_not_proved(left, rig
         (sqrt(x) / sqrt(y), sqrt(x / y), []),
         ((cbrt(x) + 1) ** 3, x + 3 * cbrt(x) ** 2 + 3 * cbrt(x) + 1, []),
         (Max(x * y, 0), x * y, [x > 0, y > 0]),
+        (Max(y * Max(x, 1), x), Max(x * y, y, x), [y > 0]),
+        (Min(x, y), -Max(-x, -y), []),
+        (x * Piecewise((y, 2 * x > 1), (1, True)), Piecewise((x * y, x > S.Half), (x, True)), []),
     ],
 )
 def test_equations_with_roots_and_maxima(left, right, given):

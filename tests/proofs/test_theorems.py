@@ -32,7 +32,7 @@ def test_the_long_theorems_too(name, capsys):
 @pytest.mark.parametrize("rule", catalog.RULES)
 def test_every_rule_of_the_oracle_has_its_theorems(rule):
     names = [each.name for each in theorems_about(catalog.RULES[rule].page)]
-    assert "special-rates" in names
+    assert ("special-rates" in names) != rule.startswith("adafactor")  # which caps its rate
     assert any(name.endswith("equals-spec") for name in names)
     assert any("refus" in name for name in names)
 

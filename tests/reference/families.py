@@ -18,13 +18,13 @@ import spec.sgd_dialects
 import spec.storm
 import spec.storm_caffe2
 from proofs import drivers
+from spec.histories import Written
 from spec.principles import Point
 from steplaw.numbers.enclosure import EnclosureArithmetic
 from steplaw.numbers.tensors import Tensor, TensorArithmetic
 from steplaw.rules import regression
 from steplaw.rules.options import lift
 from steplaw.rules.rule import Stepped
-from steplaw.rules.trial import needs_of
 from tests.reference.running import Sparse, options_at
 
 ANY = "any number between 0 and 1"
@@ -62,8 +62,9 @@ def filled(combination, numbers, steps):
 
 def follow_cell(rule, ar, carry, start, gradients, options):
     """`carry` turns a result into an input of the next step."""
-    p, state = ar.scalar(start), {}
+    p, state = None, {}
     for t, g in enumerate(gradients, 1):
+        p = _parameter(start, t, p, ar.scalar)
         o = lifted(rule, options_at(options, t - 1), ar)
         stepped = rule.step(ar, o, p, ar.scalar(g), state, t)
         yield Point(stepped.param, stepped.state, stepped.grad)
@@ -80,11 +81,18 @@ def follow_whole(rule, ar, carry, start, gradients, options):
         def read(values):
             return ar.update_of(ar.of_cells.scalar, Tensor(ar, values))
 
-    p, state = read(start), {}
+    p, state = None, {}
     for t, g in enumerate(gradients, 1):
+        p = _parameter(start, t, p, read)
         stepped = rule.step(ar, lifted(rule, options_at(options, t - 1), ar), p, read(g), state, t)
         yield Point(cells(stepped.param), {name: cells(x) for name, x in stepped.state.items()})
         p, state = carry(stepped.param), {name: carry(x) for name, x in stepped.state.items()}
+
+
+def _parameter(start, t, last, read):
+    if isinstance(start, Written):
+        return read(start.params[t - 1])
+    return read(start) if t == 1 else last
 
 
 def _cells_of_enclosure(ar, x):
@@ -144,7 +152,7 @@ def caffe2_spec(start, gradients, **options):
 
 
 def family_of(rule):
-    follow = follow_tensor if needs_of(rule).couples_cells else follow_cell
+    follow = follow_cell if rule.name in drivers.CELLWISE else follow_tensor
     follow = follow_whole if rule.family in drivers.SHAPES else follow
     follow = follow_regression if rule is regression.REGRESSION else follow
 
@@ -171,6 +179,22 @@ def family_of(rule):
 
 FAMILIES = {name: family_of(rule) for name, rule in drivers.RULES.items()}
 CELLWISE = {name: FAMILIES[name] for name in drivers.CELLWISE}
+
+
+TENSOR_SHAPES = {
+    "lamb": [(), (3,), (2, 2)],
+    "adafactor": [(), (3,), (2, 3), (2, 1, 2), (1, 2, 3, 2)],
+    "muon": [(1, 2), (2, 2), (2, 3), (3, 2)],
+}
+
+
+def dialects(rule):
+    """Every combination of its choices."""
+    return list(drivers.RULES[rule].dialects())
+
+
+def in_dialect(rule, choices):
+    return family_of(drivers.RULES[rule].choose(**choices)) if choices else FAMILIES[rule]
 
 
 def history(rule, cell, rows, steps, shape=(2, 3)):

@@ -1,4 +1,7 @@
-"""Each optimizer that takes gradients, with every piece of its state switched on."""
+"""Each optimizer that takes gradients, with every piece of its state switched on.
+
+Muon takes no vector, and so is in `test_whole_tensors.py`.
+"""
 
 import pickle
 
@@ -8,7 +11,8 @@ import pytest
 from tests.reference.running import OPTIMIZERS
 
 MOMENTUM = {"lr": 0.1, "momentum": 0.9, "dampening": 0.3, "weight_decay": 0.2}
-ADAM = {"lr": 0.1, "betas": (0.8, 0.6), "weight_decay": 0.2, "amsgrad": True}
+BETAS = {"lr": 0.1, "betas": (0.8, 0.6), "weight_decay": 0.2}
+ADAM = BETAS | {"amsgrad": True}
 OPTIONS = {
     "sgd": MOMENTUM,
     "sgd.tape": {"lr": 0.1},
@@ -22,6 +26,13 @@ OPTIONS = {
     "adamw": ADAM,
     "adagrad": {"lr": 0.1, "lr_decay": 0.3, "weight_decay": 0.2, "initial_accumulator_value": 0.4},
     "rmsprop": {"lr": 0.1, "alpha": 0.7, "momentum": 0.9, "weight_decay": 0.2, "centered": True},
+    "nadam": BETAS | {"momentum_decay": 0.5},
+    "radam": BETAS,
+    "adamax": BETAS,
+    "adadelta": {"lr": 0.1, "rho": 0.7, "eps": 0.1, "weight_decay": 0.2},
+    "lion": BETAS,
+    "lamb": BETAS,
+    "adafactor": {"lr": 0.1, "weight_decay": 0.2},
 }
 SHAPES = [(3,), (2, 2)]
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from steplaw import optim
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
-from tests.reference.running import OPTIMIZERS, rate_name
+from tests.reference.running import OPTIMIZERS, optimizer_of, rate_name
 from tests.reference.stateful import (
     OPTIONS,
     build,
@@ -70,6 +70,17 @@ def test_a_zero_gradient_is_a_step_and_a_missing_one_is_not(rule):
     step(optimizer, [np.zeros_like(params[0]), None])
     assert frozen(params[0]) != zero
     assert frozen(params[1]) == missing
+
+
+def test_under_a_shared_count_nadams_product_goes_on_through_a_missed_step():
+    products = {}
+    for count in ("own", "shared"):
+        optimizer = optimizer_of("nadam", {"count": count})(tensors(0))
+        for seed, has in enumerate([True, False, True], 1):
+            optimizer.step(gradients(seed, (True, has)))
+        products[count] = [state["mu_product"].item() for state in optimizer.state()]
+    thrice, twice = products["own"]
+    assert products["shared"] == [thrice, thrice] != [thrice, twice]
 
 
 def test_storms_parameters_are_one_vector():

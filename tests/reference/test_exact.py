@@ -1,8 +1,10 @@
 """The code in `rules` equals `spec` exactly, on rationals, under every combination of options."""
 
+import random
 from fractions import Fraction
+from functools import partial
 from inspect import signature
-from math import lcm
+from math import lcm, prod
 
 import numpy as np
 import pytest
@@ -12,12 +14,25 @@ from hypothesis import strategies as st
 from sympy.solvers.diophantine.diophantine import sum_of_four_squares
 
 import spec.adam
+from proofs.drivers import BY_HISTORY
+from proofs.provers.symbols import as_written
 from spec import storm_caffe2
+from spec.histories import Written
 from spec.principles import exact
 from spec.regression import prediction
 from steplaw.numbers.arithmetic import Arithmetic
 from steplaw.numbers.exact import ExactArithmetic
-from tests.reference.families import CELLWISE, FAMILIES, filled, quantities
+from tests.depth import one_in
+from tests.reference.families import (
+    CELLWISE,
+    FAMILIES,
+    TENSOR_SHAPES,
+    dialects,
+    filled,
+    history,
+    in_dialect,
+    quantities,
+)
 from tests.reference.running import OPTIMIZERS, Sparse, option_defaults, rate_name
 
 WITH_ROOTS = ["adam", "adamw", "adagrad", "rmsprop"]
@@ -38,13 +53,19 @@ def enough(numbers):
 class Radicals(Arithmetic):
     """Exact arithmetic in which an irrational root stays a root."""
 
-    scalar = staticmethod(exact)
+    scalar = staticmethod(as_written)
     sqrt = staticmethod(sympy.sqrt)
     power = staticmethod(sympy.Pow)
     maximum = staticmethod(sympy.Max)
 
     def inverse_cbrt(self, x):
         return 1 / sympy.cbrt(x)
+
+    def real_power(self, base, exponent):
+        return as_written(base) ** exponent
+
+    def select(self, test, if_positive, otherwise):
+        return if_positive if test > 0 else otherwise
 
 
 def followed(rule, ar, start, gradients, options):
@@ -58,7 +79,7 @@ def assert_equal(rule, ar, start, gradients, options):
     assert found == [quantities(point) for point in derived], options
 
 
-@pytest.mark.parametrize("rule", [rule for rule in CELLWISE if rule not in WITH_ROOTS])
+@pytest.mark.parametrize("rule", [rule for rule in CELLWISE if rule.startswith("sgd")])
 @few
 @given(rationals, st.lists(rationals, min_size=2, max_size=5), enough(rationals))
 def test_sgd_and_its_dialects(rule, start, gradients, numbers):
@@ -85,6 +106,59 @@ def assert_equal_with_roots(rule, combination, start, slopes, numbers):
 def test_rules_with_a_square_root(rule, start, slopes, numbers):
     for combination in FAMILIES[rule].combinations():
         assert_equal_with_roots(rule, combination, start, slopes, numbers)
+
+
+# Whole exponents keep powers rational, and this beta2 takes RAdam past its switch.
+RATIONAL_POWERS = {"nadam": {"momentum_decay": 1}, "adafactor": {"beta2_decay": -1}}
+LATE_SWITCH = {"betas": (Fraction(1, 2), Fraction(7, 8))}
+
+
+def of_rational_length(numbers):
+    """One cell more than there are numbers, by Euclid's formula."""
+    return np.array([*(2 * x for x in numbers), sum(x**2 for x in numbers) - 1])
+
+
+def assert_equal_when_written(rule, choices, combination, numbers, cell, shape, steps):
+    """The parameter is written before each step, so that roots do not nest ever deeper."""
+    options = filled(combination, numbers, steps) | RATIONAL_POWERS.get(rule, {})
+    options |= LATE_SWITCH if steps > 5 else {}
+    (_, params), (_, gradients) = (history(rule, cell, None, steps, shape) for _ in "pg")
+    if rule == "muon":  # a root in its norm would be raised to the 25th power
+        pattern = of_rational_length([cell() for _ in range(prod(shape) - 1)]).reshape(shape)
+        params, gradients = ([pattern * cell() for _ in range(steps)] for _ in "pg")
+    family, start = in_dialect(rule, choices), Written(params)
+    ours = family.follow(Radicals(), lambda x: x, start, gradients, options)
+    for found, derived in zip(ours, family.spec(start, gradients, **options), strict=True):
+        found, derived = quantities(found), quantities(derived)
+        assert found.keys() == derived.keys()
+        assert {sympy.expand(found[key] - derived[key]) for key in found} == {0}, (choices, options)
+
+
+@pytest.mark.parametrize("rule", BY_HISTORY)
+@few
+@given(enough(eighths), st.data())
+def test_rules_whose_spec_is_a_function_of_the_history(rule, numbers, data):
+    choices = data.draw(st.sampled_from(dialects(rule)))
+    combination = data.draw(st.sampled_from(FAMILIES[rule].combinations()))
+    shape = data.draw(st.sampled_from(TENSOR_SHAPES.get(rule, [()])))
+    steps = data.draw(st.sampled_from([2, 3, 7] if rule == "radam" else [2, 3]))
+    cell = partial(data.draw, halves)
+    assert_equal_when_written(rule, choices, combination, numbers, cell, shape, steps)
+
+
+@pytest.mark.parametrize(
+    ("rule", "choices"), one_in(8, [(rule, each) for rule in BY_HISTORY for each in dialects(rule)])
+)
+def test_every_combination_of_their_choices(rule, choices):
+    """With each option on that a choice may need."""
+    stream = random.Random(str(choices))
+    numbers = [Fraction(stream.randint(1, 7), 8) for _ in range(9)]
+    combination = FAMILIES[rule].combinations()[-1]
+    combination |= {"adjust_lr_fn": None} if rule == "muon" else {}
+    combination |= {"decoupled_weight_decay": False} if rule in ("nadam", "radam") else {}
+    shape, steps = stream.choice(TENSOR_SHAPES.get(rule, [()])), 7 if rule == "radam" else 3
+    cell = partial(stream.choice, [Fraction(n, 2) for n in range(-9, 10)])
+    assert_equal_when_written(rule, choices, combination, numbers, cell, shape, steps)
 
 
 def gradients_that_keep_a_cube(total, rises):
@@ -143,6 +217,13 @@ def test_regression(start, inputs_and_residuals, numbers):
         assert_equal("regression", Radicals(), start, rows, options)
 
 
+def as_floats(default):
+    """None stands for an option that is off, or for one that is left open."""
+    if isinstance(default, tuple):
+        return tuple(map(as_floats, default))
+    return default if isinstance(default, str) else float(default or 0)
+
+
 @pytest.mark.parametrize("rule", FAMILIES)
 def test_no_option_is_left_out_and_defaults_agree(rule):
     defaults = option_defaults(rule)
@@ -150,8 +231,8 @@ def test_no_option_is_left_out_and_defaults_agree(rule):
     special = {"storm.caffe2": storm_caffe2.trajectory, "adamw": spec.adam.adamw_trajectory}
     trajectory = special.get(rule, FAMILIES[rule].spec)
     for name in defaults.keys() - {rate_name(rule)}:
-        ours, derived = defaults[name] or 0, signature(trajectory).parameters[name].default
-        assert ours == derived or np.array_equal(ours, np.float64(derived)), name
+        ours, derived = defaults[name], signature(trajectory).parameters[name].default
+        assert as_floats(ours) == as_floats(derived), name
 
 
 def test_every_optimizer_has_a_spec():

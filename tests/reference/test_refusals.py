@@ -53,7 +53,7 @@ def test_a_change_that_one_group_refuses_reaches_no_group():
         optimizer.configure(nesterov=True)
 
 
-@pytest.mark.parametrize("rule", ["sgd", "adam", "adamw", "adagrad", "rmsprop"])
+@pytest.mark.parametrize("rule", ["sgd", "adam", "adamw", "adagrad", "rmsprop", "nadam", "adamax"])
 def test_a_rate_too_large_for_one_format_stops_the_step_before_any_buffer_moves(rule):
     params = [np.ones(1, np.float64), np.ones(1, np.float32)]
     optimizer = build(rule, params, lr=1e39)
