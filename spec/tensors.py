@@ -32,4 +32,4 @@ def of_each_cell(
 
 
 def squared_length(x: Tensor) -> Expr:
-    return Add(*(cell**2 for cell in x.flat))
+    return Add(*(cell**2 for cell in x.ravel().tolist()))

@@ -16,7 +16,7 @@ from proofs.provers.normal_form import NormalForm
 Interval: TypeAlias = Any
 Point: TypeAlias = Mapping[Expr, Expr]
 
-_SCALES = (S.One, S.One, S.NegativeOne, S(256), Rational(1, 256))
+_SCALES = (S.One, S.One, S.NegativeOne, S.Zero, S(256), Rational(1, 256))
 
 
 def equal(
@@ -42,7 +42,7 @@ def _equal(pairs: Sequence[tuple[Expr, Expr]], given: Sequence[Basic], is_long: 
     if witness := _difference(pairs, point):
         return refuted(witness)
     normal = NormalForm(given, is_long)
-    if all(normal.same(left, right) for left, right in pairs):
+    if all(not left.has(S.ComplexInfinity) and normal.same(left, right) for left, right in pairs):
         return PROVED
     # They may part only beyond a switch or a limit.
     for point in _points(symbols, given, scales=_SCALES):
@@ -123,7 +123,7 @@ def _encloser(point: Point) -> Callable[[Expr], Interval]:
         if condition == S.true or isinstance(condition, And):
             return all(map(is_true, condition.args))
         margin = enclose(condition.gts) - enclose(condition.lts)
-        if 0 in margin:
+        if margin.a <= 0 < margin.b:
             raise FloatingPointError(f"{condition} is too close to call")
         return bool(margin.a > 0)
 

@@ -40,7 +40,7 @@ from steplaw.rules.rule import Rule
 
 Shape = tuple[int, ...]
 
-STEPS = {"radam": 6, "adafactor": 2}  # RAdam cannot switch before step 6
+STEPS = {"radam": 6, "adafactor": 2, "muon": 2}  # RAdam cannot switch before step 6
 CLOCK = (1, 3, 4, 5, 6, 7)  # the optimizer's steps, of which the parameter has missed the second
 GIVEN = {"adamax": [Symbol("beta2") >= 0]}
 
@@ -227,7 +227,7 @@ def muon_iteration_equals_spec(order: tuple[int, ...] = (0, 1, 2)) -> Claims:
         expected = spec.muon.odd_polynomial(x, coefficients)
         if rows > columns:
             x, expected = x.T, expected.T
-        yield equal(run_on_tensors(muon.newton_schulz, o, x).flat, expected.flat)
+        yield equal([*run_on_tensors(muon.newton_schulz, o, x).flat], [*expected.flat])
 
 
 @by_enumeration("adafactor", control="the spec is given the axes in reverse", read=reversed)
