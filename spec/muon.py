@@ -70,15 +70,17 @@ def trajectory(
     def buffer(cell: Sequence[Visit[Expr]]) -> Expr:
         return discounted_sum(terms(cell), momentum)
 
-    def ahead(cell: Sequence[Visit[Expr]]) -> Expr:
-        past, newest = buffer(cell), terms(cell)[-1]
-        if choices.get("nesterov") == "corrected":  # the past is used as of the next step
-            past /= total_weight(momentum, len(cell) + 1)
-            newest /= total_weight(momentum, len(cell))
-        return look_ahead(past, newest, momentum)
+    def weight(steps: int) -> Expr:
+        return total_weight(momentum, steps) if choices.get("correction") == "momentum" else S.One
+
+    def direction(cell: Sequence[Visit[Expr]]) -> Expr:
+        if not nesterov:
+            return buffer(cell) / weight(len(cell))
+        past = buffer(cell) / weight(len(cell) + 1)  # the past is used as of the next step
+        return look_ahead(past, terms(cell)[-1] / weight(len(cell)), momentum)
 
     def point(history: Sequence[Visit[Tensor]]) -> Point[Tensor]:
-        now, x = history[-1], of_each_cell(ahead if nesterov else buffer, history)
+        now, x = history[-1], of_each_cell(direction, history)
         # No singular value exceeds the Frobenius norm.
         norm = sqrt(squared_length(x))
         x = x / (norm + exact(eps) if choices.get("eps") == "added" else largest(norm, exact(eps)))

@@ -41,10 +41,11 @@ def _direction(o: Options, k: Kernels, slot: Slot, g: Array) -> Array:
     beta = o["momentum"]
     weight = 1 - beta if o["chosen"]["momentum"] == "average" else 1.0
     m = k.accumulate(beta, slot.state["momentum_buffer"], weight, g)
+    is_corrected = o["chosen"]["correction"] == "momentum"
+    base = np.float64(beta)  # it may be 1 or more, where Python's floats would raise
     if not o["nesterov"]:
-        return m
-    if o["chosen"]["nesterov"] == "corrected":
-        base = np.float64(beta)  # it may be 1 or more, where Python's floats would raise
+        return k.divide(m, float(1 - base**slot.steps), out=k.spare[1]) if is_corrected else m
+    if is_corrected:
         weight = float(weight / (1 - base**slot.steps))
         beta = float(beta / (1 - base ** (slot.steps + 1)))
     k.spare[1][...] = m

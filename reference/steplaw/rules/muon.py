@@ -33,9 +33,10 @@ def direction(ar: Arithmetic[N], o: Options, g: N, m: N, t: int) -> tuple[N, N]:
     beta = o.momentum
     weight = ar.one - beta if o.chosen["momentum"] == "average" else ar.one
     m = ar.add_products(beta, m, weight, g)
+    is_corrected = o.chosen["correction"] == "momentum"
     if not o.nesterov:
-        return m, m
-    if o.chosen["nesterov"] == "corrected":
+        return m, m / bias_correction(ar, beta, t) if is_corrected else m
+    if is_corrected:
         weight = weight / bias_correction(ar, beta, t)
         beta = beta / bias_correction(ar, beta, t + 1)
     return m, ar.add_products(beta, m, weight, g)
@@ -134,13 +135,12 @@ MUON = Rule(
             },
             "momentum",
         ),
-        "nesterov": Choice(
+        "correction": Choice(
             {
-                "plain": "Nesterov's direction has no bias correction",
-                "corrected": "both terms of Nesterov's direction are bias-corrected",
+                "none": "there is no bias correction",
+                "momentum": "the momentum is bias-corrected, and so is each term of Nesterov's",
             },
             "momentum",
-            needs="nesterov",
         ),
         "eps": Choice(
             {"floor": "eps is a floor under the norm", "added": "eps is added to the norm"},
@@ -164,7 +164,7 @@ MUON = Rule(
 _OTHERS = MUON.choose(iteration="input", eps="added")
 RULES = (
     MUON,
-    _OTHERS.choose(nesterov="corrected", scale="wide").named(
+    _OTHERS.choose(correction="momentum", scale="wide").named(
         "muon.optax", "Optax's contrib.muon", weight_decay=0.0, eps=1e-8
     ),
     _OTHERS.choose(momentum="sum", scale="rms").named(

@@ -16,8 +16,6 @@ from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
 
-_RATES = {"learning_rate", "lr"}
-
 
 def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
     if _is_transformation(target):
@@ -28,7 +26,7 @@ def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
     if isinstance(target, type) or not callable(target):
         return None
     keywords = keywords_of(target, skip=0)
-    if not keywords.named & _RATES or "params" in keywords.named:
+    if not keywords.named & peers.RATES or "params" in keywords.named:
         return None
     peers.require_one_gradient(rule, "an Optax transformation")
     return Adapter(
@@ -82,7 +80,9 @@ class _Optimizer:
 
     def configure(self, **options: Any) -> None:
         """As under `optax.inject_hyperparams`, a new transformation takes over the state."""
-        if any((options[name] == 0) != (self._keywords[name] == 0) for name in {*options} - _RATES):
+        if any(
+            (options[name] == 0) != (self._keywords[name] == 0) for name in {*options} - peers.RATES
+        ):
             raise NotImplementedError("Optax cannot add or remove a term in mid-run")
         self._build(self._keywords | options)
 

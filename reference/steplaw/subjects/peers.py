@@ -13,6 +13,7 @@ from steplaw.oracle.running.drive import AdapterError
 
 T = TypeVar("T")
 
+RATES = {"learning_rate", "lr"}
 LONGEST_RUN = 2000  # steps, for a library that takes up to a millisecond over each
 
 
@@ -24,7 +25,7 @@ def require_one_gradient(rule: CheckedRule, subject: str) -> None:
 def zero_as_none(build: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The rules switch a term off with 0, and these libraries with a default of None."""
     listed = inspect.signature(build).parameters
-    optional = {name for name in listed if listed[name].default is None}
+    optional = {name for name in listed if listed[name].default is None} - RATES
     return {
         name: None if name in optional and isinstance(value, float) and value == 0 else value
         for name, value in keywords.items()
