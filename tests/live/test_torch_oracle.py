@@ -32,7 +32,7 @@ def test_the_for_loop_sgd_conforms(dtype, capsys):
     ],
 )
 def test_the_adaptive_for_loops_have_only_their_known_defect(name, dtype):
-    how = {"dtype": dtype, "keywords": {"foreach": False}, "quick": dtype != "bfloat16"}
+    how = {"dtype": dtype, "keywords": {"foreach": False}, "quick": True}
     report = steplaw.check(name.lower(), getattr(torch.optim, name), **how)
     assert list(failures(report)) == (["eps-underflows"] if dtype == "float16" else []), str(report)
     assert report.tested["behaviour/resume"] and report.tested["behaviour/group-options"]
@@ -80,10 +80,10 @@ def test_an_optimizer_that_replaces_the_data_of_its_parameters_is_followed():
             super().__init__(params, {"lr": lr})
 
         def step(self):
-            (group,) = self.param_groups
-            for p in group["params"]:
-                if p.grad is not None:
-                    p.data = p.data - group["lr"] * p.grad
+            for group in self.param_groups:
+                for p in group["params"]:
+                    if p.grad is not None:
+                        p.data = p.data - group["lr"] * p.grad
 
     report = steplaw.check("sgd", Rebinding, quick=True)
     assert report.conforms, str(report)

@@ -61,7 +61,7 @@ def test_a_contract_that_no_case_could_test_gets_no_verdict():
             return super().direction(p, g, s, o)
 
     with pytest.raises(steplaw.CheckError, match="precision/quantized-state was judged"):
-        check(bare_of(SmallOnly, "save", "configure", "add_group"), "state=bitsandbytes-8bit")
+        check(bare_of(SmallOnly, "save", "configure"), "state=bitsandbytes-8bit")
 
 
 def test_the_report_says_what_was_claimed(tmp_path, capsys):

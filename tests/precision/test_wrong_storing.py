@@ -22,7 +22,10 @@ def test_its_cause_is_named(subject):
 
 @pytest.mark.parametrize("subject", one_in(4, subjects_in(unseen)))
 def test_a_fault_that_was_written_without_a_look_at_the_oracle_is_caught(subject):
-    assert fails(subject.rule, subject, subject.dtype, contract=contract_of(subject.keeps))
+    # A move that may be computed in float16 may be off by a whole subnormal.
+    wide = "compute=float32" if subject is unseen.FixedWidthNoiseSGD else ""
+    contract = contract_of(f"{subject.keeps} {wide}")
+    assert fails(subject.rule, subject, subject.dtype, contract=contract)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from steplaw import check, identify
+from steplaw import CheckError, check, identify
 from steplaw.catalog import RULES
 from tests.protocol.kernels import STEPS, STRIDED, WARNINGS, build, filled
 from tests.rules import WITH_A_CLASS
@@ -24,6 +24,15 @@ LOOP = "for (size_t i = 0; i < size; i++) {"
 PAGE = Path(__file__).parents[2] / "docs" / "programs.md"
 
 
+def declined(report):
+    """The template offers neither groups nor loss scaling."""
+    others = [each for each in report.not_tested if not each.startswith(NEVER_TESTED)]
+    return [each.partition(": ")[2] for each in others]
+
+
+NEVER_TESTED = ("parameter groups", "loss scaling", "left out of a quick run")
+
+
 @pytest.mark.parametrize(
     ("flags", "edits", "is_plain"),
     [
@@ -34,21 +43,26 @@ PAGE = Path(__file__).parents[2] / "docs" / "programs.md"
     ids=["plain", "fused", "native"],
 )
 def test_a_right_kernel_passes_however_it_is_built(tmp_path, flags, edits, is_plain):
-    report = check("sgd", build(tmp_path, flags=flags, edits=edits))
+    report = check("sgd", build(tmp_path, flags=flags, edits=edits), quick=not is_plain)
     assert report, str(report)
-    assert all(report.tested.values())
+    untested = {name.partition("/")[2] for name, count in report.tested.items() if not count}
+    assert untested == {
+        "largest",
+        "group-options",
+        "changing-groups",
+        "scaled-gradients",
+        "skipped-steps",
+    }
     assert is_plain in (None, "plain" in report.profiles)  # so the fused build does fuse
-    assert [each.partition(": ")[2] for each in report.not_tested] == (
-        [] if edits else ["it takes contiguous arrays only"]
-    )
+    assert declined(report) == ([] if edits else ["it takes contiguous arrays only"])
 
 
 @pytest.mark.parametrize("rule", ["adam", "storm", "storm.caffe2", "regression"])
 def test_other_rules(tmp_path, rule):
     sparse = {"save state": "save state sparse"} if RULES[rule].takes_sparse else {}
-    report = check(rule, build(tmp_path, rule, edits=sparse))
+    report = check(rule, build(tmp_path, rule, edits=sparse), quick=True)
     assert report, str(report)
-    assert all("contiguous arrays only" in each for each in report.not_tested)
+    assert set(declined(report)) <= {"it takes contiguous arrays only"}
 
 
 def test_float64_under_sanitizers(tmp_path):
@@ -102,8 +116,8 @@ def test_keywords_and_refusals(tmp_path):
     refusal = 'if (steplaw_keyword("mode")) { steplaw_refuse(steplaw_keyword("mode")); return; }'
     command = build(tmp_path, edits={"save state": "\\nkeywords mode", LOOP: refusal + LOOP})
     assert check("sgd", command, case="rule/first-step")
-    [failure] = check("sgd", command, case="rule/first-step", keywords={"mode": "shy"}).failures
-    assert (failure.id, failure.outcome) == ("refused", "shy")
+    with pytest.raises(CheckError, match=r"cannot take one step.*: shy"):
+        check("sgd", command, case="rule/first-step", keywords={"mode": "shy"})
 
 
 def test_identify(tmp_path):

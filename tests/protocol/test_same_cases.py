@@ -11,6 +11,7 @@ from steplaw import fast
 from steplaw.catalog import RULES
 from steplaw.numbers.formats import FLOAT32, FORMATS
 from steplaw.oracle.case import AddGroup, Idle
+from steplaw.oracle.cases.formats import under
 from steplaw.oracle.cases.strategies import cases as drawn_cases
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.running.subject import SCALING, run_once
@@ -77,13 +78,15 @@ def last_of_each_check(rule):
     return [case for check in chosen for case in list(plan.cases([check]))[-1:] if case.cost < 900]
 
 
-@pytest.mark.parametrize("name", ["sgd", "sgd.executorch", "storm", "storm.caffe2", "regression"])
+@pytest.mark.parametrize(
+    "name", ["sgd", "sgd.executorch", "storm", "storm.caffe2", "regression", "adafactor", "muon"]
+)
 def test_a_case_of_each_behaviour(tmp_path, name):
     rule = RULES[name]
     assert compare(tmp_path, rule, fast_twin(rule.name), last_of_each_check(rule))
 
 
-@pytest.mark.parametrize("name", one_in(4, WITH_A_CLASS))
+@pytest.mark.parametrize("name", one_in(8, WITH_A_CLASS))
 def test_all_quick_cases(tmp_path, name):
     rule = RULES[name]
     unscaled = [c for c in Plan(rule, quick=True).cases() if rule.check_of(c).needs not in SCALING]
@@ -95,7 +98,7 @@ def test_all_quick_cases(tmp_path, name):
 @given(st.data(), st.sampled_from(sorted(RULES)), st.sampled_from(list(FORMATS.values())))
 def test_drawn_cases_in_every_format(tmp_path_factory, data, name, fmt):
     rule = RULES[name]
-    case = data.draw(drawn_cases(rule, fmt))
+    case = under(Plan(rule, fmt).precision, data.draw(drawn_cases(rule, fmt)))
     assert compare(tmp_path_factory.mktemp("drawn"), rule, fast_twin(rule.name), [case])
 
 

@@ -66,7 +66,7 @@ class SGD(Planted):
         old = state.get("buffer")
         if fault == "first-step-dampened" or (fault == "first-step-shared" and self.clock > 1):
             old = state.get("buffer", 0)
-        weight = 1 - (momentum if fault == "momentum-averages" else dampening)
+        weight = (1 - dampening) * (1 - momentum if fault == "momentum-averages" else 1)
         new = g.copy() if old is None else momentum * old + weight * g
         state["buffer"] = through(new, np.float16) if fault == "state-in-float16" else new
         if not nesterov or fault == "nesterov-ignored":

@@ -38,7 +38,8 @@ class Member:
 
 
 def precision_of(optimizer: Any, words: Mapping[str, Any] | None) -> Precision:
-    tensors = (tensor for group in optimizer.param_groups for tensor in group["params"])
+    groups = getattr(optimizer, "param_groups", ())  # without them, it is refused by its class
+    tensors = (tensor for group in groups for tensor in group["params"])
     try:
         return Precision.of(words, set(filter(None, map(_format_of, tensors))))
     except ValueError as error:

@@ -13,6 +13,7 @@ from steplaw.catalog import (
     adagrad,
     adam,
     muon,
+    newer,
     regression,
     rmsprop,
     sgd,
@@ -29,7 +30,7 @@ from steplaw.rules import BUILT_IN
 from steplaw.rules.rule import Rule
 from steplaw.rules.trial import needs_of
 
-_MODULES = (sgd, sgd_dialects, storm, storm_caffe2, regression, adam, adagrad, rmsprop, muon)
+_MODULES = (sgd, sgd_dialects, storm, storm_caffe2, regression, adam, adagrad, rmsprop, newer, muon)
 # For a family of rules: more fields of its `CheckedRule`, and how to adapt the general checks.
 _KNOWN: dict[str, dict[str, Any]] = {k: v for module in _MODULES for k, v in module.KNOWN.items()}
 

@@ -56,6 +56,7 @@ class Fault:
     narrows_to: Format | None = None  # the errors seen must be as small as that format's rounding
     is_vague: bool = False  # it only widens the bound to that format's, and so is named last
     includes: "Fault | None" = None  # another that it has been combined with
+    shows_in: str = ""  # a mark of diagnosis/traits.py, without which a case cannot show it
     legal: bool = False  # a variation, reported as a note
 
 

@@ -12,6 +12,8 @@ from steplaw.oracle.case import Case, Configure, Gradient, Operation, Resume, St
 from steplaw.oracle.cases import quantized, scaling, storage
 from steplaw.oracle.check import PRECISION
 from steplaw.oracle.diagnosis.faults import known_faults
+from steplaw.oracle.diagnosis.scaling import OF_SCALING
+from steplaw.oracle.diagnosis.traits import traits_of
 from steplaw.oracle.judging.allowed import Allowed
 from steplaw.oracle.judging.model import NO_FAULT, model_of
 from steplaw.oracle.plan import Plan
@@ -22,6 +24,7 @@ from steplaw.vectors.expectations import allowed_after_steps
 FEW_CELLS = 6  # of each parameter of a case that is cut down
 MOST_RESULTS = 450  # cells times steps, in one vector
 SAMPLE = 4  # cases of each check beyond the rule level
+_NOT_IN_A_FILE = {check.id for check in (*storage.CHECKS, *scaling.CHECKS)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,8 @@ class Vector:
         return all(map(self._catches, variants))
 
     def _catches(self, fault: Fault) -> bool:
+        if fault.shows_in and fault.shows_in not in traits_of(self.rule, self.case).marks:
+            return False
         misreads = fault.options is not NO_FAULT.options
         if misreads and all(fault.options(each) == each for each in self.case.all_options()):
             return False  # known without following the case, which is where the time goes
@@ -50,7 +55,8 @@ def catchable_faults(plan: Plan) -> dict[str, list[Fault]]:
     """The variants of each, by its id. A vague fault allows the right result too."""
     faults: dict[str, list[Fault]] = {}
     for fault in known_faults(plan.rule, plan.precision.arithmetic or plan.fmt):
-        if not (fault.legal or fault.is_vague):
+        # A file has neither groups nor a scaled loss.
+        if not (fault.legal or fault.is_vague or fault.shows_in == "groups" or fault in OF_SCALING):
             faults.setdefault(fault.id, []).append(fault)
     return faults
 
@@ -74,15 +80,16 @@ def candidates(plan: Plan) -> tuple[list[Vector], set[Vector]]:
     sample: set[Vector] = set()
     rule = plan.rule
     for check in plan.checks:
-        # A file cannot lay out memory or scale a loss, and a note is no reason to fail.
-        if check.heavy or check.advice or check in (*storage.CHECKS, *scaling.CHECKS):
+        # A note is no reason to fail.
+        if check.heavy or check.advice or check.id in _NOT_IN_A_FILE:
             continue
         if check.level is PRECISION and not plan.precision:
             continue
         cases = [case for case in plan.cases([check]) if _is_fair(rule, case)]
         # Whole cases reach a kernel's vector blocks and their tails, and tell profiles apart.
         whole = cases if check.level.compares_bits else cases[-1:]
-        sized = (case if case in whole and _is_small(case) else _cut_down(case) for case in cases)
+        uncut = cases if rule.needs.shapes or rule.ranks else list(filter(_is_small, whole))
+        sized = (case if case in uncut else _cut_down(case) for case in cases)
         small = [Vector.of(rule, case) for case in sized if _is_small(case)]
         if check is quantized.CHECK:  # its cases cannot be cut down, so one must do
             small = [Vector.of(rule, cases[0])]

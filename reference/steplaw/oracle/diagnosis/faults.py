@@ -143,22 +143,29 @@ def _of_state(rule: CheckedRule) -> Iterator[Fault]:
         model.apply(operation)
 
     yield Fault("state-shared", "parameters of one shape share one state", "state", apply=sharing)
-    yield Fault("changes-ignored", "a changed option has no effect", _CHANGES, apply=stale)
+    yield Fault(
+        "changes-ignored",
+        "a changed option has no effect",
+        _CHANGES,
+        apply=stale,
+        shows_in="change",
+    )
     names = [name for name in rule.state if name not in rule.counters]
     parts: dict[str, tuple[tuple[str, ...], bool]] = {name: ((name,), False) for name in names}
     if rule.counters:
         parts[f"the {rule.counters[0]} count"] = ((), True)
     if len(parts) > 1:
         parts = {"the state": (tuple(names), True)} | parts
-    moments: list[tuple[type[Operation], str, str, str]] = [
-        (Resume, "lost-on-load", "is lost in save and load", _RESUMING),
-        (Step, "cleared", "is cleared at every step", "state"),
-        (Configure, "lost-on-change", "is lost when an option changes", _CHANGES),
+    moments: list[tuple[type[Operation], str, str, str, str]] = [
+        (Resume, "resume", "lost-on-load", "is lost in save and load", _RESUMING),
+        (Step, "", "cleared", "is cleared at every step", "state"),
+        (Configure, "change", "lost-on-change", "is lost when an option changes", _CHANGES),
     ]
-    for on, suffix, text, clause in moments:
+    for on, mark, suffix, text, clause in moments:
         for part, (lost, counts) in parts.items():
             id = f"{part.removeprefix('the ')}-{suffix}".replace("_", "-").replace(" ", "-")
-            yield Fault(id, f"{part} {text}", clause, apply=forgetting(*lost, counts=counts, on=on))
+            apply = forgetting(*lost, counts=counts, on=on)
+            yield Fault(id, f"{part} {text}", clause, apply=apply, shows_in=mark)
     for fmt in (FLOAT32, FLOAT16, BFLOAT16):
 
         def narrowing(model: Model, operation: Operation, fmt: Format = fmt) -> None:
@@ -167,7 +174,9 @@ def _of_state(rule: CheckedRule) -> Iterator[Fault]:
             model.apply(operation)
 
         text = f"the state is narrowed to {fmt.name} in save and load"
-        yield Fault(f"state-loaded-as-{fmt.name}", text, _RESUMING, apply=narrowing)
+        yield Fault(
+            f"state-loaded-as-{fmt.name}", text, _RESUMING, apply=narrowing, shows_in="resume"
+        )
 
 
 def _of_groups(rule: CheckedRule) -> Iterator[Fault]:
@@ -202,7 +211,8 @@ def _of_groups(rule: CheckedRule) -> Iterator[Fault]:
     for name in names:
         text = f"all groups use the first one's {name}"
         table.append((f"{name.replace('_', '-')}-of-first-group", text, sharing([name], 0)))
-    return (Fault(id, text, "conformance#parameter-groups", apply=f) for id, text, f in table)
+    clause = "conformance#parameter-groups"
+    return (Fault(id, text, clause, apply=f, shows_in="groups") for id, text, f in table)
 
 
 def regrading(change: Callable[[Model, int, Gradient | None], Gradient | None]) -> Apply:
@@ -297,7 +307,8 @@ def _of_gradients() -> Iterator[Fault]:
             _skipping(lambda g: not_finite(g).any()),
         ),
     ]
-    return (Fault(id, text, clause, apply=apply) for id, text, clause, apply in table)
+    for id, text, clause, apply in table:
+        yield Fault(id, text, clause, apply=apply, shows_in="non-finite" if clause == edges else "")
 
 
 def _made_finite(model: Model, grad: Gradient) -> Array:

@@ -202,6 +202,8 @@ def _simple_edits(node: ast.AST, names: list[str]) -> Iterator[ast.expr]:
             yield operand
         case ast.Call(ast.Attribute(ast.Name("state"), "get"), [_, initial]):
             yield initial
+        case ast.Call(ast.Attribute(ast.Name("ar"), "scalar"), [ast.Constant(int(number))]):
+            yield from (_expression(f"ar.scalar({number + step})") for step in (-1, 1))
         case ast.Call(ast.Attribute(ast.Name("ar"), name), arguments):
             yield from arguments
             if name == "maximum":
@@ -283,7 +285,7 @@ _ON_PAPER = (
     (r"ar\.maximum\((\w+), -\1\)", r"abs(\1)"),
     (r"ar\.zero", "0"),
     (r"ar\.one", "1"),
-    (r"\bar, |\bar\.(narrow|wide|scalar)|\b(ar|o|s)\.", ""),
+    (r"\bar, |\bar\.(narrow|wide|scalar|kept|converted|option)|\b(ar|o|s)\.", ""),
     (r"^return Stepped\((.*), state\)$", r"p = \1"),
     (r"^return Stepped\((.*?), (\{.*\})\)$", r"p = \1; state = \2"),
     (r"decayed_(before|after)\(o, (\w+)\)", r"\2"),

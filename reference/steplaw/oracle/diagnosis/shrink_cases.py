@@ -44,6 +44,8 @@ def _is_valid(rule: CheckedRule, case: Case) -> bool:
     tensors = [param.values for param in case.params]
     if any(x.size % case.tile or (rule.ranks and x.ndim not in rule.ranks) for x in tensors):
         return False
+    if not rule.takes_empty and not all(x.size for x in tensors):
+        return False
     pairs = zip(case.operations, case.group_options(), strict=False)
     return all((op.group or 0) < len(groups) for op, groups in pairs if isinstance(op, Configure))
 

@@ -142,6 +142,8 @@ def _traits(rule: CheckedRule, case: Case) -> Traits:
     steps = case.steps_through(len(case.operations))
     arrays = {id(each): each for each in case.arrays()}.values()
     sizes = abs(np.concatenate(list(map(flat, arrays))))
+    # Where cells are coupled, zeros among others only shape a sum.
+    is_nonzero = np.any if rule.needs.couples_cells else np.all
     marks = {
         "huge": case.huge_size > 0,
         "layout": any(each.layout != "contiguous" for each in (*case.params, *case.gradients())),
@@ -158,7 +160,7 @@ def _traits(rule: CheckedRule, case: Case) -> Traits:
         "non-finite": not np.isfinite(sizes).all(),
         "large": (sizes > USUAL_SIZES[1]).any(),
         "tiny": ((sizes > 0) & (sizes < USUAL_SIZES[0])).any(),
-        "zero": any(not grad.values.all() for grad in case.gradients()),
+        "zero": any(grad.values.size and not is_nonzero(grad.values) for grad in case.gradients()),
         "empty": any(not param.values.size for param in case.params),
     }
     switches = [
