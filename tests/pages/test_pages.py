@@ -3,13 +3,17 @@
 import ast
 import re
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
 
-from tests.reference.running import OPTIMIZERS
+from steplaw.numbers.formats import FLOAT64
+from steplaw.rules import BUILT_IN
+from tests.reference.running import OPTIMIZERS, run
 from tools.pages import figures
 from tools.pages.formulas import Reals, Term, assignments, traced
+from tools.pages.glossary import state_piece
 from tools.pages.splice import PAGES, SPLICE, spliced
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -27,6 +31,14 @@ CLAUSES = {
     "adamw": ADAM,
     "adagrad": "weight-decay accumulator rate-decay epsilon",
     "rmsprop": "weight-decay square-average epsilon centered momentum",
+    "adadelta": "weight-decay averages epsilon",
+    "adamax": "weight-decay moments bias-correction epsilon",
+    "nadam": "weight-decay moments momentum-schedule epsilon",
+    "radam": "weight-decay moments epsilon",
+    "lion": "weight-decay moments",
+    "lamb": "weight-decay moments bias-correction epsilon trust-ratio",
+    "adafactor": "weight-decay second-moment epsilon step-size clipping",
+    "muon": "weight-decay momentum epsilon the-iteration shape-scale",
 }
 
 
@@ -93,6 +105,32 @@ def test_a_printed_rule_computes_the_rule():
     for name, formula in traced("sgd", Reals(), ("momentum", "weight_decay", "nesterov")).items():
         values[name.replace("'", "_")] = eval(formula.replace("'", "_"), values)
     assert (values["b_"], values["p_"]) == (Fraction(5, 2), Fraction(-3, 8))
+
+
+FUNCTIONS = {name: getattr(np, name) for name in ("sqrt", "sign", "where", "sum", "transpose")} | {
+    "max": np.maximum,
+    "min": np.minimum,
+    "mean": partial(np.mean, keepdims=True),
+}
+
+
+@pytest.mark.parametrize(
+    "rule", ["adadelta", "adamax", "nadam", "radam", "lion", "lamb", "adafactor", "muon"]
+)
+def test_a_printed_rule_takes_the_references_step(rule):
+    """The seventh, which lies past RAdam's switch."""
+    start, *gradients = np.random.default_rng(0).normal(size=(8, 2, 3)).tolist()
+    options, on, choices = {"lr": 0.5, "weight_decay": 0.25}, ["weight_decay"], None
+    if rule == "muon":
+        options, on, choices = options | {"ns_steps": 1}, [*on, "nesterov"], {"iteration": "input"}
+    *_, before, after = run(rule, start, gradients, options, FLOAT64, choices)
+    definition = BUILT_IN[rule]
+    values = FUNCTIONS | definition.resolved(definition.assumed | options, FLOAT64)
+    values |= {state_piece(rule, n).symbol: x for n, x in before.state.items() if n != "step"}
+    values |= {"p": before.param, "g": np.array(gradients[-1]), "t": 7, "scale": 1}
+    for name, formula in traced(rule, Reals(), on).items():
+        values[name.replace("'", "_")] = eval(formula.replace("'", "_").replace("^", "**"), values)
+    np.testing.assert_allclose(values["p_"], after.param, rtol=1e-9)
 
 
 def test_the_stated_limits_of_stability_are_those_of_the_code():

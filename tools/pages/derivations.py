@@ -4,15 +4,32 @@ import sympy
 from sympy import Symbol, latex, symbols
 from sympy.printing.latex import LatexPrinter
 
-from spec import adagrad, adam, principles, regression, rmsprop, sgd, sgd_dialects, storm
+from spec import (
+    adadelta,
+    adagrad,
+    adam,
+    adamax,
+    nadam,
+    principles,
+    radam,
+    regression,
+    rmsprop,
+    sgd,
+    sgd_dialects,
+    storm,
+)
 from spec import storm_caffe2 as caffe2
 from tools.pages.markup import fenced
 
 __all__ = [
+    "adadelta",
     "adagrad",
     "adam",
+    "adamax",
     "caffe2",
+    "nadam",
     "principles",
+    "radam",
     "regression",
     "rmsprop",
     "sgd",

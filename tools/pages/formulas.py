@@ -1,14 +1,26 @@
 """Runs the code in `steplaw.rules` on an arithmetic that writes down what is done to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 
 from steplaw.numbers.arithmetic import Arithmetic
-from steplaw.rules import BUILT_IN, regression, storm, storm_caffe2
-from steplaw.rules.common import decayed_before, loss_gradient
+from steplaw.rules import (
+    BUILT_IN,
+    adafactor,
+    lamb,
+    muon,
+    nadam,
+    radam,
+    regression,
+    storm,
+    storm_caffe2,
+)
+from steplaw.rules.common import bias_correction, decayed_before, loss_gradient
 from steplaw.rules.options import lift
-from tools.pages.glossary import STATE
+from tools.pages.glossary import state_piece
 
-BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "^": 4}  # names and calls bind tightest
+BINDING = {">": 1, "+": 2, "-": 2, "*": 3, "@": 3, "/": 3, "neg": 4, "^": 5}
+TIGHTEST = 6  # names and calls
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,9 @@ class Term:
     def __mul__(self, other):
         return call("*", self, other)
 
+    def __rmul__(self, other):
+        return call("*", other, self)
+
     def __truediv__(self, other):
         return call("/", self, other)
 
@@ -40,10 +55,21 @@ def call(head, *operands):
     return Term(head, tuple(map(term, operands)))
 
 
+def substituted(x, old, new):
+    return new if x == old else Term(x.head, tuple(substituted(y, old, new) for y in x.operands))
+
+
 class Reals(Arithmetic):
-    """Shows what a rule means."""
+    """Shows what a rule means. A rule that asks for a shape is given a wide matrix."""
 
     scalar = staticmethod(term)
+
+    def __init__(self):
+        self.kept_terms = []  # in order: these are the intermediates that deserve a name
+
+    def kept(self, x, at_most=inf):
+        self.kept_terms.append(x)
+        return x
 
     def sqrt(self, x):
         return call("sqrt", x)
@@ -54,8 +80,38 @@ class Reals(Arithmetic):
     def power(self, base, exponent):
         return call("^", base, exponent)
 
+    real_power = power
+
     def maximum(self, x, y):
         return call("max", x, y)
+
+    def minimum(self, x, y):
+        return call("min", x, y)
+
+    def absolute(self, x):
+        return call("abs", x)
+
+    def sign(self, x):
+        return call("sign", x)
+
+    def select(self, test, if_positive, otherwise):
+        is_positive = call(">", *test.operands) if test.head == "-" else call(">", test, 0)
+        return call("where", is_positive, if_positive, otherwise)
+
+    def shape(self, x):
+        return 2, 3
+
+    def sum_along(self, x, *axes):
+        return call("sum", x, f"axis={axes[0]}") if len(axes) == 1 else call("sum", x)
+
+    def mean_along(self, x, *axes):
+        return replace(self.sum_along(x, *axes), head="mean")
+
+    def transposed(self, x):
+        return call("transpose", x)
+
+    def matrix_product(self, a, b):
+        return call("@", a, b)
 
     def sum(self, terms):
         return call("sum", *terms)
@@ -86,7 +142,7 @@ class Operations(Reals):
         return call("wide", x)
 
     def narrow(self, x):
-        return call("narrow", x)
+        return call("narrow", x) if x.operands else x
 
 
 def assignments(results, intermediates):
@@ -98,7 +154,7 @@ def assignments(results, intermediates):
         if x.operands and x in names:
             lines[names[x]] = spelled(x)
             return names[x]
-        return f"({spelled(x)})" if BINDING.get(x.head, 5) < least else spelled(x)
+        return f"({spelled(x)})" if BINDING.get(x.head, TIGHTEST) < least else spelled(x)
 
     def spelled(x):
         if x.head == "neg":
@@ -117,24 +173,91 @@ def symbolic(rule, on):
     """Options under their own names: those that the step always takes, and those in `on`."""
     names = [o.name for o in rule.options if o.name in on or not (o.is_flag or o.none_when_off)]
     assert set(names) >= set(on), f"{rule.name} lacks one of {on}"
-    return lift(rule.options_type, {name: name for name in names}, term)
+    values = {name: 1 if rule.option(name).is_count else name for name in names}
+    return lift(rule.options_type, values, term)
 
 
 def trace_cell(rule, ar, on, first):
-    o, p, g = symbolic(rule, on), Term("p"), Term("g")
-    state = {name: Term(STATE[name].symbol) for name in rule.state_of_kind("like_param")}
-    stepped = rule.step(ar, o, p, g, {} if first else state, 1 if first else Term("t"))
-    results = {f"{STATE[n].symbol}'": x for n, x in stepped.state.items() if x != state[n]}
+    o, p, g, t = symbolic(rule, on), Term("p"), Term("g"), 1 if first else Term("t")
+    names = *rule.state_of_kind("like_param"), *rule.small_state
+    state = {name: Term(state_piece(rule.name, name).symbol) for name in names}
+    stepped = rule.step(ar, o, p, g, {} if first else state, t)
+    results = {f"{state[n].head}'": x for n, x in stepped.state.items() if x != state[n]}
     if stepped.grad not in (None, g):
         results["g'"] = stepped.grad
     named = {}
-    if "decay" in o.chosen:
+    if "decay" in o.chosen and rule.name != "lamb":  # whose decay never meets the gradient
         named = {"d": loss_gradient(ar, o, p, g), "q": decayed_before(ar, o, p)}
     elif rule.name == "sgd.onnx":
         named["d"] = ar.multiply_add(o.norm_coefficient, p, g)
     elif rule.name == "sgd.keras" and o.weight_decay:
         named["q"] = p - p * o.weight_decay * o.learning_rate
-    return results | {"p'": stepped.param}, named
+    results["p'"] = stepped.param
+    if rule.name in INTERMEDIATES:
+        named |= INTERMEDIATES[rule.name](ar, o, t, results, named.get("d"))
+    return results, named
+
+
+def of_nadam(ar, o, t, results, slope):
+    root = ar.sqrt(results["v'"] / bias_correction(ar, o.beta2, t)) + o.eps
+    return {
+        "mu": nadam.momentum_at(ar, o, t),
+        "mu_next": nadam.momentum_at(ar, o, t + 1),
+        "root": root,
+    }
+
+
+def of_radam(ar, o, t, results, slope):
+    limit, rho = ar.kept_terms
+    c1, c2 = (bias_correction(ar, beta, t) for beta in (o.beta1, o.beta2))
+    return {
+        "limit": limit,
+        "rho": rho,
+        "r": radam.rectification(ar, o, t)[1],
+        "move": results["m'"] / c1 * o.lr,
+        "adaptive": ar.one / (ar.sqrt(results["v'"]) + o.eps) * ar.sqrt(c2),
+    }
+
+
+def of_adadelta(ar, o, t, results, slope):
+    return {"delta": ar.sqrt(Term("w") + o.eps) / ar.sqrt(results["v'"] + o.eps) * slope}
+
+
+def of_lamb(ar, o, t, results, slope):
+    p, u = ar.kept_terms
+    return {"u": u, "ratio": lamb.trust_ratio(ar, o, p, u)}
+
+
+def of_adafactor(ar, o, t, results, slope):
+    beta, *_, u = ar.kept_terms
+    return {
+        "beta": beta,
+        "v": adafactor.second_moment(ar, o, slope, {"row_var": Term("r"), "col_var": Term("c")}, t)[
+            0
+        ],
+        "u": u,
+        "alpha": adafactor.step_size(ar, o, Term("p"), t),
+        "clip": ar.maximum(ar.one, adafactor.rms(ar, u) / o.d),
+    }
+
+
+INTERMEDIATES = {
+    "nadam": of_nadam,
+    "radam": of_radam,
+    "adadelta": of_adadelta,
+    "lamb": of_lamb,
+    "adafactor": of_adafactor,
+}
+
+
+def trace_muon(rule, ar, on, first):
+    """One iteration. The factor for the shape is only named, since a shape here is numbers."""
+    results, named = trace_cell(rule, ar, on, first)
+    o, (x, y) = symbolic(rule, on), ar.kept_terms
+    results["p'"] = substituted(results["p'"], muon.scale(ar, o, *ar.shape(x)), Term("scale"))
+    u = muon.direction(ar, o, named["d"], Term("m"), Term("t"))[1]
+    named |= {"x": x, "gram": ar.matrix_product(x, ar.transposed(x)), "y": y}
+    return results, named | ({"u": u} if o.nesterov else {})
 
 
 def trace_storm(rule, ar, on, first):
@@ -166,7 +289,12 @@ def trace_regression(rule, ar, on, first):
     return results, {"r": r, "g0": r * x[0], "g1": r * x[1]}
 
 
-TRACERS = {"storm": trace_storm, "storm.caffe2": trace_caffe2, "regression": trace_regression}
+TRACERS = {
+    "muon": trace_muon,
+    "storm": trace_storm,
+    "storm.caffe2": trace_caffe2,
+    "regression": trace_regression,
+}
 
 
 def traced(rule, ar, on=(), first=False):

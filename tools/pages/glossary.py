@@ -11,6 +11,7 @@ class Piece(NamedTuple):
     meaning: str
 
 
+# In both tables, a key `(rule, name)` overrides a key `name`.
 STATE = {
     "momentum_buffer": Piece("b", "discounted sum of past directions"),
     "velocity": Piece("v", "discounted sum of past moves"),
@@ -24,9 +25,16 @@ STATE = {
     "sum": Piece("s", "sum of all squared gradients so far"),
     "square_avg": Piece("v", "moving average of squared gradients"),
     "grad_avg": Piece("a", "moving average of gradients"),
+    "exp_inf": Piece("u", "fading maximum of the gradients' sizes"),
+    "acc_delta": Piece("w", "moving average of squared moves, before lr"),
+    "mu_product": Piece("P", "product of the momenta of all steps so far"),
+    "variance": Piece("v", "average of squared gradients, where not factored"),
+    "row_var": Piece("r", "average of the row means of squared gradients"),
+    "col_var": Piece("c", "average of their column means"),
+    ("muon", "momentum_buffer"): Piece("m", "moving average of gradients"),
 }
 
-# A symbol in the derivation, and a meaning. A key `(rule, option)` overrides a key `option`.
+# A symbol in the derivation, and a meaning.
 OPTIONS = {
     "lr": Piece("η", "learning rate"),
     "learning_rate": Piece("η", "learning rate"),
@@ -49,11 +57,33 @@ OPTIONS = {
     "c": Piece("c", "scale of the momentum weight"),
     "grad_sq_init": Piece("S₀", "where the sum of squares starts"),
     "accumulator": Piece("", "`momentum` or `adagrad`"),
+    "decoupled_weight_decay": Piece("", "shrink p, and leave the gradient alone"),
+    "momentum_decay": Piece("ψ", "how fast the momentum rises"),
+    "rho": Piece("ρ", "share of the past that v and w keep"),
+    "beta2_decay": Piece("", "step t gives the new squares a weight of t to this power"),
+    "d": Piece("", "largest root mean square of the update, before alpha"),
+    "ns_coefficients": Piece("a, b, c", "`ns_a`, `ns_b` and `ns_c` of the iteration"),
+    "ns_steps": Piece("", "number of iterations"),
+    "adjust_lr_fn": Piece("", "`original` or None, or `match_rms_adamw`: the shape scale"),
+    ("lion", "betas"): Piece("β₁, β₂", "shares of the past in the sign, and in the stored m"),
+    ("adamax", "betas"): Piece("β₁, β₂", "shares of the past that m and u keep"),
+    ("adamax", "eps"): Piece("ε", "added to each gradient's size, to keep u from 0"),
+    ("adadelta", "eps"): Piece("ε", "added under both roots; it sets the size of the first move"),
+    ("adafactor", "lr"): Piece("η", "step size, as a share of the parameter's size"),
+    ("adafactor", "eps"): Piece(
+        "ε₁, ε₂", "`eps1` and `eps2`: floors under the divisor and that size"
+    ),
+    ("muon", "eps"): Piece("ε", "floor under the norm"),
     ("sgd.onnx", "beta"): Piece("β", "weight of each gradient but the first"),
     ("storm.caffe2", "lr"): Piece("−k", "scale of the rate; **negative** to descend"),
     ("storm.caffe2", "momentum"): Piece("c", "scale of alpha; larger means **less** memory"),
     ("storm.caffe2", "beta"): Piece("w", "offset under the cube root"),
 }
+
+
+def state_piece(rule, name):
+    return STATE.get((rule, name)) or STATE[name]
+
 
 OPERATIONS = {
     "mad": "`mad(a, x, y)` is `a * x + y`. It rounds twice, unless the profile says otherwise.",

@@ -1,5 +1,6 @@
 """Generated parts that span several rules."""
 
+from steplaw.catalog.muon.groupings import GROUPINGS, STORAGES
 from steplaw.numbers.formats import FLOAT64
 from tests.reference.running import OPTIMIZERS, option_defaults, run
 from tools.pages.figures import WEIGHT_SCALES, storm_errors
@@ -78,6 +79,14 @@ def dialect_probes():
         for what, start, gradients, options in PROBES
     ]
     return table(["run", *(f"`{rule.removeprefix('sgd') or rule}`" for rule in DIALECTS)], rows)
+
+
+def muon_groupings():
+    return (
+        f"The search covers {len(GROUPINGS)} groupings, each with {len(STORAGES)} ways to "
+        "store `x`. Each coefficient and each\nintermediate result may be rounded to the half "
+        "format, or left in float32."
+    )
 
 
 def storm_against_caffe2():

@@ -17,6 +17,7 @@ from tools.pages.formulas import Operations, Reals, traced
 from tools.pages.markup import fenced, keywords, shown, table
 
 INPUTS = {"storm": "(g, h)", "regression": "(x, y)"}  # what a step takes, where it is not g
+OWNERS = {"row_var": "row", "col_var": "column"}  # of small state, where not the tensor
 
 
 def aligned(formulas):
@@ -48,7 +49,8 @@ class RuleParts:
         per = dict.fromkeys(self._optimizer.cell_state, "cell")
         shared_by = "optimizer" if self.rule == "storm" else "tensor"
         per |= dict.fromkeys(getattr(self._optimizer, "tensor_state", ()), shared_by)
-        rows = [[f"`{name}`", *glossary.STATE[name], each] for name, each in per.items()]
+        per |= {name: OWNERS.get(name, shared_by) for name in BUILT_IN[self.rule].small_state}
+        rows = [[f"`{n}`", *glossary.state_piece(self.rule, n), each] for n, each in per.items()]
         if getattr(self._optimizer, "shows_step", False):
             rows.append(["`step`", "t", "steps that this parameter has taken", "tensor"])
         return table(["name", "symbol", "holds", "one for each"], rows)
@@ -63,6 +65,16 @@ class RuleParts:
                 who = "the default" if value == rule.chosen[name] else ", ".join(alike)
                 rows.append([f"`{name}={value}`", meaning, who])
         return table(["`--choose`", "meaning", "in"], rows)
+
+    def named_rules(self):
+        """The dialects that have a name, with the defaults in which they depart from the rule."""
+        rule, rows = self._optimizer.definition, []
+        for each in BUILT_IN.values():
+            if each.family == rule.family and each.name != rule.name:
+                pairs = zip(each.options, rule.options, strict=True)
+                other = {new.name: new.default for new, old in pairs if new.default != old.default}
+                rows.append([f"`{each.name}`", each.summary, keywords(other)])
+        return table(["rule", "what it is", "other defaults"], rows)
 
     def formula(self, *on, first=False, only=None):
         """The step with the options in `on` switched on: all its lines, or `only` some."""
@@ -81,7 +93,8 @@ class RuleParts:
         varying = {name: value for name, value in options.items() if isinstance(value, list)}
         columns = {"step": range(1, len(points) + 1), **varying, inputs: gradients}
         for name in filter(glossary.STATE.get, points[-1].state):
-            columns[f"{glossary.STATE[name].symbol}'"] = [p.state.get(name) for p in points]
+            symbol = glossary.state_piece(self.rule, name).symbol
+            columns[f"{symbol}'"] = [point.state.get(name) for point in points]
         if self.rule == "sgd.executorch":
             columns["g'"] = [point.grad for point in points]
         columns[f"{param}'"] = [point.param for point in points]
