@@ -1,10 +1,12 @@
 """Each library's optimizer conforms to its named rule, and is told from PyTorch's."""
 
+from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
 
 import steplaw
+from tests.oracle.judging import fails
 from tools.findings.rows import ONNX
 
 if not all(map(find_spec, ("keras", "mlx", "onnx", "optax"))):
@@ -27,10 +29,18 @@ KNOWN = {"adagrad.optax": ["tiny-values-wrong"]}  # docs/findings.md
 
 @pytest.mark.parametrize("rule", SUBJECTS)
 def test_it_conforms_to_its_own_rule_and_not_to_pytorchs(rule):
-    report = steplaw.check(rule, SUBJECTS[rule], quick=True)
-    assert [each.id for each in report.failures] == KNOWN.get(rule, []), str(report)
+    module, _, name = SUBJECTS[rule].partition(":")
+    # In this process, where JAX compiles each operation only once for all of these.
+    is_failing = fails(rule, getattr(import_module(module), name), "float32", quick=True)
+    assert is_failing == (rule in KNOWN)
     other = steplaw.check(rule.partition(".")[0], SUBJECTS[rule], case="rule/first-step/plain.*")
     assert not other and other.dialect, str(other)
+
+
+@pytest.mark.parametrize("rule", KNOWN)
+def test_it_has_only_its_known_defects(rule):
+    report = steplaw.check(rule, SUBJECTS[rule], quick=True)
+    assert [each.id for each in report.failures] == KNOWN[rule], str(report)
 
 
 @pytest.mark.parametrize("rule", ["adam.keras", "adamw.mlx"])

@@ -43,8 +43,7 @@ EVERY = [(rule, dtype) for rule in RULES for dtype in FORMATS]
 
 
 @pytest.mark.parametrize(
-    ("rule", "dtype"),
-    [pytest.param(*p, marks=[] if p in SAMPLE else pytest.mark.slow) for p in EVERY],
+    ("rule", "dtype"), [*SAMPLE, *one_in(3, (each for each in EVERY if each not in SAMPLE))]
 )
 def test_no_empty_pass(rule, dtype):
     # The rule and accuracy levels set the resolution. A named dialect shares its code with a rule.

@@ -98,6 +98,15 @@ LIBRARIES = (
         ],
     ),
     Library(
+        "PyTorch's newer optimizers",
+        ("torch",),
+        ("float32", "float64", "bfloat16"),
+        [
+            Row(name.lower(), f"torch.optim:{name}")
+            for name in ("NAdam", "RAdam", "Adamax", "Adadelta", "Adafactor", "Muon")
+        ],
+    ),
+    Library(
         "Optax",
         ("optax", "jax"),
         ("float32",),

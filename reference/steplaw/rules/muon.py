@@ -46,11 +46,16 @@ def orthogonalized(ar: Arithmetic[N], o: Options, d: N) -> N:
     rows, columns = ar.shape(d)
     if rows > columns:  # the result is the same, and the Gram matrix smaller
         return ar.transposed(orthogonalized(ar, o, ar.transposed(d)))
-    norm, eps = ar.narrow(ar.sqrt(ar.sum_along(ar.wide(d) * d, 0, 1))), ar.option(o.eps)
-    x = ar.kept(d / (ar.maximum(norm, eps) if o.chosen["eps"] == "floor" else norm + eps))
+    x = normalized(ar, o, d)
     for _ in range(o.ns_steps):
         x = ar.kept(newton_schulz(ar, o, x), at_most=DIVERGED)
     return x
+
+
+def normalized(ar: Arithmetic[N], o: Options, d: N) -> N:
+    d = ar.kept(d)
+    norm, eps = ar.narrow(ar.sqrt(ar.sum_along(ar.wide(d) * d, 0, 1))), ar.option(o.eps)
+    return ar.kept(d / (ar.maximum(norm, eps) if o.chosen["eps"] == "floor" else norm + eps))
 
 
 def newton_schulz(ar: Arithmetic[N], o: Options, x: N) -> N:

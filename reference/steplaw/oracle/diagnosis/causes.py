@@ -1,6 +1,7 @@
 """One search for the explanation that fits both the runs that failed and those that passed."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from steplaw.numbers.formats import Format
@@ -31,7 +32,15 @@ class CauseSearch:
     ) -> None:
         """`edits` of the step are worth their time only for what is wrong under any contract."""
         self._edits = edits
-        self._rule, self._passed = rule, list(passed)
+        self._rule = rule
+        # A fault's model is held to its infinities more strictly than the rule's own is.
+        unchanged = replace(NO_FAULT)
+        self._passed = [
+            run
+            for run in passed
+            if "non-finite" not in traits_of(rule, run.case).marks
+            or self.reproduces(unchanged, run)
+        ]
         self._failures = [each for each in failures if self._is_modelled(each, 20 * MOST_COST)]
         self._edited_for: set[object] = set()
 
@@ -154,7 +163,15 @@ class CauseSearch:
         return marks.isdisjoint(UNMODELLED) and failure.case.cost < most_cost
 
 
-_ILL_FORMED = (TypeError, AttributeError, NameError, LookupError, ValueError, ArithmeticError)
+_ILL_FORMED = (
+    TypeError,
+    AttributeError,
+    NameError,
+    LookupError,
+    ValueError,
+    ArithmeticError,
+    RecursionError,
+)
 
 
 def _arithmetic_of(failure: FailedRun) -> Format:

@@ -96,6 +96,9 @@ def _of_option(rule: CheckedRule, option: Option, narrower: list[Format]) -> Ite
             options=lambda values: {**values, name: change(values[name])},
         )
 
+    if option.automatic:
+        text = f"{name}=None is taken from the format of the first tensor, for all in its group"
+        yield Fault(f"{name}-of-first-format", text, option.clause, apply=_by_first_format)
     if option.off is not None:
         yield misread("ignored", "is ignored", lambda _: option.off)
     if option.is_flag:
@@ -118,6 +121,11 @@ def _of_option(rule: CheckedRule, option: Option, narrower: list[Format]) -> Ite
             return float(_narrowed(value, fmt))
 
         yield misread(f"in-{fmt.name}", f"is rounded to {fmt.name}", rounded)
+
+
+def _by_first_format(model: Model, operation: Operation) -> None:
+    model.set_options([model.rule.resolved(each, model.case.fmt) for each in model.options])
+    model.apply(operation)
 
 
 def forgetting(*names: str, counts: bool = False, on: type[Operation] = Resume) -> Apply:

@@ -158,9 +158,10 @@ def _options(rule: CheckedRule, case: Case, offered: Collection[str]) -> Iterato
     for option in reversed(rule.options):
         value = case.options[option.name]
         plainer: list[float] = [] if option.off is None else [option.off]
-        if not option.is_flag:
+        if option.is_searched and not (option.is_flag or option.is_count):
             low, high = option.ordinary
             plainer += [v for v in (copysign(1, low), copysign(0.5, low)) if low <= v <= high]
+        plainer += option.dyadic[:1] if option.is_count else ()
         for candidate in plainer if option.name in offered else ():
             if candidate == value:
                 break

@@ -1,7 +1,7 @@
 """Cases and symptoms, in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -18,12 +18,12 @@ from steplaw.oracle.case import (
     Operation,
     Resume,
     Step,
-    Values,
 )
 from steplaw.oracle.judging.ranges import flat
 from steplaw.oracle.judging.symptoms import Symptom
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.huge import SUMMARIES, marked_cells
+from steplaw.rules.options import AUTOMATIC
 
 MOST_OPERATIONS, MOST_CELLS, MOST_CHARACTERS = 7, 6, 240
 
@@ -83,7 +83,10 @@ def inputs(rule: CheckedRule, case: Case, symptom: Symptom) -> list[str]:
     operations = case.operations[: max(symptom.operation + 1, 1)]
     shown = [_operation(case, each, symptom) for each in operations[-MOST_OPERATIONS:]]
     earlier = ["..."] * (len(operations) > MOST_OPERATIONS)
-    on = {o.name: case.options[o.name] for o in rule.options if case.options[o.name] != o.off}
+    on: dict[str, Any] = {
+        o.name: case.options[o.name] for o in rule.options if case.options[o.name] != o.off
+    }
+    on |= {o.name: None for o in rule.options if o.automatic and on[o.name] == AUTOMATIC}
     index = symptom.parameter or 0
     first = [f"p={_cells(case, case.params[index].values, symptom.cell)}"]
     lines = []
@@ -117,8 +120,13 @@ def pattern(wrong: Array) -> str | None:
     return span if len(cells) == end - first else None
 
 
-def _options(values: Values) -> str:
-    return "  ".join(n if v is True else f"{n}={number(float(v))}" for n, v in values.items())
+def _options(values: Mapping[str, Any]) -> str:
+    def shown(name: str, value: Any) -> str:
+        return (
+            name if value is True else f"{name}={None if value is None else number(float(value))}"
+        )
+
+    return "  ".join(shown(*each) for each in values.items())
 
 
 def _plain(value: Any) -> str:
