@@ -43,6 +43,7 @@ _MEANINGS: Mapping[Any, Callable[..., Basic]] = {
     np.multiply: _numeric(operator.mul),
     np.divide: _numeric(operator.truediv),
     np.maximum: _numeric(sympy.Max),
+    np.fmax: _numeric(sympy.Max),
     np.minimum: _numeric(sympy.Min),
     np.fmin: _fmin,
     np.negative: operator.neg,

@@ -66,6 +66,9 @@ class Z3Arithmetic(RoundedArithmetic):
         values = (self._cast(role, x.value).value for x in operands)
         return Float(self, role, _OPERATIONS[operation](z3.RNE(), *values))
 
+    def absolute(self, x: Float) -> Float:
+        return Float(self, x.role, z3.fpAbs(x.value))
+
     def select(self, test: Float, if_positive: Float, otherwise: Float) -> Float:
         role = max(test.role, if_positive.role, otherwise.role)
         first, second = (self._cast(role, x.value).value for x in (if_positive, otherwise))

@@ -112,7 +112,7 @@ class ExpansionArithmetic(Arithmetic[Expansion]):
 
     def sum(self, terms: Iterable[Expansion]) -> Expansion:
         """Over every cell of every term."""
-        flat = (self.sum_along(self.rearranged(term, np.ravel), 0) for term in terms)
+        flat = (self.sum_along(self.rearranged(x, np.ravel), 0) for x in terms if x.value.size)
         return reduce(Expansion.__add__, (self.rearranged(x, np.squeeze) for x in flat), self.zero)
 
     def sqrt(self, x: Expansion) -> Expansion:
@@ -138,7 +138,7 @@ class ExpansionArithmetic(Arithmetic[Expansion]):
 
     def rearranged(self, x: Expansion, change: Callable[[Any], Any]) -> Expansion:
         places = change(np.arange(x.value.size).reshape(x.value.shape))
-        factors = x.factors.reshape(-1, *x.factors.shape[-2:])
+        factors = x.factors.reshape(x.value.size, *x.factors.shape[-2:])
         return Expansion(self, x.value.reshape(-1)[places], factors[places])
 
     def sum_along(self, x: Expansion, *axes: int) -> Expansion:

@@ -5,13 +5,14 @@ import pytest
 
 from proofs import mutate
 from proofs.__main__ import main
+from proofs.drivers import RULES
 from proofs.theorems import agreement, storm
 from steplaw import Option
 from steplaw.oracle.diagnosis.mutants import functions_reached
-from steplaw.rules import BUILT_IN, sgd
+from steplaw.rules import sgd
 
 
-@pytest.mark.parametrize("rule", BUILT_IN.values(), ids=BUILT_IN)
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 def test_no_operator_that_a_step_reaches_is_passed_over(rule):
     for function in functions_reached(rule.step):
         if function.__annotations__["return"] is Option:  # it only shares a name with `o.eps`

@@ -52,7 +52,7 @@ def test_an_equation_that_fails_only_beyond_a_switch_is_refuted(left, right):
     ("left", "right"),
     [
         (Piecewise((x, y > Rational(1, 10**40)), (0, True)), Piecewise((x, y > 0), (0, True))),
-        (x + Rational(1, 10**40), x),
+        (x + 1 + Rational(1, 10**40), x + 1),
         (sqrt(x + Rational(1, 10**40)), sqrt(x)),
         (1 / (sqrt(x) + y + Rational(1, 10**40)), 1 / (sqrt(x) + y)),
     ],

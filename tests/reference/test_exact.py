@@ -3,7 +3,7 @@
 import random
 from fractions import Fraction
 from functools import partial
-from inspect import signature
+from inspect import Parameter, signature
 from math import lcm, prod
 
 import numpy as np
@@ -221,7 +221,9 @@ def as_floats(default):
     """None stands for an option that is off, or for one that is left open."""
     if isinstance(default, tuple):
         return tuple(map(as_floats, default))
-    return default if isinstance(default, str) else float(default or 0)
+    return (
+        default if isinstance(default, str) or default is Parameter.empty else float(default or 0)
+    )
 
 
 @pytest.mark.parametrize("rule", FAMILIES)
