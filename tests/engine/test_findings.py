@@ -47,7 +47,8 @@ def test_many_notes_do_not_crowd_out_a_failure(monkeypatch):
         def __init__(self, params, lr):
             if lr == 0:
                 raise ValueError
-            assert lr < float("inf")
+            if not lr < float("inf"):
+                raise OverflowError
             super().__init__(params, lr)
 
     monkeypatch.setattr(evidence, "MOST_KEPT", 1)

@@ -74,6 +74,7 @@ def test_a_fault_of_muon_is_caught(subject, dtype):
     assert fails("muon", subject, dtype, BITS_OF_MUON) or fails("muon", subject, dtype, quick=True)
 
 
+@pytest.mark.slow
 def test_an_iteration_that_is_narrower_than_declared_fails():
     report = steplaw.check(
         "muon", right_muon.Authors, choices={"iteration": "input"}, case=BITS_OF_MUON, shrink=False

@@ -253,7 +253,7 @@ INTERMEDIATES = {
 def trace_muon(rule, ar, on, first):
     """One iteration. The factor for the shape is only named, since a shape here is numbers."""
     results, named = trace_cell(rule, ar, on, first)
-    o, (x, y) = symbolic(rule, on), ar.kept_terms
+    o, (*_, x, y) = symbolic(rule, on), ar.kept_terms
     results["p'"] = substituted(results["p'"], muon.scale(ar, o, *ar.shape(x)), Term("scale"))
     u = muon.direction(ar, o, named["d"], Term("m"), Term("t"))[1]
     named |= {"x": x, "gram": ar.matrix_product(x, ar.transposed(x)), "y": y}

@@ -110,7 +110,8 @@ class CauseSearch:
         if self._edits and is_of_formula and likeness not in self._edited_for:
             self._edited_for.add(likeness)
             yield from alone_and_beside(edits_of(rule, simple=True))
-            yield from alone_and_beside(edits_of(rule, simple=False))
+            if not rule.needs.shapes:  # on whole tensors, these thousands would take minutes
+                yield from alone_and_beside(edits_of(rule, simple=False))
         if self._fails_wherever_it_rounds(traits.switches):
             yield [each for each in known if each.is_vague]
 

@@ -222,7 +222,7 @@ class Diagnoser:
             if self._subject.gave_up:
                 return None
             trace = run_once(self._subject, case).trace
-            for symptom in judge(self._rule, case, trace).failures:
+            for symptom in judge(self._rule, case, trace, looks_closer=False).failures:
                 again = FailedRun(case, trace, symptom)
                 if _origin(symptom) == _origin(failure.symptom) and keeps(again):
                     return again

@@ -40,7 +40,7 @@ class Judgement:
                 self.symptoms.append(symptom)
 
 
-def judge(rule: CheckedRule, case: Case, trace: Trace) -> Judgement:
+def judge(rule: CheckedRule, case: Case, trace: Trace, looks_closer: bool = True) -> Judgement:
     judgement = Judgement()
     if trace.stop and trace.stop.kind == "unsupported":
         judgement.unsupported = trace.stop
@@ -60,7 +60,7 @@ def judge(rule: CheckedRule, case: Case, trace: Trace) -> Judgement:
     if wrong is None and (statistic := rule.check_of(case).statistic):
         could_fail, wrong = statistic(judgement.roundings)
         judgement.could_fail |= could_fail
-    if wrong is None and (closer_look := rule.check_of(case).closer_look):
+    if wrong is None and looks_closer and (closer_look := rule.check_of(case).closer_look):
         could_fail, wrong = closer_look(rule, case, trace)
         judgement.could_fail |= could_fail
     if wrong := wrong or _resume_differs(case, trace):
