@@ -80,7 +80,8 @@ def test_the_fast_path_conforms_and_shows_its_profile(rule, dtype):
 )
 def test_the_bits_level_tells_the_profiles_apart(rule, profile):
     report = steplaw.check(rule.name, twin(rule), case="bits", keywords={"profile": profile})
-    assert report.profiles == (profile,)
+    # Lion's profiles differ in its state, of which a parameter shows only a sign.
+    assert report.profiles == (("plain", "torch-fma") if rule.name == "lion" else (profile,))
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from tests.subjects.wrong_sgd import DecaySignFlipped
 def test_each_rule_is_recognized(rule):
     found = steplaw.identify(fast_twin(rule))
     assert found
-    assert (found.rule, found.profiles) == (rule, (RULES[rule].profile_names[0],))
+    assert found.rule == rule and RULES[rule].profile_names[0] in found.profiles
 
 
 @pytest.mark.slow

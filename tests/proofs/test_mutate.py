@@ -10,6 +10,7 @@ from proofs.theorems import agreement, storm
 from steplaw import Option
 from steplaw.oracle.diagnosis.mutants import functions_reached
 from steplaw.rules import sgd
+from tests.depth import one_in
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
@@ -40,6 +41,8 @@ def test_survivors_are_named(monkeypatch, capsys):
     assert "3 refuted by sgd.tape-equals-spec" in printed
 
 
-@pytest.mark.slow
-def test_every_changed_operator_is_refuted(capsys):
-    assert mutate.main([]) == 0, capsys.readouterr().out
+@pytest.mark.parametrize(
+    "modules", one_in(2, [["sgd_dialects", "storm", "lion"], []]), ids=["some", "all"]
+)
+def test_every_changed_operator_is_refuted(modules, capsys):
+    assert mutate.main(modules) == 0, capsys.readouterr().out

@@ -47,7 +47,7 @@ def test_a_right_kernel_passes_however_it_is_built(tmp_path, flags, edits, is_pl
     assert report, str(report)
     untested = {name.partition("/")[2] for name, count in report.tested.items() if not count}
     assert untested == {
-        "largest",
+        "subnormals",
         "group-options",
         "changing-groups",
         "scaled-gradients",

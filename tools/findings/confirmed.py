@@ -27,6 +27,12 @@ SECTIONS = (
     Section("Skipped first step leaves a buffer", "optim:SGD fused=True", "skip"),
     Section("Narrows to float32", "onnx.*:Adam float64", "list-wrong"),
     Section("Works in the gradient", "pytorch_optimizer|optimi:", "gradient-overwritten"),
+    Section("PyTorch's Muon normalizes its own momentum", "optim:Muon", "momentum-normalized"),
+    Section(
+        "PyTorch's NAdam keeps its product in another format",
+        "optim:NAdam",
+        "precision-of-float32|resume-differs",
+    ),
     Section("Optax's Adagrad skips a tiny gradient", "optax:adagrad", "tiny-values-wrong"),
     Section("torchao rounds a NaN to zero", "torchao.*stochastic", "swallowed"),
     Section("optimi's decay bypasses Kahan summation", "optimi:", "update-not-kept"),
