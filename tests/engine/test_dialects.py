@@ -15,6 +15,7 @@ from steplaw.cli import main
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
 from steplaw.rules import BUILT_IN
+from tests.depth import one_in
 from tests.fast.runs import NEWER, STEPS_BEFORE, Source, count_from, options_of, snapshot, sources
 from tests.subjects import adaptive, wrong_adagrad, wrong_sgd
 
@@ -78,8 +79,7 @@ def test_the_fast_path_never_calls_a_rules_step():
     assert called.isdisjoint(rule.step.__code__ for rule in BUILT_IN.values())
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", one_in(3, FAMILIES))
 @settings(max_examples=2)
 @given(data=st.data())
 def test_identify_gives_arguments_under_which_the_subject_conforms(name, data):

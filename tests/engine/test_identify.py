@@ -5,13 +5,13 @@ import pytest
 import steplaw
 from steplaw import fast
 from steplaw.catalog import RULES
+from tests.depth import one_in
 from tests.engine.test_offers import Plain
 from tests.rules import WITH_A_CLASS, fast_twin
 from tests.subjects.wrong_sgd import DecaySignFlipped
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("rule", [name for name in WITH_A_CLASS if name != "sgd.tape"])
+@pytest.mark.parametrize("rule", one_in(4, (name for name in WITH_A_CLASS if name != "sgd.tape")))
 def test_each_rule_is_recognized(rule):
     found = steplaw.identify(fast_twin(rule))
     assert found

@@ -8,6 +8,7 @@ import pytest
 
 import steplaw
 from steplaw.cli import main
+from tests.depth import one_in
 from tools.findings.rows import ONNX
 
 jax, keras, optax, torch = map(pytest.importorskip, ["jax", "keras", "optax", "torch"])
@@ -143,12 +144,15 @@ def test_the_evaluator_runs_the_class_that_was_named():
 
 @pytest.mark.parametrize(
     ("subject", "keywords", "rule", "profiles"),
-    [
-        ("optax:sgd", {"jit": True}, "sgd", ("optax-jit",)),
-        ("optax:adamw", {}, "adamw", ()),
-        (KERAS_SGD, {}, "sgd.keras", ()),
-        (MOMENTUM, {}, "sgd.onnx", ("plain",)),
-    ],
+    one_in(
+        3,
+        [
+            ("optax:sgd", {"jit": True}, "sgd", ("optax-jit",)),
+            ("optax:adamw", {}, "adamw", ()),
+            (KERAS_SGD, {}, "sgd.keras", ()),
+            (MOMENTUM, {}, "sgd.onnx", ("plain",)),
+        ],
+    ),
 )
 def test_identify(subject, keywords, rule, profiles):
     found = steplaw.identify(subject, keywords=keywords)

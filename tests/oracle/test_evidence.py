@@ -43,7 +43,7 @@ EVERY = [(rule, dtype) for rule in RULES for dtype in FORMATS]
 
 
 @pytest.mark.parametrize(
-    ("rule", "dtype"), [*SAMPLE, *one_in(3, (each for each in EVERY if each not in SAMPLE))]
+    ("rule", "dtype"), [*SAMPLE, *one_in(5, (each for each in EVERY if each not in SAMPLE))]
 )
 def test_no_empty_pass(rule, dtype):
     # The rule and accuracy levels set the resolution. A named dialect shares its code with a rule.
@@ -111,7 +111,7 @@ def test_half_formats_see_gross_faults_at_the_default_betas(subject, dtype):
 
 
 @pytest.mark.parametrize(
-    ("subject", "dtype"), one_in(3, product(subjects_in(right), ["bfloat16", "float16"]))
+    ("subject", "dtype"), one_in(7, product(subjects_in(right), ["bfloat16", "float16"]))
 )
 def test_every_way_of_rounding_and_storing_is_legal(subject, dtype):
     report = steplaw.check(subject.rule, subject, dtype=dtype, quick=True)

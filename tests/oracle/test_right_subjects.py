@@ -46,8 +46,7 @@ def test_the_plain_rule_passes_a_whole_check(subject):
     assert_conforms(subject)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("subject", "dtype"), list(zip(VARIANTS, cycle(FORMATS))))
+@pytest.mark.parametrize(("subject", "dtype"), one_in(3, zip(VARIANTS, cycle(FORMATS))))
 def test_its_arithmetic_is_legal(subject, dtype):
     assert_conforms(subject, dtype=dtype, case="[aep]*")  # accuracy, edges and precision
 

@@ -109,15 +109,17 @@ def assert_is_named(subject, cause, **how):
     assert [(each.id, each.is_cause) for each in report.failures] == [(cause, True)], str(report)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("subject", [each for each in NAMED if NAMED[each][1]], ids=name_of)
+@pytest.mark.parametrize(
+    "subject", one_in(2, (each for each in NAMED if NAMED[each][1])), ids=name_of
+)
 def test_a_few_cases_name_the_cause(subject):
     cause, case = NAMED[subject]
     assert_is_named(subject, cause, case=case)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("subject", [each for each in NAMED if not NAMED[each][1]], ids=name_of)
+@pytest.mark.parametrize(
+    "subject", one_in(2, (each for each in NAMED if not NAMED[each][1])), ids=name_of
+)
 def test_a_check_names_the_cause_and_no_other(subject):
     assert_is_named(bare(subject), NAMED[subject][0], quick=True)
 

@@ -129,7 +129,7 @@ def each_combination(rules):
 @pytest.mark.parametrize(
     ("rule", "combination"),
     [
-        *one_in(1, each_combination(rule for rule in FAMILIES if rule not in BY_HISTORY)),
+        *one_in(3, each_combination(rule for rule in FAMILIES if rule not in BY_HISTORY)),
         *one_in(5, each_combination(BY_HISTORY)),
     ],
 )

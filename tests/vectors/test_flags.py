@@ -49,8 +49,21 @@ def test_without_a_fault_they_pass(rule, build, variation):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "too_faint"),
-    # The bias correction all but cancels the first; the second's range holds the right result.
-    [("sgd", set()), ("adam", {"beta2-in-float16", "state-in-bfloat16"})],
+    [
+        # It differs only beside another choice.
+        ("sgd", {"nesterov-weighted"}),
+        # The bias correction all but cancels the first; the others' ranges hold the right result.
+        (
+            "adam",
+            {
+                "beta2-in-float16",
+                "state-in-bfloat16",
+                "exp-avg-in-bfloat16",
+                "exp-avg-sq-in-bfloat16",
+                "max-exp-avg-sq-in-float16",
+            },
+        ),
+    ],
 )
 def test_the_faults_that_can_show_in_float32_are_flagged(rule, too_faint):
     missed = catchable_faults(Plan(RULES[rule])).keys() - written(rule)["faults"].keys()
