@@ -41,9 +41,11 @@ def _equal(pairs: Sequence[tuple[Expr, Expr]], given: Sequence[Basic], is_long: 
         return undecided("no sample point meets the hypotheses")
     if witness := _difference(pairs, point):
         return refuted(witness)
-    normal = NormalForm(given, is_long)
-    if all(not left.has(S.ComplexInfinity) and normal.same(left, right) for left, right in pairs):
-        return PROVED
+    is_defined = not any(left.has(S.ComplexInfinity) for left, _ in pairs)
+    for hides_roots in (True, False) if is_defined else ():
+        normal = NormalForm(given, is_long, hides_roots)
+        if all(normal.same(left, right) for left, right in pairs):
+            return PROVED
     # They may part only beyond a switch or a limit.
     for point in _points(symbols, given, scales=_SCALES):
         with suppress(ArithmeticError):

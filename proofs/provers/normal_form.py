@@ -58,10 +58,16 @@ def _is_proved(claim: Basic, given: tuple[Basic, ...]) -> bool:
 
 
 class NormalForm:
-    """In a long expression, divisors of more than two symbols are variables too."""
+    """In a long expression, divisors of more than two symbols are variables too.
 
-    def __init__(self, given: Sequence[Basic], is_long: bool = False) -> None:
-        self._given, self._is_long = given, is_long
+    With `hides_roots`, a root's power is not known to be its radicand, and its reciprocal is
+    another variable. That proves less, but far sooner where roots stand within roots.
+    """
+
+    def __init__(
+        self, given: Sequence[Basic], is_long: bool = False, hides_roots: bool = False
+    ) -> None:
+        self._given, self._is_long, self._hides_roots = given, is_long, hides_roots
         self._ring = _ring(96 if is_long else 48)
         self._atoms: list[tuple[Any, list[_Ratio]]] = []  # each variable's kind and arguments
         self._ratio = cache(self._convert)
@@ -119,12 +125,15 @@ class NormalForm:
         # Where the roots are defined, their product is the root of the product.
         radicand = self._ratio(Mul(*(each.base ** (2 * each.exp) for each in roots)))
         others = Mul(*(each for each in factors if each not in roots))
-        return self._atom(2, radicand) * self._ratio(others)
+        return self._atom("root" if self._hides_roots else 2, radicand) * self._ratio(others)
 
     def _power(self, base: Expr, exponent: Expr) -> _Ratio:
         known, symbolic = exponent.as_coeff_Add()
         if symbolic:
             return self._atom(Pow(base, symbolic)) * self._ratio(base**known)
+        if known.q > 1 and self._hides_roots:
+            root = self._atom(("root", known.q, known < 0, base.free_symbols), self._ratio(base))
+            return root ** int(abs(known.p))
         if known.q > 1:
             return self._atom(int(known.q), self._ratio(base)) ** int(known.p)
         if known < 0 and (_has_root(base) or (self._is_long and len(base.free_symbols) > 2)):

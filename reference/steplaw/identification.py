@@ -16,6 +16,7 @@ from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.report import Finding, precision_flags
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Subject, require_acceptable
+from steplaw.rules.common import DECOUPLES
 from steplaw.rules.rule import Rule
 from steplaw.subjects import Opener, with_subject
 
@@ -88,18 +89,24 @@ def identify(
     plan = partial(Plan, fmt=format_named(dtype), quick=True, cells=cells)
 
     def work(opened: Opener) -> Identification:
-        trials = []
-        for each, opened_subject in _suitable(every, plan, opened):
-            progress(each.rule.name)
-            trials.append(_Trial(each, opened_subject))
+        trials: list[_Trial] = []
+        for tier in _suitable(every, plan, opened):
+            for each, opened_subject in tier:
+                progress(each.rule.name)
+                trials.append(_Trial(each, opened_subject))
+            if any(each.examination.can_step for each in trials):
+                break
         return _best(trials)
 
     return with_subject(work, subject, keywords or {}, timeout, jobs)
 
 
-def _suitable(rules: list[CheckedRule], plan: Any, opened: Opener) -> list[tuple[Plan, Subject]]:
-    """Any SGD is plain descent on lr alone, so only the rules that use most options compete.
+def _suitable(
+    rules: list[CheckedRule], plan: Any, opened: Opener
+) -> list[list[tuple[Plan, Subject]]]:
+    """Any SGD is plain descent on lr alone, so the rules that use most options come first.
 
+    The next are for a subject that cannot take a step of those, since it spells an option otherwise.
     The dialects of a family get the same cases, unless they assume other values of options.
     """
     found: dict[object, tuple[Plan, Subject]] = {}
@@ -114,8 +121,11 @@ def _suitable(rules: list[CheckedRule], plan: Any, opened: Opener) -> list[tuple
             errors.append(error)
     if not found:
         raise CheckError(f"no rule suits it: {errors[0]}")
-    most = max(len(_offered(subject)) for _, subject in found.values())
-    return [each for each in found.values() if len(_offered(each[1])) == most]
+    tiers: dict[int, list[tuple[Plan, Subject]]] = {}
+    for each in found.values():
+        # Other rules have that flag as a choice.
+        tiers.setdefault(len(_offered(each[1]) - {DECOUPLES.name}), []).append(each)
+    return [tiers[count] for count in sorted(tiers, reverse=True)[:2]]
 
 
 def _offered(subject: Subject) -> set[str]:

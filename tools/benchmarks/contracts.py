@@ -21,7 +21,7 @@ def main():
             "plain": partial(check, plain),
             "held": partial(check, subject, precision=contract),
         }
-        seconds = timing.interleaved(works, rounds=3, warm_up=0)
+        seconds = timing.interleaved(works, rounds=1, warm_up=0)
         timing.report_ratio(
             f"{subject.keeps} / nothing declared", seconds["held"], seconds["plain"], 3
         )

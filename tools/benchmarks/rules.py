@@ -18,7 +18,7 @@ def main():
         rule: partial(run, [sys.executable, "-m", "steplaw", "check", rule, subject])
         for rule, subject in subjects.items()
     }
-    seconds = timing.interleaved(works, rounds=3, warm_up=0)
+    seconds = timing.interleaved(works, rounds=1, warm_up=0)
     for rule in subjects:
         timing.report_ratio(f"check {rule} / check adamw", seconds[rule], seconds["adamw"], 3)
 

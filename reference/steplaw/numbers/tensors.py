@@ -85,5 +85,5 @@ class TensorArithmetic(Arithmetic[Tensor]):
         sums = np.empty([1 if a in summed else n for a, n in enumerate(x.cells.shape)], object)
         for at in np.ndindex(sums.shape):
             part = tuple(slice(None) if a in summed else slice(i, i + 1) for a, i in enumerate(at))
-            sums[at] = self.of_cells.sum(x.cells[*part, ...].flat)
+            sums[at] = self.of_cells.sum(np.ravel(np.asarray(x.cells[part], object)))
         return Tensor(self, sums)

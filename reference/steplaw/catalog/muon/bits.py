@@ -101,8 +101,10 @@ def _blocks(
     stored_in = narrowest(fmt, own)
     slack = bound_for(FLOAT32 if is_exact else stored_in).growth(ROUNDINGS_OF_SCALE)
     for n, cell in enumerate(cells.tolist()):
-        known = (Interval(each.middle[n], each.radius[n]) for each in (start, rounded_start))
-        yield _Block(index, cell, side, *known, Interval(end[n], slack * abs(end[n])), stored_in)
+        wide, narrow = (Interval(each.middle[n], each.radius[n]) for each in (start, rounded_start))
+        yield _Block(
+            index, cell, side, wide, narrow, Interval(end[n], slack * abs(end[n])), stored_in
+        )
 
 
 def _normalized(d: Interval, options: Values, fmt: Format) -> tuple[Interval, Interval]:
