@@ -106,7 +106,7 @@ def _suitable(
 ) -> list[list[tuple[Plan, Subject]]]:
     """Any SGD is plain descent on lr alone, so the rules that use most options come first.
 
-    The next are for a subject that cannot take a step of those, since it spells an option otherwise.
+    The next are for a subject that can take no step of those, as if it spells an option otherwise.
     The dialects of a family get the same cases, unless they assume other values of options.
     """
     found: dict[object, tuple[Plan, Subject]] = {}

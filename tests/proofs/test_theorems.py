@@ -23,8 +23,19 @@ def test_every_theorem_is_proved_and_every_control_refuted(capsys):
     assert f"{sum(not each.is_long for each in all_theorems())} proved" in table
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [each.name for each in all_theorems() if each.is_long])
+LONGEST = "adam-dialects-equal-spec"  # it takes minutes
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(
+            each.name, marks=pytest.mark.exhaustive if each.name == LONGEST else pytest.mark.slow
+        )
+        for each in all_theorems()
+        if each.is_long
+    ],
+)
 def test_the_long_theorems_too(name, capsys):
     assert main([name]) == 0, capsys.readouterr().out
 

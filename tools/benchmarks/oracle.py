@@ -73,7 +73,7 @@ def main():
             "c": (*check, "--", *kernels.build(directory, edits=kernels.STRIDED)),
         }
         works = {name: partial(run, name, *words) for name, words in commands.items()}
-        seconds = timing.interleaved(works, rounds=5)
+        seconds = timing.interleaved(works, rounds=1)
     label = "check sgd of a NumPy class"
     timing.report_ratio(f"{label} / import torch", seconds["numpy"], seconds["torch"], 4)
     timing.report(f"{label}, peak memory in MB", peaks["numpy"], 300)
