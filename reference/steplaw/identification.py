@@ -106,7 +106,8 @@ def _suitable(
 ) -> list[list[tuple[Plan, Subject]]]:
     """Any SGD is plain descent on lr alone, so the rules that use most options come first.
 
-    The next are for a subject that can take no step of those, as if it spells an option otherwise.
+    Their other dialects follow, for a subject that spells an option otherwise and so cannot step.
+
     The dialects of a family get the same cases, unless they assume other values of options.
     """
     found: dict[object, tuple[Plan, Subject]] = {}
@@ -121,11 +122,12 @@ def _suitable(
             errors.append(error)
     if not found:
         raise CheckError(f"no rule suits it: {errors[0]}")
-    tiers: dict[int, list[tuple[Plan, Subject]]] = {}
-    for each in found.values():
-        # Other rules have that flag as a choice.
-        tiers.setdefault(len(_offered(each[1]) - {DECOUPLES.name}), []).append(each)
-    return [tiers[count] for count in sorted(tiers, reverse=True)[:2]]
+    # The flag does not count, since other rules have it as a choice.
+    counts = {key: len(_offered(each[1]) - {DECOUPLES.name}) for key, each in found.items()}
+    first = [each for key, each in found.items() if counts[key] == max(counts.values())]
+    families = {each[0].rule.family for each in first}
+    kin = (each for each in found.values() if each[0].rule.family in families)
+    return [first, [each for each in kin if each not in first]]
 
 
 def _offered(subject: Subject) -> set[str]:
