@@ -2,26 +2,51 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 from sympy import Expr, S, sqrt
 
-from spec.histories import Visit, Written, slopes_of, unrolled
+from spec.common import regularized, slope_at, squared_slope
+from spec.histories import Average, History, Step, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
     Point,
     Rates,
     Real,
-    exact,
     move,
-    moving_average,
-    regularized,
-    squares,
 )
 
 
+def rho_at(now: Step) -> Expr:
+    return now.options.rho
+
+
+def unit_move(now: Step) -> Expr:
+    """At a rate of 1: lr never enters the metric."""
+    slopes = sqrt(mean_square(now) + now.options.eps)
+    moves = sqrt(mean_squared_move(now.before) + now.options.eps)
+    return move(slope_at(now), S.One, slopes / moves)
+
+
+def squared_move(now: Step) -> Expr:
+    return unit_move(now) ** 2
+
+
+mean_square = Average("square_avg", squared_slope, rho_at)
+mean_squared_move = Average("acc_delta", squared_move, rho_at)
+
+
+def state(history: History) -> dict[str, Expr]:
+    return remembered(history, mean_square, mean_squared_move)
+
+
+def point(now: Step) -> Point:
+    return Point(regularized(now, now.options.lr * unit_move(now)), state(now))
+
+
 def trajectory(
-    start: Real | Written,
+    start: Any,
     gradients: Sequence[Real],
     *,
     lr: Rates,
@@ -30,19 +55,15 @@ def trajectory(
     weight_decay: Real = 0,
     maximize: bool = False,
     choices: Choices = PYTORCH,
-) -> list[Point[Expr]]:
-    def mean_square(samples: Sequence[Expr]) -> Expr:
-        return moving_average(squares(samples), rho)
-
-    def size(samples: Sequence[Expr]) -> Expr:
-        return sqrt(mean_square(samples) + exact(eps))
-
-    def point(history: Sequence[Visit[Expr]]) -> Point[Expr]:
-        now, slopes = history[-1], slopes_of(history, weight_decay, choices, maximize)
-        moves: list[Expr] = []  # at a rate of 1: lr never enters the metric
-        for t, newest in enumerate(slopes, 1):
-            moves.append(move(newest, S.One, size(slopes[:t]) / size(moves)))
-        param = regularized(now.param, now.rate * moves[-1], now.rate, weight_decay, choices)
-        return Point(param, {"square_avg": mean_square(slopes), "acc_delta": mean_square(moves)})
-
-    return unrolled(point, start, gradients, lr)
+) -> list[Point]:
+    return unrolled(
+        point,
+        start,
+        gradients,
+        choices,
+        lr=lr,
+        rho=rho,
+        eps=eps,
+        weight_decay=weight_decay,
+        maximize=maximize,
+    )

@@ -10,26 +10,25 @@ from typing import Any
 
 from sympy import Expr, S, sqrt
 
-from spec.histories import Visit, count_of, slopes_of, unrolled
+from spec.common import decay_kind, shrunk, slope_at, squared_slope
+from spec.histories import Average, History, Step, remembered, unrolled, with_defaults
 from spec.principles import (
     PYTORCH,
     Choices,
     Point,
     Rates,
     Real,
-    exact,
-    faded_sum,
+    Tensor,
     largest,
     move,
-    slope,
     smallest,
 )
-from spec.tensors import Tensor, cellwise, of_each_cell, squared_length, tensor
+from spec.tensors import cellwise
 
 
-def table_axes(shape: Sequence[int], kind: str) -> tuple[int, int] | None:
+def table_axes(shape: Sequence[int], choices: Choices) -> tuple[int, int] | None:
     """The two axes that are a table's rows and columns. Along any other lie separate tables."""
-    pairs = list(combinations(range(len(shape)), 2))
+    kind, pairs = choices.get("factors"), list(combinations(range(len(shape)), 2))
 
     def sides(pair: tuple[int, int]) -> list[int]:
         return sorted(shape[axis] for axis in pair)
@@ -41,12 +40,62 @@ def table_axes(shape: Sequence[int], kind: str) -> tuple[int, int] | None:
     return pairs[-1] if pairs else None
 
 
-def margin(table: Tensor, axis: int) -> Tensor:
-    return cellwise(lambda total: total / table.shape[axis], table.sum(axis, keepdims=True))
+def least(now: Step) -> Expr:
+    eps1 = now.options.eps[0]
+    return now.options.machine_epsilon if eps1 is None else eps1
 
 
-def size(x: Tensor) -> Expr:
-    return sqrt(squared_length(x) / x.size)
+def at_least(now: Step, x: Tensor, floor: Expr) -> Tensor:
+    return x if now.choices.get("eps") == "added" else cellwise(largest, x, floor)
+
+
+def sample(now: Step) -> Tensor:
+    return squared_slope(now) + (least(now) if now.choices.get("eps") == "added" else 0)
+
+
+def discount(now: Step) -> Expr:
+    """Step 1 takes all the weight, so there is no bias to correct."""
+    return 1 - S(now.count) ** now.options.beta2_decay
+
+
+mean_square = Average("variance", sample, discount)
+
+
+def axes_of(history: History) -> tuple[int, int] | None:
+    return table_axes(history.cells.shape, history.choices)
+
+
+def state(history: History) -> dict[str, Tensor]:
+    """A table is known by its margins."""
+    if not history.has_begun(mean_square) or (axes := axes_of(history)) is None:
+        return remembered(history, mean_square)
+    table, margin = mean_square(history), history.cells.mean
+    return {"row_var": margin(table, axes[1]), "col_var": margin(table, axes[0])}
+
+
+def estimate(now: Step) -> Tensor:
+    if (axes := axes_of(now)) is None:
+        return mean_square(now)
+    rows, columns = state(now)["row_var"], state(now)["col_var"]
+    return rows * columns / at_least(now, now.cells.mean(columns, axes[1]), least(now))
+
+
+def step_size(now: Step) -> Expr:
+    rate, kind = now.options.lr, now.choices.get("rate", "relative")
+    if kind == "as-given":
+        return rate
+    share = smallest(rate, 1 / sqrt(S(now.count))) if kind == "relative" else rate
+    measured = shrunk(now, now.param, rate) if decay_kind(now) == "before-rms" else now.param
+    return share * largest(sqrt(now.cells.mean_square(measured)), now.options.eps[1])
+
+
+def point(now: Step) -> Point:
+    metric = cellwise(sqrt, at_least(now, estimate(now), least(now) ** 2))
+    unit_move, rate = cellwise(move, slope_at(now), S.One, metric), step_size(now)
+    excess = largest(sqrt(now.cells.mean_square(unit_move)) / now.options.d, S.One)
+    decay_rates = {"coupled": S.Zero, "without-lr": S.One, "by-step-size": rate}
+    param = shrunk(now, now.param, decay_rates.get(str(decay_kind(now)), now.options.lr))
+    return Point(param + unit_move * rate / excess, state(now))
 
 
 def trajectory(
@@ -62,55 +111,20 @@ def trajectory(
     choices: Choices = PYTORCH,
     clock: Sequence[int] = (),
     machine_epsilon: Real = Fraction(1, 2**23),
-) -> list[Point[Tensor]]:
+) -> list[Point]:
     """An eps of None stands for `machine_epsilon`, which is that of the parameter's format."""
-    choices = {"decay": "decoupled", "rate": "relative", "factors": "last-two", **choices}
-    least = exact(machine_epsilon if eps[0] is None else eps[0])
-    is_added = choices.get("eps") == "added"
-
-    def at_least(x: Expr, floor: Expr) -> Expr:
-        return x if is_added else largest(x, floor)
-
-    def slopes(cell: Sequence[Visit[Expr]]) -> list[Expr]:
-        return slopes_of(cell, weight_decay, choices, maximize)
-
-    def mean_square(cell: Sequence[Visit[Expr]]) -> Expr:
-        """Step 1 takes all the weight, so there is no bias to correct."""
-        counts = [count_of(cell[: n + 1], choices, clock) for n in range(len(cell))]
-        weights = [S(t) ** exact(beta2_decay) for t in counts]
-        samples = [each**2 + (least if is_added else 0) for each in slopes(cell)]
-        terms = [weight * sample for weight, sample in zip(weights, samples, strict=True)]
-        return faded_sum(terms, [1 - weight for weight in weights])
-
-    def estimate(table: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """With all that it is made of, which is the state."""
-        if (axes := table_axes(table.shape, choices["factors"])) is None:
-            return table, {"variance": table}
-        rows, columns = margin(table, axes[1]), margin(table, axes[0])
-        whole = margin(columns, axes[1])
-        product = cellwise(lambda r, c, w: r * c / at_least(w, least), rows, columns, whole)
-        return product, {"row_var": rows, "col_var": columns}
-
-    def step_size(rate: Expr, param: Tensor, t: int) -> Expr:
-        if choices["rate"] == "as-given":
-            return rate
-        share = smallest(rate, 1 / sqrt(t)) if choices["rate"] == "relative" else rate
-        return share * largest(size(param), exact(eps[1]))
-
-    def shrunk(param: Tensor, rate: Expr) -> Tensor:
-        return cellwise(lambda p: p + move(slope(p, 0, weight_decay), rate), param)
-
-    def point(history: Sequence[Visit[Tensor]]) -> Point[Tensor]:
-        now, kind = history[-1], choices["decay"]
-        squared_metric, state = estimate(of_each_cell(mean_square, history))
-        metric = cellwise(lambda each: sqrt(at_least(each, least**2)), squared_metric)
-        newest = of_each_cell(lambda cell: slopes(cell)[-1], history)
-        unit_move = cellwise(lambda each, h: move(each, S.One, h), newest, metric)
-        measured = shrunk(now.param, now.rate) if kind == "before-rms" else now.param
-        rate = step_size(now.rate, measured, count_of(history, choices, clock))
-        decay_rates = {"coupled": S.Zero, "without-lr": S.One, "by-step-size": rate}
-        param = shrunk(now.param, decay_rates.get(kind, now.rate))
-        excess = largest(size(unit_move) / exact(d), S.One)
-        return Point(cellwise(lambda p, u: p + rate * u / excess, param, unit_move), state)
-
-    return unrolled(point, start, gradients, lr, tensor)
+    choices = with_defaults(choices, decay="decoupled")
+    return unrolled(
+        point,
+        start,
+        gradients,
+        choices,
+        clock,
+        lr=lr,
+        beta2_decay=beta2_decay,
+        eps=eps,
+        d=d,
+        weight_decay=weight_decay,
+        maximize=maximize,
+        machine_epsilon=machine_epsilon,
+    )

@@ -2,28 +2,43 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
-from sympy import Add, Expr
+from sympy import Expr, S
 
+from spec.common import regularized, slope_at, squared_slope
+from spec.histories import History, Step, Sum, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
     Point,
     Rates,
     Real,
-    each_step,
-    exact,
-    in_slope,
     metric_of,
     move,
-    regularized,
-    slope,
-    squares,
 )
 
 
+def initial_value(now: Step) -> Expr:
+    return now.options.initial_accumulator_value
+
+
+sum_of_squares = Sum("sum", squared_slope, start=initial_value)
+
+
+def state(history: History) -> dict[str, Expr]:
+    return remembered(history, sum_of_squares)
+
+
+def point(now: Step) -> Point:
+    o = now.options
+    stiffening = 1 + S(now.before.count) * o.lr_decay  # each past step makes moving dearer
+    metric = metric_of(sum_of_squares(now), o.eps, now.choices)
+    return Point(regularized(now, move(slope_at(now), o.lr / stiffening, metric)), state(now))
+
+
 def trajectory(
-    start: Real,
+    start: Any,
     gradients: Sequence[Real],
     *,
     lr: Rates,
@@ -33,14 +48,16 @@ def trajectory(
     eps: Real = Fraction(1, 10**10),
     maximize: bool = False,
     choices: Choices = PYTORCH,
-) -> list[Point[Expr]]:
-    param, points = exact(start), []
-    slopes: list[Expr] = []
-    for gradient, rate in zip(gradients, each_step(lr, len(gradients)), strict=True):
-        stiffening = 1 + len(slopes) * exact(lr_decay)  # each past step makes moving dearer
-        slopes.append(slope(param, gradient, in_slope(weight_decay, choices), maximize))
-        total = Add(exact(initial_accumulator_value), *squares(slopes))
-        change = move(slopes[-1], rate / stiffening, metric_of(total, eps, choices))
-        param = regularized(param, change, rate, weight_decay, choices)
-        points.append(Point(param, {"sum": total}))
-    return points
+) -> list[Point]:
+    return unrolled(
+        point,
+        start,
+        gradients,
+        choices,
+        lr=lr,
+        lr_decay=lr_decay,
+        weight_decay=weight_decay,
+        initial_accumulator_value=initial_accumulator_value,
+        eps=eps,
+        maximize=maximize,
+    )

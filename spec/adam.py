@@ -3,30 +3,70 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
+from typing import Any
 
-from sympy import Expr, Max, S, sqrt
+from sympy import Expr, S, sqrt
 
+from spec.common import (
+    beta1,
+    beta2,
+    mean,
+    mean_square,
+    regularized,
+)
+from spec.histories import History, Maximum, Step, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
     Point,
     Rates,
     Real,
-    each_step,
-    exact,
-    in_slope,
     metric_of,
     move,
-    moving_average,
-    regularized,
-    slope,
-    squares,
     total_weight,
 )
 
 
+def weights(now: Step) -> tuple[Expr, Expr]:
+    """Under a shared count, a step that this parameter has missed is taken for a sample too."""
+    corrected = now.choices.get("correction", "both")
+    first = total_weight(beta1(now), now.count) if corrected in ("both", "first") else S.One
+    second = total_weight(beta2(now), now.count) if corrected in ("both", "second") else S.One
+    return first, second
+
+
+def has_amsgrad(now: Step) -> bool:
+    return bool(now.options.amsgrad)
+
+
+def compares_corrected(now: Step) -> bool:
+    return has_amsgrad(now) and now.choices.get("amsgrad") == "corrected"
+
+
+def candidate(now: Step) -> Expr:
+    return mean_square(now) / weights(now)[1] if compares_corrected(now) else mean_square(now)
+
+
+largest_square = Maximum("max_exp_avg_sq", candidate, where=has_amsgrad)
+
+
+def state(history: History) -> dict[str, Expr]:
+    return remembered(history, mean, mean_square, largest_square)
+
+
+def point(now: Step) -> Point:
+    square = largest_square(now) if has_amsgrad(now) else mean_square(now)
+    weight = S.One if compares_corrected(now) else weights(now)[1]
+    if now.choices.get("eps") == "before-correction":  # eps is a length among the raw samples
+        metric = (sqrt(square) + now.options.eps) / sqrt(weight)
+    else:
+        metric = metric_of(square / weight, now.options.eps, now.choices)
+    change = move(mean(now) / weights(now)[0], now.options.lr, metric)
+    return Point(regularized(now, change), state(now))
+
+
 def trajectory(
-    start: Real,
+    start: Any,
     gradients: Sequence[Real],
     *,
     lr: Rates,
@@ -37,34 +77,20 @@ def trajectory(
     maximize: bool = False,
     choices: Choices = PYTORCH,
     clock: Sequence[int] = (),
-) -> list[Point[Expr]]:
-    """`clock` has, for each gradient, the optimizer's steps so far, this one included."""
-    param, slopes, candidates, points = exact(start), [], [], []
-    corrected = {"both": (1, 2), "first": (1,), "second": (2,), "none": ()}[
-        choices.get("correction", "both")
-    ]
-    for n, (gradient, rate) in enumerate(
-        zip(gradients, each_step(lr, len(gradients)), strict=True)
-    ):
-        slopes.append(slope(param, gradient, in_slope(weight_decay, choices), maximize))
-        mean, square = moving_average(slopes, betas[0]), moving_average(squares(slopes), betas[1])
-        state = {"exp_avg": mean, "exp_avg_sq": square}
-        # Under a shared count, a step that this parameter has missed is taken for a sample too.
-        samples = clock[n] if clock and choices.get("count") == "shared" else len(slopes)
-        weights = [total_weight(betas[k - 1], samples) if k in corrected else S.One for k in (1, 2)]
-        if amsgrad:
-            if choices.get("amsgrad") == "corrected":
-                square, weights[1] = square / weights[1], S.One
-            candidates.append(square)
-            square = state["max_exp_avg_sq"] = Max(*candidates)
-        if choices.get("eps") == "before-correction":  # eps is a length among the raw samples
-            metric = (sqrt(square) + exact(eps)) / sqrt(weights[1])
-        else:
-            metric = metric_of(square / weights[1], eps, choices)
-        change = move(mean / weights[0], rate, metric)
-        param = regularized(param, change, rate, weight_decay, choices)
-        points.append(Point(param, state))
-    return points
+) -> list[Point]:
+    return unrolled(
+        point,
+        start,
+        gradients,
+        choices,
+        clock,
+        lr=lr,
+        betas=betas,
+        eps=eps,
+        weight_decay=weight_decay,
+        amsgrad=amsgrad,
+        maximize=maximize,
+    )
 
 
 adamw_trajectory = partial(

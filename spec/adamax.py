@@ -2,32 +2,56 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 from sympy import Expr, S
 
-from spec.histories import Visit, Written, count_of, slopes_of, unrolled
+from spec.common import (
+    beta1,
+    beta2,
+    mean,
+    regularized,
+    slope_at,
+)
+from spec.histories import History, Maximum, Step, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
     Point,
     Rates,
     Real,
-    exact,
-    largest,
     move,
-    moving_average,
-    regularized,
     total_weight,
 )
 
 
-def discounted_maximum(sizes: Sequence[Expr], discount: Real) -> Expr:
-    """Over an endless past, in which all earlier sizes are 0."""
-    return largest(S.Zero, *(exact(discount) ** age * x for age, x in enumerate(reversed(sizes))))
+def lengthenings(now: Step) -> tuple[Expr, Expr]:
+    """eps lengthens each sample, and fades with it, or it lengthens the metric."""
+    eps = now.options.eps
+    return (S.Zero, eps) if now.choices.get("eps") == "outside" else (eps, S.Zero)
+
+
+def size(now: Step) -> Expr:
+    return abs(slope_at(now)) + lengthenings(now)[0]
+
+
+norm = Maximum("exp_inf", size, beta2)
+
+
+def state(history: History) -> dict[str, Expr]:
+    return remembered(history, mean, norm)
+
+
+def point(now: Step) -> Point:
+    weight = S.One
+    if now.choices.get("correction") != "none":
+        weight = total_weight(beta1(now), now.count)
+    change = move(mean(now) / weight, now.options.lr, norm(now) + lengthenings(now)[1])
+    return Point(regularized(now, change), state(now))
 
 
 def trajectory(
-    start: Real | Written,
+    start: Any,
     gradients: Sequence[Real],
     *,
     lr: Rates,
@@ -37,18 +61,16 @@ def trajectory(
     maximize: bool = False,
     choices: Choices = PYTORCH,
     clock: Sequence[int] = (),
-) -> list[Point[Expr]]:
-    # eps lengthens each sample, and fades with it, or it lengthens the metric.
-    inner, outer = (0, exact(eps)) if choices.get("eps") == "outside" else (exact(eps), 0)
-
-    def point(history: Sequence[Visit[Expr]]) -> Point[Expr]:
-        now, slopes = history[-1], slopes_of(history, weight_decay, choices, maximize)
-        mean, weight = moving_average(slopes, betas[0]), S.One
-        if choices.get("correction") != "none":
-            weight = total_weight(betas[0], count_of(history, choices, clock))
-        norm = discounted_maximum([abs(each) + inner for each in slopes], betas[1])
-        change = move(mean / weight, now.rate, norm + outer)
-        param = regularized(now.param, change, now.rate, weight_decay, choices)
-        return Point(param, {"exp_avg": mean, "exp_inf": norm})
-
-    return unrolled(point, start, gradients, lr)
+) -> list[Point]:
+    return unrolled(
+        point,
+        start,
+        gradients,
+        choices,
+        clock,
+        lr=lr,
+        betas=betas,
+        eps=eps,
+        weight_decay=weight_decay,
+        maximize=maximize,
+    )

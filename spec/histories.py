@@ -1,21 +1,114 @@
-"""A rule as a function of all that it has seen, and the run that follows from it."""
+"""A rule as a function of all that it has seen, and the run that follows from it.
 
-from collections.abc import Callable, Sequence
+A rule looks at its past only through a `Sum`. So a proof may put unknowns in place of the past,
+and what it shows of the next step then holds after any number of steps.
+"""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic
+from types import SimpleNamespace
+from typing import Any
 
-from sympy import Expr
+import numpy as np
+from sympy import Expr, S
 
-from spec.principles import Choices, Point, Rates, Real, Shape, each_step, exact, in_slope, slope
+from spec.principles import PYTORCH, Choices, Point, Tensor, exact, largest
+from spec.tensors import Cells, tensor
 
 
-@dataclass(frozen=True)
-class Visit(Generic[Shape]):
-    """What one step is given."""
+@dataclass(eq=False)
+class History:
+    """The steps that a parameter has seen. This class itself is the history without any."""
 
-    param: Shape
-    gradient: Shape
-    rate: Expr
+    count: Any
+    cells: Cells
+    choices: Choices
+
+    def has_begun(self, total: "Sum") -> bool:
+        """Whether any step has given it a term."""
+        return False
+
+    def terms(self, total: "Sum") -> list[Tensor]:
+        """Each term, times the share that every later step kept of the past."""
+        return []
+
+
+@dataclass(eq=False)
+class Step(History):
+    """A history, known by its last step."""
+
+    before: History
+    param: Tensor
+    gradient: Any  # None at a step that is counted, and that this parameter has missed
+    options: Any
+
+    def __post_init__(self) -> None:
+        self._terms: dict[Sum, list[Tensor]] = {}
+
+    def has_begun(self, total: "Sum") -> bool:
+        return total.takes(self) or self.before.has_begun(total)
+
+    def terms(self, total: "Sum") -> list[Tensor]:
+        if not total.takes(self):
+            return self.before.terms(total)
+        if total not in self._terms:
+            earlier = self.before.terms(total) or [total.start(self)]
+            kept = total.kept(self)
+            self._terms[total] = [*(each * kept for each in earlier), total.newest(self)]
+        return self._terms[total]
+
+
+def zero(now: Step) -> Expr:
+    return S.Zero
+
+
+def one(now: Step) -> Expr:
+    return S.One
+
+
+def always(now: Step) -> bool:
+    return True
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """Over the steps of a history. Each step adds a term, and keeps a share of all earlier ones."""
+
+    name: str
+    term: Callable[[Step], Tensor]
+    kept: Callable[[Step], Tensor] = one
+    start: Callable[[Step], Tensor] = zero  # what its first step finds there
+    where: Callable[[Step], bool] = always  # other steps leave it alone
+    is_shared: bool = False  # among parameters, so that it goes on at a missed step
+
+    def takes(self, now: Step) -> bool:
+        return (self.is_shared or now.gradient is not None) and self.where(now)
+
+    def newest(self, now: Step) -> Tensor:
+        return self.term(now)
+
+    def __call__(self, history: History) -> Tensor:
+        return sum(history.terms(self), S.Zero)
+
+
+class Average(Sum):
+    """Each sample takes the share that is not kept of the past."""
+
+    def newest(self, now: Step) -> Tensor:
+        return self.term(now) * (1 - self.kept(now))
+
+
+class Maximum(Sum):
+    """The largest term. No share that is kept may be negative."""
+
+    def __call__(self, history: History) -> Tensor:
+        return largest(*history.terms(self))
+
+
+def remembered(history: History, *totals: Sum) -> dict[str, Tensor]:
+    """A rule's state: those of its sums that have begun."""
+    return {total.name: total(history) for total in totals if history.has_begun(total)}
 
 
 @dataclass(frozen=True)
@@ -25,33 +118,59 @@ class Written:
     params: Sequence[Any]
 
 
+@dataclass(frozen=True)
+class Resumed:
+    """In place of a start: a run that is under way."""
+
+    history: History
+    param: Any
+
+
+def with_defaults(choices: Choices, **defaults: str) -> Choices:
+    return ChainMap(choices, defaults)  # type: ignore[arg-type]
+
+
 def unrolled(
-    point: Callable[[Sequence[Visit[Shape]]], Point[Shape]],
+    point: Callable[[Step], Point],
     start: Any,
     gradients: Sequence[Any],
-    rates: Rates,
-    read: Callable[[Any], Shape] = exact,
-) -> list[Point[Shape]]:
-    """`point` says where the last step of a history ends."""
-    history: list[Visit[Shape]] = []
-    points: list[Point[Shape]] = []
-    for gradient, rate in zip(gradients, each_step(rates, len(gradients)), strict=True):
+    choices: Choices = PYTORCH,
+    clock: Sequence[int] = (),
+    read: Callable[[Any], Any] = tensor,
+    **options: Any,
+) -> list[Point]:
+    """`point` says where the last step of a history ends, and `read` takes in a gradient.
+
+    `clock` has, for each gradient, the optimizer's steps so far, this one included.
+    """
+    if isinstance(start, Resumed):
+        history, param = start.history, tensor(start.param)
+    else:
+        param = tensor(start.params[0] if isinstance(start, Written) else start)
+        history = History(0, Cells(np.shape(param)), choices)
+    points = []
+    for n, gradient in enumerate(gradients):
         if isinstance(start, Written):
-            param = read(start.params[len(history)])
-        else:
-            param = points[-1].param if points else read(start)
-        history.append(Visit(param, read(gradient), rate))
-        points.append(point(history))
+            param = tensor(start.params[n])
+        missed = clock[n] - history.count - 1 if clock and choices.get("count") == "shared" else 0
+        for each in [None] * missed + [read(gradient)]:
+            present = _options_at(n, options)
+            now = Step(history.count + 1, history.cells, choices, history, param, each, present)
+            history = now
+        points.append(point(now))
+        param = points[-1].param
     return points
 
 
-def slopes_of(
-    history: Sequence[Visit[Expr]], weight_decay: Real, choices: Choices, maximize: bool = False
-) -> list[Expr]:
-    coupled = in_slope(weight_decay, choices)
-    return [slope(visit.param, visit.gradient, coupled, maximize) for visit in history]
+def _options_at(n: int, options: Mapping[str, Any]) -> Any:
+    def present(name: str, value: Any) -> Any:
+        varies = isinstance(value, Sequence if name == "lr" else list)
+        return _exact_option(value[n] if varies else value)
+
+    return SimpleNamespace(**{name: present(name, value) for name, value in options.items()})
 
 
-def count_of(history: Sequence[object], choices: Choices, clock: Sequence[int]) -> int:
-    """`clock` has, for each gradient, the optimizer's steps so far, this one included."""
-    return clock[len(history) - 1] if clock and choices.get("count") == "shared" else len(history)
+def _exact_option(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_exact_option, value))
+    return value if isinstance(value, bool | str | None) else exact(value)

@@ -6,35 +6,56 @@ from typing import Any
 
 from sympy import And, Expr, Piecewise, Rational, S, sqrt
 
-from spec.histories import Visit, count_of, unrolled
+from spec.common import (
+    decay_kind,
+    mean,
+    mean_square,
+    regularized,
+)
+from spec.histories import History, Step, remembered, unrolled, with_defaults
 from spec.principles import (
     PYTORCH,
     Choices,
     Point,
     Rates,
     Real,
-    exact,
+    Tensor,
     largest,
     move,
-    moving_average,
-    regularized,
     slope,
     smallest,
-    squares,
     total_weight,
 )
-from spec.tensors import Tensor, cellwise, of_each_cell, squared_length, tensor
+from spec.tensors import cellwise
 
 
-def trust(param: Tensor, direction: Tensor, is_clamped: bool) -> Expr:
+def trust(now: Step, param: Tensor, direction: Tensor) -> Expr:
     """The factor that makes the direction as long as the parameter, if both have a length."""
-    wanted, present = squared_length(param), squared_length(direction)
-    if wanted == 0 or present == 0:
+    wanted, present = now.cells.squared_length(param), now.cells.squared_length(direction)
+    if present == 0:  # SymPy cannot order a quotient by zero
         return S.One
     factor = sqrt(wanted) / sqrt(present)
-    if is_clamped:
+    if now.choices.get("trust") == "clamped":
         factor = smallest(largest(factor, Rational(1, 100)), S(10))
     return Piecewise((factor, And(wanted > 0, present > 0)), (1, True))
+
+
+def state(history: History) -> dict[str, Tensor]:
+    return remembered(history, mean, mean_square)
+
+
+def point(now: Step) -> Point:
+    o, correction = now.options, now.choices.get("correction", "both")
+    weights = [total_weight(beta, now.count) for beta in o.betas]
+    rate = o.lr * sqrt(weights[1]) / weights[0] if correction == "in-rate" else o.lr
+    first, second = weights if correction == "both" else (S.One, S.One)
+    adam = mean(now) / first / (cellwise(sqrt, mean_square(now) / second) + o.eps)
+    in_direction = o.weight_decay if decay_kind(now) == "in-update" else 0
+    direction = cellwise(slope, now.param, adam, in_direction)
+    param = regularized(now, S.Zero)
+    if now.choices.get("trust") != "with-decay" or decay_kind(now):
+        rate *= trust(now, param, direction)
+    return Point(param + cellwise(move, direction, rate), state(now))
 
 
 def trajectory(
@@ -47,37 +68,16 @@ def trajectory(
     weight_decay: Real = 0,
     choices: Choices = PYTORCH,
     clock: Sequence[int] = (),
-) -> list[Point[Tensor]]:
-    in_direction = 0 if choices.get("decay") == "decoupled" else weight_decay
-    is_trusted = choices.get("trust") != "with-decay" or weight_decay != 0
-    correction = choices.get("correction", "both")
-
-    def mean(cell: Sequence[Visit[Expr]]) -> Expr:
-        return moving_average([visit.gradient for visit in cell], betas[0])
-
-    def square(cell: Sequence[Visit[Expr]]) -> Expr:
-        return moving_average(squares([visit.gradient for visit in cell]), betas[1])
-
-    def point(history: Sequence[Visit[Tensor]]) -> Point[Tensor]:
-        now, t = history[-1], count_of(history, choices, clock)
-        weights = [total_weight(beta, t) for beta in betas]
-        rate = now.rate * sqrt(weights[1]) / weights[0] if correction == "in-rate" else now.rate
-        first, second = weights if correction == "both" else (S.One, S.One)
-
-        def regularized_slope(cell: Sequence[Visit[Expr]]) -> Expr:
-            adam = mean(cell) / first / (sqrt(square(cell) / second) + exact(eps))
-            return slope(cell[-1].param, adam, in_direction)
-
-        direction = of_each_cell(regularized_slope, history)
-        param = cellwise(
-            lambda p: regularized(p, S.Zero, now.rate, weight_decay, choices), now.param
-        )
-        if is_trusted:
-            rate *= trust(param, direction, choices.get("trust") == "clamped")
-        state = {
-            "exp_avg": of_each_cell(mean, history),
-            "exp_avg_sq": of_each_cell(square, history),
-        }
-        return Point(cellwise(lambda p, d: p + move(d, rate), param, direction), state)
-
-    return unrolled(point, start, gradients, lr, tensor)
+) -> list[Point]:
+    choices = with_defaults(choices, decay="in-update")
+    return unrolled(
+        point,
+        start,
+        gradients,
+        choices,
+        clock,
+        lr=lr,
+        betas=betas,
+        eps=eps,
+        weight_decay=weight_decay,
+    )

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 from sympy import Expr, Piecewise
 
-from spec.histories import Visit, Written, slopes_of, unrolled
+from spec.common import beta1, beta2, regularized, slope_at
+from spec.histories import Average, History, Step, remembered, unrolled, with_defaults
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -13,9 +15,6 @@ from spec.principles import (
     Rates,
     Real,
     discounted_sum,
-    exact,
-    moving_average,
-    regularized,
 )
 
 
@@ -24,24 +23,27 @@ def steepest(direction: Expr, radius: Expr) -> Expr:
     return Piecewise((-radius, direction > 0), (radius, direction < 0), (0, True))
 
 
+mean = Average("exp_avg", slope_at, beta2)
+
+
+def state(history: History) -> dict[str, Expr]:
+    return remembered(history, mean)
+
+
+def point(now: Step) -> Point:
+    # The past has faded by beta2, but it gives way to the newest slope by beta1.
+    direction = discounted_sum([mean(now.before), (1 - beta1(now)) * slope_at(now)], beta1(now))
+    return Point(regularized(now, steepest(direction, now.options.lr)), state(now))
+
+
 def trajectory(
-    start: Real | Written,
+    start: Any,
     gradients: Sequence[Real],
     *,
     lr: Rates,
     betas: tuple[Real, Real] = (Fraction(9, 10), Fraction(99, 100)),
     weight_decay: Real = 0,
     choices: Choices = PYTORCH,
-) -> list[Point[Expr]]:
-    choices = {"decay": "decoupled", **choices}
-
-    def point(history: Sequence[Visit[Expr]]) -> Point[Expr]:
-        now, slopes = history[-1], slopes_of(history, weight_decay, choices)
-        # The past has faded by beta2, but it gives way to the newest slope by beta1.
-        past = moving_average(slopes[:-1], betas[1])
-        direction = discounted_sum([past, (1 - exact(betas[0])) * slopes[-1]], betas[0])
-        change = steepest(direction, now.rate)
-        param = regularized(now.param, change, now.rate, weight_decay, choices)
-        return Point(param, {"exp_avg": moving_average(slopes, betas[1])})
-
-    return unrolled(point, start, gradients, lr)
+) -> list[Point]:
+    choices = with_defaults(choices, decay="decoupled")
+    return unrolled(point, start, gradients, choices, lr=lr, betas=betas, weight_decay=weight_decay)

@@ -10,22 +10,22 @@ from typing import Any
 
 from sympy import Expr, Rational, S, sqrt
 
-from spec.histories import Visit, slopes_of, unrolled
+from spec.common import regularized, slope_at
+from spec.histories import History, Step, Sum, remembered, unrolled, with_defaults
 from spec.principles import (
     PYTORCH,
     Choices,
     Point,
     Rates,
     Real,
-    discounted_sum,
+    Tensor,
     exact,
     largest,
     move,
-    regularized,
     total_weight,
 )
-from spec.sgd import look_ahead
-from spec.tensors import Tensor, cellwise, of_each_cell, squared_length, tensor
+from spec.sgd import look_ahead, momentum_at
+from spec.tensors import cellwise, tensor
 
 COEFFICIENTS = Fraction("3.4445"), Fraction("-4.775"), Fraction("2.0315")
 
@@ -38,11 +38,47 @@ def odd_polynomial(x: Tensor, coefficients: Sequence[Real]) -> Tensor:
     return tensor(sum(power * exact(c) for power, c in zip(powers, coefficients, strict=True)))
 
 
-def shape_factor(rows: int, columns: int, kind: str) -> Expr:
+def shape_factor(rows: Any, columns: Any, kind: str) -> Expr:
     """Each gives the cells of a semi-orthogonal matrix some root mean square."""
-    wanted = {"tall": 1 / sqrt(columns), "wide": 1 / sqrt(rows), "rms": Rational(1, 5)}
-    present = sqrt(Rational(min(rows, columns), rows * columns))
+    wanted = {"tall": 1 / sqrt(S(columns)), "wide": 1 / sqrt(S(rows)), "rms": Rational(1, 5)}
+    present = sqrt(S(min(rows, columns)) / S(rows * columns))
     return S.One if kind == "none" else wanted[kind] / present
+
+
+def sample(now: Step) -> Tensor:
+    return slope_at(now) * (1 if now.choices.get("momentum") == "sum" else 1 - momentum_at(now))
+
+
+momentum_sum = Sum("momentum_buffer", sample, momentum_at)
+
+
+def state(history: History) -> dict[str, Tensor]:
+    return remembered(history, momentum_sum)
+
+
+def weight(now: Step, ahead: int = 0) -> Expr:
+    if now.choices.get("correction") != "momentum":
+        return S.One
+    return total_weight(momentum_at(now), now.count + ahead)
+
+
+def direction(now: Step) -> Tensor:
+    if not now.options.nesterov:
+        return momentum_sum(now) / weight(now)
+    past = momentum_sum(now) / weight(now, ahead=1)  # the past is used as of the next step
+    return cellwise(look_ahead, past, sample(now) / weight(now), momentum_at(now))
+
+
+def point(now: Step) -> Point:
+    o, x = now.options, direction(now)
+    norm = sqrt(now.cells.squared_length(x))  # no singular value exceeds it
+    x = x / (norm + o.eps if now.choices.get("eps") == "added" else largest(norm, o.eps))
+    for _ in range(o.ns_steps):
+        x = odd_polynomial(x, o.ns_coefficients)
+    kind = "rms" if o.adjust_lr_fn == "match_rms_adamw" else now.choices.get("scale", "tall")
+    rows, columns = now.cells.shape
+    rate = o.lr * shape_factor(rows, columns, kind)
+    return Point(regularized(now, cellwise(move, x, rate)), state(now))
 
 
 def trajectory(
@@ -58,40 +94,20 @@ def trajectory(
     ns_steps: int = 5,
     adjust_lr_fn: str | None = None,
     choices: Choices = PYTORCH,
-) -> list[Point[Tensor]]:
+) -> list[Point]:
     """The format of the iteration is no matter over the reals."""
-    choices = {"decay": "decoupled", "scale": "tall", **choices}
-    kind = "rms" if adjust_lr_fn == "match_rms_adamw" else choices["scale"]
-    share = S.One if choices.get("momentum") == "sum" else 1 - exact(momentum)
-
-    def terms(cell: Sequence[Visit[Expr]]) -> list[Expr]:
-        return [share * each for each in slopes_of(cell, weight_decay, choices)]
-
-    def buffer(cell: Sequence[Visit[Expr]]) -> Expr:
-        return discounted_sum(terms(cell), momentum)
-
-    def weight(steps: int) -> Expr:
-        return total_weight(momentum, steps) if choices.get("correction") == "momentum" else S.One
-
-    def direction(cell: Sequence[Visit[Expr]]) -> Expr:
-        if not nesterov:
-            return buffer(cell) / weight(len(cell))
-        past = buffer(cell) / weight(len(cell) + 1)  # the past is used as of the next step
-        return look_ahead(past, terms(cell)[-1] / weight(len(cell)), momentum)
-
-    def point(history: Sequence[Visit[Tensor]]) -> Point[Tensor]:
-        now, x = history[-1], of_each_cell(direction, history)
-        # No singular value exceeds the Frobenius norm.
-        norm = sqrt(squared_length(x))
-        x = x / (norm + exact(eps) if choices.get("eps") == "added" else largest(norm, exact(eps)))
-        for _ in range(ns_steps):
-            x = odd_polynomial(x, ns_coefficients)
-        rate = now.rate * shape_factor(x.shape[0], x.shape[1], kind)
-
-        def moved(p: Expr, direction: Expr) -> Expr:
-            return regularized(p, move(direction, rate), now.rate, weight_decay, choices)
-
-        state = {"momentum_buffer": of_each_cell(buffer, history)}
-        return Point(cellwise(moved, now.param, x), state)
-
-    return unrolled(point, start, gradients, lr, tensor)
+    choices = with_defaults(choices, decay="decoupled")
+    return unrolled(
+        point,
+        start,
+        gradients,
+        choices,
+        lr=lr,
+        weight_decay=weight_decay,
+        momentum=momentum,
+        nesterov=nesterov,
+        ns_coefficients=ns_coefficients,
+        eps=eps,
+        ns_steps=ns_steps,
+        adjust_lr_fn=adjust_lr_fn,
+    )

@@ -2,10 +2,26 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
-from sympy import Expr, Mul, Rational, sqrt
+from sympy import Expr, Rational, S, sqrt
 
-from spec.histories import Visit, Written, count_of, slopes_of, unrolled
+from spec.common import (
+    beta1,
+    beta2,
+    mean,
+    mean_square,
+    regularized,
+    slope_at,
+)
+from spec.histories import (
+    Average,
+    History,
+    Step,
+    one,
+    remembered,
+    unrolled,
+)
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -13,30 +29,53 @@ from spec.principles import (
     Rates,
     Real,
     exact,
-    faded_sum,
     move,
-    moving_average,
-    regularized,
-    squares,
     total_weight,
-    with_decay_flag,
 )
 from spec.sgd import look_ahead
 
 
-def schedule(limit: Real, momentum_decay: Real, steps: int) -> list[Expr]:
+def schedule(limit: Real, momentum_decay: Real, step: Any) -> Expr:
     """It starts from half its limit, and the gap shrinks by 4% in 1 / momentum_decay steps."""
     gap, kept = exact(limit) / 2, Rational(96, 100)
-    return [exact(limit) - gap * kept ** (t * exact(momentum_decay)) for t in range(1, steps + 1)]
+    return exact(limit) - gap * kept ** (S(step) * exact(momentum_decay))
 
 
-def weight_under(momenta: Sequence[Expr]) -> Expr:
-    """What the real samples of an average weigh together, if its momentum changes at each step."""
-    return faded_sum([1 - each for each in momenta], momenta)
+def rises(history: History) -> bool:
+    return history.choices.get("schedule", "rising") == "rising"
+
+
+def momentum(now: Step, ahead: int = 0) -> Expr:
+    if not rises(now):
+        return beta1(now)
+    return schedule(beta1(now), now.options.momentum_decay, now.count + ahead)
+
+
+# What the real samples of an average weigh together, if its momentum changes at each step.
+rising_weight = Average("weight", one, momentum, is_shared=True)
+
+
+def state(history: History) -> dict[str, Expr]:
+    means = remembered(history, mean, mean_square)
+    if rises(history) and history.has_begun(rising_weight):
+        return {**means, "mu_product": 1 - rising_weight(history)}  # the zeros weigh the rest
+    return means
+
+
+def point(now: Step) -> Point:
+    """The mean itself fades by beta1, whatever the schedule."""
+    weight = rising_weight(now) if rises(now) else total_weight(beta1(now), now.count)
+    next_momentum = momentum(now, ahead=1)
+    next_weight = look_ahead(weight, 1 - next_momentum, next_momentum)
+    past = mean(now) / (weight if now.choices.get("schedule") == "one-correction" else next_weight)
+    newest = (1 - momentum(now)) * slope_at(now) / weight
+    metric = sqrt(mean_square(now) / total_weight(beta2(now), now.count)) + now.options.eps
+    change = move(look_ahead(past, newest, next_momentum), now.options.lr, metric)
+    return Point(regularized(now, change), state(now))
 
 
 def trajectory(
-    start: Real | Written,
+    start: Any,
     gradients: Sequence[Real],
     *,
     lr: Rates,
@@ -48,23 +87,18 @@ def trajectory(
     maximize: bool = False,
     choices: Choices = PYTORCH,
     clock: Sequence[int] = (),
-) -> list[Point[Expr]]:
-    choices = with_decay_flag(choices, decoupled_weight_decay)
-    kind = choices.get("schedule", "rising")
-
-    def point(history: Sequence[Visit[Expr]]) -> Point[Expr]:
-        now, slopes = history[-1], slopes_of(history, weight_decay, choices, maximize)
-        t = count_of(history, choices, clock)
-        # The mean itself fades by beta1, whatever the schedule.
-        mean, square = moving_average(slopes, betas[0]), moving_average(squares(slopes), betas[1])
-        state, momenta = {"exp_avg": mean, "exp_avg_sq": square}, [exact(betas[0])] * (t + 1)
-        if kind == "rising":
-            momenta = schedule(betas[0], momentum_decay, t + 1)
-            state["mu_product"] = Mul(*momenta[:t])
-        past = mean / weight_under(momenta[:t] if kind == "one-correction" else momenta)
-        newest = (1 - momenta[t - 1]) * slopes[-1] / weight_under(momenta[:t])
-        metric = sqrt(square / total_weight(betas[1], t)) + exact(eps)
-        change = move(look_ahead(past, newest, momenta[t]), now.rate, metric)
-        return Point(regularized(now.param, change, now.rate, weight_decay, choices), state)
-
-    return unrolled(point, start, gradients, lr)
+) -> list[Point]:
+    return unrolled(
+        point,
+        start,
+        gradients,
+        choices,
+        clock,
+        lr=lr,
+        betas=betas,
+        eps=eps,
+        weight_decay=weight_decay,
+        momentum_decay=momentum_decay,
+        decoupled_weight_decay=decoupled_weight_decay,
+        maximize=maximize,
+    )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from types import MappingProxyType
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from sympy import Add, Expr, Max, Min, Mul, Rational, S, Symbol, diff, solve, sqrt, symbols
 
@@ -12,15 +12,15 @@ Real: TypeAlias = float | Fraction | Expr
 Rates: TypeAlias = Real | Sequence[Real]
 Choices: TypeAlias = Mapping[str, str]  # where a dialect departs from PyTorch
 Vector: TypeAlias = tuple[Expr, ...]
-Shape = TypeVar("Shape")  # one cell, or a vector where the rule couples its cells
+Tensor: TypeAlias = Any  # one expression, or a NumPy array of them where a rule couples its cells
 
 
 @dataclass(frozen=True)
-class Point(Generic[Shape]):
+class Point:
     """Where a step ends."""
 
-    param: Shape
-    state: Mapping[str, Shape | Expr] = field(default_factory=dict)
+    param: Tensor
+    state: Mapping[str, Tensor] = field(default_factory=dict)
     grad: Expr | None = None  # what is left in the caller's gradient, if the rule writes there
 
 
@@ -47,10 +47,6 @@ def vector(values: Sequence[Real]) -> Vector:
     return tuple(exact(value) for value in values)
 
 
-def each_step(rates: Rates, steps: int) -> Vector:
-    return vector(rates if isinstance(rates, Sequence) else [rates] * steps)
-
-
 def slope(param: Expr, gradient: Real, weight_decay: Real, maximize: bool = False) -> Expr:
     """The derivative at `param` of the regularized objective."""
     orientation = S.NegativeOne if maximize else S.One
@@ -62,24 +58,6 @@ def slope(param: Expr, gradient: Real, weight_decay: Real, maximize: bool = Fals
 def move(direction: Expr, rate: Expr, metric: Expr = S.One) -> Expr:
     """From the present point to the model's stationary point: its minimum, at a positive rate."""
     return MOVE.xreplace({d: direction, eta: rate, H: metric})
-
-
-def regularized(
-    param: Expr, change: Expr, rate: Expr, weight_decay: Real, choices: Choices
-) -> Expr:
-    """The next point. Unless it is coupled into the slope, the regularizer takes its own step."""
-    match choices.get("decay", "coupled"):
-        case "decoupled":
-            return param + move(slope(param, 0, weight_decay), rate) + change
-        case "without-lr":
-            return param + move(slope(param, 0, weight_decay), S.One) + change
-        case "after-update":
-            return param + change + move(slope(param + change, 0, weight_decay), rate)
-    return param + change
-
-
-def in_slope(weight_decay: Real, choices: Choices) -> Real:
-    return weight_decay if choices.get("decay", "coupled") == "coupled" else 0
 
 
 def metric_of(square: Expr, eps: Real, choices: Choices) -> Expr:
@@ -108,9 +86,9 @@ def squares(values: Sequence[Expr]) -> Vector:
     return tuple(value**2 for value in values)
 
 
-def total_weight(discount: Real, steps: int) -> Expr:
-    """What the real samples weigh together. Dividing by it is the bias correction."""
-    return moving_average([S.One] * steps, discount)
+def total_weight(discount: Real, steps: Any) -> Expr:
+    """The moving average of so many ones. Dividing by it is the bias correction."""
+    return 1 - exact(discount) ** S(steps)
 
 
 def largest(*values: Expr) -> Expr:
@@ -120,8 +98,3 @@ def largest(*values: Expr) -> Expr:
 
 def smallest(*values: Expr) -> Expr:
     return Min(*values, evaluate=all(each.is_number for each in values))
-
-
-def with_decay_flag(choices: Choices, decoupled_weight_decay: bool) -> Choices:
-    """Where PyTorch has this flag, it overrules the choice."""
-    return {**choices, "decay": "decoupled"} if decoupled_weight_decay else choices

@@ -2,10 +2,18 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 from sympy import Expr, Piecewise, S, sqrt
 
-from spec.histories import Visit, Written, count_of, slopes_of, unrolled
+from spec.common import (
+    beta1,
+    beta2,
+    mean,
+    mean_square,
+    regularized,
+)
+from spec.histories import History, Step, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -14,11 +22,7 @@ from spec.principles import (
     Real,
     exact,
     move,
-    moving_average,
-    regularized,
-    squares,
     total_weight,
-    with_decay_flag,
 )
 
 
@@ -27,9 +31,19 @@ def window(mean_age: Expr) -> Expr:
     return 2 * mean_age + 1
 
 
-def effective_samples(discount: Real, steps: int) -> Expr:
-    ages = [S(age) for age in reversed(range(steps))]
-    return window(moving_average(ages, discount) / total_weight(discount, steps))
+def endless_age(discount: Real) -> Expr:
+    """The mean of a geometric law."""
+    return exact(discount) / (1 - exact(discount))
+
+
+def mean_age(discount: Real, steps: Any) -> Expr:
+    """The endless past is the real samples, and then another that is `steps` older."""
+    weight = total_weight(discount, steps)
+    return endless_age(discount) - S(steps) * (1 - weight) / weight
+
+
+def effective_samples(discount: Real, steps: Any) -> Expr:
+    return window(mean_age(discount, steps))
 
 
 def variance(samples: Expr) -> Expr:
@@ -37,13 +51,31 @@ def variance(samples: Expr) -> Expr:
     return samples / ((samples - 2) * (samples - 4))
 
 
-def rectifier(discount: Real, steps: int) -> Expr:
-    long_run = window(exact(discount) / (1 - exact(discount)))  # the mean of a geometric law
+def rectifier(discount: Real, steps: Any) -> Expr:
+    long_run = window(endless_age(discount))
     return sqrt(variance(long_run) / variance(effective_samples(discount, steps)))
 
 
+def state(history: History) -> dict[str, Expr]:
+    return remembered(history, mean, mean_square)
+
+
+def point(now: Step) -> Point:
+    o, t = now.options, now.count
+    direction, weight = mean(now) / total_weight(beta1(now), t), total_weight(beta2(now), t)
+    if now.choices.get("eps") == "outside":
+        metric = sqrt(mean_square(now) / weight) + o.eps
+    else:  # eps is a length among the raw samples
+        metric = (sqrt(mean_square(now)) + o.eps) / sqrt(weight)
+    # The variance is finite above 4 samples. PyTorch waits for 5, and has no metric until then.
+    adapted = move(direction, o.lr * rectifier(beta2(now), t), metric)
+    is_trusted = effective_samples(beta2(now), t) > 5
+    change = Piecewise((adapted, is_trusted), (move(direction, o.lr), True))
+    return Point(regularized(now, change), state(now))
+
+
 def trajectory(
-    start: Real | Written,
+    start: Any,
     gradients: Sequence[Real],
     *,
     lr: Rates,
@@ -54,23 +86,17 @@ def trajectory(
     maximize: bool = False,
     choices: Choices = PYTORCH,
     clock: Sequence[int] = (),
-) -> list[Point[Expr]]:
-    choices = with_decay_flag(choices, decoupled_weight_decay)
-
-    def point(history: Sequence[Visit[Expr]]) -> Point[Expr]:
-        now, slopes = history[-1], slopes_of(history, weight_decay, choices, maximize)
-        t = count_of(history, choices, clock)
-        mean, square = moving_average(slopes, betas[0]), moving_average(squares(slopes), betas[1])
-        direction, weight = mean / total_weight(betas[0], t), total_weight(betas[1], t)
-        if choices.get("eps") == "outside":
-            metric = sqrt(square / weight) + exact(eps)
-        else:  # eps is a length among the raw samples
-            metric = (sqrt(square) + exact(eps)) / sqrt(weight)
-        # The variance is finite above 4 samples. PyTorch waits for 5, and has no metric until then.
-        adapted = move(direction, now.rate * rectifier(betas[1], t), metric)
-        is_trusted = effective_samples(betas[1], t) > 5
-        change = Piecewise((adapted, is_trusted), (move(direction, now.rate), True))
-        param = regularized(now.param, change, now.rate, weight_decay, choices)
-        return Point(param, {"exp_avg": mean, "exp_avg_sq": square})
-
-    return unrolled(point, start, gradients, lr)
+) -> list[Point]:
+    return unrolled(
+        point,
+        start,
+        gradients,
+        choices,
+        clock,
+        lr=lr,
+        betas=betas,
+        eps=eps,
+        weight_decay=weight_decay,
+        decoupled_weight_decay=decoupled_weight_decay,
+        maximize=maximize,
+    )

@@ -6,10 +6,22 @@ The source fixes only the prediction. The loss and both accumulator rules are st
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
+from typing import Any
 
 from sympy import Add, Expr, diff, sqrt, symbols
 
-from spec.principles import Point, Real, Vector, discounted_sum, exact, move, squares, vector
+from spec.histories import History, Step, Sum, unrolled
+from spec.principles import (
+    Point,
+    Real,
+    Tensor,
+    Vector,
+    exact,
+    move,
+    vector,
+)
+from spec.sgd import momentum_at
+from spec.tensors import cellwise, tensor, with_tuples
 
 Row = tuple[Sequence[Real], Real]  # inputs, and the target
 
@@ -36,30 +48,46 @@ def gradient(weights: Sequence[Real], inputs: Sequence[Real], target: Real) -> V
     return tuple(slope.xreplace(here) for slope in slopes)
 
 
+def slopes(now: Step) -> Tensor:
+    inputs, target = now.gradient
+    return tensor(gradient(now.param, inputs, target))
+
+
+def squared_slopes(now: Step) -> Tensor:
+    return slopes(now) ** 2
+
+
+def plain_move(now: Step) -> Tensor:
+    return cellwise(move, slopes(now), now.options.lr)
+
+
+velocity = Sum("velocity", plain_move, momentum_at)
+sum_of_squares = Sum("sum", squared_slopes)
+
+
+def state(history: History) -> dict[str, Tensor]:
+    if history.choices["accumulator"] == "adagrad":
+        return {"accumulator": sum_of_squares(history)}
+    return {"accumulator": -velocity(history)}
+
+
+def point(now: Step) -> Point:
+    if now.choices["accumulator"] == "adagrad":
+        metric = cellwise(sqrt, sum_of_squares(now)) + now.options.eps
+        return Point(now.param + cellwise(move, slopes(now), now.options.lr, metric), state(now))
+    return Point(now.param + velocity(now), state(now))
+
+
 def trajectory(
-    start: Sequence[Real],
+    start: Any,
     rows: Sequence[Row],
     *,
     lr: Real,
     momentum: Real = 0,
     eps: Real = Fraction(1, 10**10),
     accumulator: str = "momentum",
-) -> list[Point[Vector]]:
+) -> list[Point]:
     """One update for each row. `accumulator` is "momentum" or "adagrad"."""
-
-    def scaled_gradients(slopes: Sequence[Expr]) -> tuple[Expr, Expr]:
-        velocity = discounted_sum([move(each, exact(lr)) for each in slopes], momentum)
-        return -velocity, velocity
-
-    def squared_gradients(slopes: Sequence[Expr]) -> tuple[Expr, Expr]:
-        total = Add(*squares(slopes))
-        return total, move(slopes[-1], exact(lr), sqrt(total) + exact(eps))
-
-    accumulate = {"momentum": scaled_gradients, "adagrad": squared_gradients}[accumulator]
-    weights, history, points = vector(start), [], []
-    for inputs, target in rows:
-        history.append(gradient(weights, inputs, target))
-        accumulators, moves = zip(*map(accumulate, zip(*history, strict=True)), strict=True)
-        weights = tuple(w + each for w, each in zip(weights, moves, strict=True))
-        points.append(Point(weights, {"accumulator": accumulators}))
-    return points
+    choices = {"accumulator": accumulator}
+    points = unrolled(point, start, rows, choices, read=tuple, lr=lr, momentum=momentum, eps=eps)
+    return list(map(with_tuples, points))

@@ -2,26 +2,25 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 from sympy import Expr, S
 
+from spec.common import regularized, slope_at, squared_slope
+from spec.histories import Average, History, Step, Sum, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
     Point,
     Rates,
     Real,
-    discounted_sum,
-    each_step,
     exact,
-    in_slope,
     metric_of,
     move,
     moving_average,
-    regularized,
-    slope,
     squares,
 )
+from spec.sgd import has_momentum, momentum_at, rates
 
 
 def spread(samples: Sequence[Expr], centre: Expr, discount: Real) -> Expr:
@@ -30,8 +29,44 @@ def spread(samples: Sequence[Expr], centre: Expr, discount: Real) -> Expr:
     return zeros + moving_average(squares([sample - centre for sample in samples]), discount)
 
 
+def alpha_at(now: Step) -> Expr:
+    return now.options.alpha
+
+
+def prior(now: Step) -> Expr:
+    """To start at one is to take the samples before step 1 for ±1, and not for 0."""
+    return S.One if now.choices.get("starts") == "at-one" else S.Zero
+
+
+def is_centered(now: Step) -> bool:
+    return bool(now.options.centered)
+
+
+mean_square = Average("square_avg", squared_slope, alpha_at, start=prior)
+mean = Average("grad_avg", slope_at, alpha_at, where=is_centered)
+
+
+def scaled_slope(now: Step) -> Expr:
+    """Each slope enters the momentum in the metric of its own step, and perhaps at its rate."""
+    centre = mean(now) if is_centered(now) else S.Zero
+    variance = mean_square(now) - centre**2  # the spread about the centre
+    return rates(now)[0] * slope_at(now) / metric_of(variance, now.options.eps, now.choices)
+
+
+momentum_sum = Sum("momentum_buffer", scaled_slope, momentum_at, where=has_momentum)
+
+
+def state(history: History) -> dict[str, Expr]:
+    return remembered(history, mean_square, mean, momentum_sum)
+
+
+def point(now: Step) -> Point:
+    direction = momentum_sum(now) if has_momentum(now) else scaled_slope(now)
+    return Point(regularized(now, move(direction, rates(now)[1])), state(now))
+
+
 def trajectory(
-    start: Real,
+    start: Any,
     gradients: Sequence[Real],
     *,
     lr: Rates,
@@ -42,22 +77,17 @@ def trajectory(
     centered: bool = False,
     maximize: bool = False,
     choices: Choices = PYTORCH,
-) -> list[Point[Expr]]:
-    param, slopes, scaled, points = exact(start), [], [], []
-    for gradient, rate in zip(gradients, each_step(lr, len(gradients)), strict=True):
-        slopes.append(slope(param, gradient, in_slope(weight_decay, choices), maximize))
-        # To start at one is to take the samples before step 1 for ±1, and not for 0.
-        prior = exact(alpha) ** len(slopes) if choices.get("starts") == "at-one" else S.Zero
-        centre, state = S.Zero, {"square_avg": prior + spread(slopes, S.Zero, alpha)}
-        if centered:
-            centre = state["grad_avg"] = moving_average(slopes, alpha)
-        # Each slope enters the momentum in the metric of its own step, and perhaps at its rate.
-        inner, outer = (rate, S.One) if choices.get("lr") == "in-buffer" else (S.One, rate)
-        metric = metric_of(prior + spread(slopes, centre, alpha), eps, choices)
-        scaled.append(inner * slopes[-1] / metric)
-        direction = discounted_sum(scaled, momentum)
-        if momentum != 0:
-            state["momentum_buffer"] = direction
-        param = regularized(param, move(direction, outer), rate, weight_decay, choices)
-        points.append(Point(param, state))
-    return points
+) -> list[Point]:
+    return unrolled(
+        point,
+        start,
+        gradients,
+        choices,
+        lr=lr,
+        alpha=alpha,
+        eps=eps,
+        weight_decay=weight_decay,
+        momentum=momentum,
+        centered=centered,
+        maximize=maximize,
+    )

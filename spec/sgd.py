@@ -1,9 +1,12 @@
 """SGD: the step minimizes a linear model whose slope is a discounted sum of all past slopes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from sympy import Expr, S
 
+from spec.common import regularized, slope_at
+from spec.histories import History, Step, Sum, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -11,17 +14,13 @@ from spec.principles import (
     Rates,
     Real,
     discounted_sum,
-    each_step,
     exact,
-    in_slope,
     move,
-    regularized,
-    slope,
 )
 
 
 def buffer(slopes: Sequence[Expr], momentum: Real, weight: Real) -> Expr:
-    """The first slope counts in full, every later one by `weight`, and all fade with age."""
+    """`momentum_sum`, written out for options that do not change."""
     first, *later = slopes
     return discounted_sum([first, *(exact(weight) * each for each in later)], momentum)
 
@@ -31,8 +30,59 @@ def look_ahead(past: Expr, newest: Expr, momentum: Real) -> Expr:
     return discounted_sum([past, newest], momentum)
 
 
+def momentum_at(now: Step) -> Expr:
+    return now.options.momentum
+
+
+def has_momentum(now: Step) -> bool:
+    """Without it there is no sum, and so nothing to dampen."""
+    return bool(momentum_at(now) != 0)
+
+
+def rates(now: Step) -> tuple[Expr, Expr]:
+    """The rate at which a slope enters the momentum, and that at which the momentum is followed."""
+    is_inside = has_momentum(now) and now.choices.get("lr") == "in-buffer"
+    return (now.options.lr, S.One) if is_inside else (S.One, now.options.lr)
+
+
+def sample(now: Step) -> Expr:
+    return rates(now)[0] * slope_at(now)
+
+
+def weight(now: Step) -> Expr:
+    averages = now.choices.get("momentum") == "averages"
+    return (1 - now.options.dampening) * (1 - momentum_at(now) if averages else 1)
+
+
+def weighted_sample(now: Step) -> Expr:
+    """The first counts in full, unless it is dampened as if a step with no slope came before."""
+    if now.before.has_begun(momentum_sum) or now.choices.get("first-step") == "dampened":
+        return weight(now) * sample(now)
+    return sample(now)
+
+
+momentum_sum = Sum("momentum_buffer", weighted_sample, momentum_at, where=has_momentum)
+
+
+def state(history: History) -> dict[str, Expr]:
+    return remembered(history, momentum_sum)
+
+
+def direction(now: Step) -> Expr:
+    if not has_momentum(now):
+        return sample(now)
+    if not now.options.nesterov:
+        return momentum_sum(now)
+    share = weight(now) if now.choices.get("nesterov") == "weighted" else 1
+    return look_ahead(momentum_sum(now), share * sample(now), momentum_at(now))
+
+
+def point(now: Step) -> Point:
+    return Point(regularized(now, move(direction(now), rates(now)[1])), state(now))
+
+
 def trajectory(
-    start: Real,
+    start: Any,
     gradients: Sequence[Real],
     *,
     lr: Rates,
@@ -42,22 +92,16 @@ def trajectory(
     nesterov: bool = False,
     maximize: bool = False,
     choices: Choices = PYTORCH,
-) -> list[Point[Expr]]:
-    param, terms, points = exact(start), [], []
-    weight = 1 - exact(dampening)
-    if choices.get("momentum") == "averages":
-        weight *= 1 - exact(momentum)
-    for gradient, rate in zip(gradients, each_step(lr, len(gradients)), strict=True):
-        inner, outer = (rate, S.One) if choices.get("lr") == "in-buffer" else (S.One, rate)
-        terms.append(inner * slope(param, gradient, in_slope(weight_decay, choices), maximize))
-        direction, state = terms[-1], {}
-        if momentum != 0:  # without momentum there is no sum, and so nothing to dampen
-            # To dampen the first step too is to have taken a step with no slope before it.
-            past = [S.Zero, *terms] if choices.get("first-step") == "dampened" else terms
-            direction = state["momentum_buffer"] = buffer(past, momentum, weight)
-            if nesterov:
-                again = weight * terms[-1] if choices.get("nesterov") == "weighted" else terms[-1]
-                direction = look_ahead(direction, again, momentum)
-        param = regularized(param, move(direction, outer), rate, weight_decay, choices)
-        points.append(Point(param, state))
-    return points
+) -> list[Point]:
+    return unrolled(
+        point,
+        start,
+        gradients,
+        choices,
+        lr=lr,
+        momentum=momentum,
+        dampening=dampening,
+        weight_decay=weight_decay,
+        nesterov=nesterov,
+        maximize=maximize,
+    )

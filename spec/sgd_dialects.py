@@ -2,25 +2,39 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from sympy import Expr
 
 from spec import sgd
-from spec.principles import Point, Rates, Real, discounted_sum, each_step, exact, move, slope
+from spec.common import shrunk, slope_at
+from spec.histories import History, Step, Sum, remembered, unrolled
+from spec.principles import (
+    Point,
+    Rates,
+    Real,
+    move,
+)
 
 
-def tape(start: Real, gradients: Sequence[Real], *, lr: Rates) -> list[Point[Expr]]:
+def tape(start: Any, gradients: Sequence[Real], *, lr: Rates) -> list[Point]:
     """BendTorch: the model alone, with no past and no regularizer."""
     return sgd.trajectory(start, gradients, lr=lr)
 
 
-def autodiff(start: Real, gradients: Sequence[Real], *, lr: Rates) -> list[Point[Expr]]:
+def autodiff(start: Any, gradients: Sequence[Real], *, lr: Rates) -> list[Point]:
     """auto-diff is handed the gradient of the negated loss, and so climbs."""
     return sgd.trajectory(start, gradients, lr=lr, maximize=True)
 
 
+def executorch_point(now: Step) -> Point:
+    """ExecuTorch walks SGD's path, and builds the slope and the look-ahead in the gradient."""
+    left = sgd.direction(now) if now.options.nesterov else slope_at(now)
+    return replace(sgd.point(now), grad=left)
+
+
 def executorch(
-    start: Real,
+    start: Any,
     gradients: Sequence[Real],
     *,
     lr: Rates,
@@ -28,9 +42,9 @@ def executorch(
     dampening: Real = 0,
     weight_decay: Real = 0,
     nesterov: bool = False,
-) -> list[Point[Expr]]:
-    """ExecuTorch walks SGD's path, and builds the slope and the look-ahead in the gradient."""
-    path = sgd.trajectory(
+) -> list[Point]:
+    return unrolled(
+        executorch_point,
         start,
         gradients,
         lr=lr,
@@ -39,38 +53,68 @@ def executorch(
         weight_decay=weight_decay,
         nesterov=nesterov,
     )
-    param, points = exact(start), []
-    for gradient, point in zip(gradients, path, strict=True):
-        left = slope(param, gradient, weight_decay)
-        if nesterov and point.state:
-            left = sgd.look_ahead(point.state["momentum_buffer"], left, momentum)
-        param = point.param
-        points.append(replace(point, grad=left))
-    return points
+
+
+def plain_move(now: Step) -> Expr:
+    return move(now.gradient, now.options.lr)
+
+
+velocity = Sum("velocity", plain_move, sgd.momentum_at, where=sgd.has_momentum)
+
+
+def keras_state(history: History) -> dict[str, Expr]:
+    return remembered(history, velocity)
+
+
+def keras_point(now: Step) -> Point:
+    """Keras sums past moves, not past slopes. The regularizer takes a plain step of its own."""
+    change = velocity(now) if sgd.has_momentum(now) else plain_move(now)
+    if now.options.nesterov:
+        change = sgd.look_ahead(change, plain_move(now), now.options.momentum)
+    return Point(shrunk(now, now.param, now.options.lr) + change, keras_state(now))
 
 
 def keras(
-    start: Real,
+    start: Any,
     gradients: Sequence[Real],
     *,
     learning_rate: Rates,
     momentum: Real = 0,
     nesterov: bool = False,
     weight_decay: Real = 0,
-) -> list[Point[Expr]]:
-    """Keras sums past moves, not past slopes. The regularizer takes a plain step of its own."""
-    param, moves, points = exact(start), [], []
-    for gradient, rate in zip(gradients, each_step(learning_rate, len(gradients)), strict=True):
-        moves.append(move(exact(gradient), rate))
-        velocity = discounted_sum(moves, momentum)
-        param += move(slope(param, 0, weight_decay), rate)
-        param += sgd.look_ahead(velocity, moves[-1], momentum) if nesterov else velocity
-        points.append(Point(param, {"velocity": velocity} if momentum != 0 else {}))
-    return points
+) -> list[Point]:
+    return unrolled(
+        keras_point,
+        start,
+        gradients,
+        lr=learning_rate,
+        momentum=momentum,
+        nesterov=nesterov,
+        weight_decay=weight_decay,
+    )
+
+
+def onnx_term(now: Step) -> Expr:
+    """ONNX always keeps the sum, so beta weighs later slopes even when alpha is zero."""
+    return now.options.beta * slope_at(now) if now.before.has_begun(onnx_sum) else slope_at(now)
+
+
+onnx_sum = Sum("momentum_buffer", onnx_term, sgd.momentum_at)
+
+
+def onnx_state(history: History) -> dict[str, Expr]:
+    return remembered(history, onnx_sum)
+
+
+def onnx_point(now: Step) -> Point:
+    direction = onnx_sum(now)
+    if now.options.mode == "nesterov":
+        direction = sgd.look_ahead(direction, slope_at(now), now.options.momentum)
+    return Point(now.param + move(direction, now.options.lr), onnx_state(now))
 
 
 def onnx(
-    start: Real,
+    start: Any,
     gradients: Sequence[Real],
     *,
     lr: Rates,
@@ -78,13 +122,14 @@ def onnx(
     beta: Real = 1,
     norm_coefficient: Real = 0,
     mode: str = "standard",
-) -> list[Point[Expr]]:
-    """ONNX always keeps the sum, so beta weighs later slopes even when alpha is zero."""
-    param, slopes, points = exact(start), [], []
-    for gradient, rate in zip(gradients, each_step(lr, len(gradients)), strict=True):
-        slopes.append(slope(param, gradient, norm_coefficient))
-        total = sgd.buffer(slopes, alpha, beta)
-        ahead = sgd.look_ahead(total, slopes[-1], alpha)
-        param += move(ahead if mode == "nesterov" else total, rate)
-        points.append(Point(param, {"momentum_buffer": total}))
-    return points
+) -> list[Point]:
+    return unrolled(
+        onnx_point,
+        start,
+        gradients,
+        lr=lr,
+        momentum=alpha,
+        beta=beta,
+        weight_decay=norm_coefficient,
+        mode=mode,
+    )

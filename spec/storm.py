@@ -4,10 +4,19 @@ Cells are coupled through one step size, so the start and each gradient are vect
 """
 
 from collections.abc import Sequence
+from typing import Any
 
-from sympy import Add, Expr, Rational, S
+from sympy import Expr, Rational, S
 
-from spec.principles import Point, Real, Vector, exact, faded_sum, move, squares, vector
+from spec.histories import History, Step, Sum, remembered, unrolled
+from spec.principles import (
+    Point,
+    Real,
+    Tensor,
+    exact,
+    move,
+)
+from spec.tensors import cellwise, with_tuples
 
 
 def step_size(scale: Real, offset: Real, grad_sq_sum: Expr) -> Expr:
@@ -19,28 +28,48 @@ def news(weight: Expr, present: Expr, previous: Expr) -> Expr:
     return weight * present + (1 - weight) * (present - previous)
 
 
+def squared_length(now: Step) -> Expr:
+    present, _ = now.gradient
+    return now.cells.squared_length(present)
+
+
+sum_of_squares = Sum("grad_sq_sum", squared_length)
+
+
+def weight(now: Step) -> Expr:
+    if not now.before.has_begun(estimate):
+        return S.One  # the first sample is all that is known
+    o = now.options
+    return o.c * step_size(o.k, o.w, sum_of_squares(now.before)) ** 2
+
+
+def kept(now: Step) -> Expr:
+    return 1 - weight(now)
+
+
+def news_at(now: Step) -> Tensor:
+    return cellwise(news, weight(now), *now.gradient)
+
+
+estimate = Sum("estimate", news_at, kept)
+
+
+def state(history: History) -> dict[str, Tensor]:
+    return remembered(history, estimate, sum_of_squares)
+
+
+def point(now: Step) -> Point:
+    rate = step_size(now.options.k, now.options.w, sum_of_squares(now))
+    return Point(now.param + cellwise(move, estimate(now), rate), state(now))
+
+
 def trajectory(
-    start: Sequence[Real],
+    start: Any,
     gradients: Sequence[tuple[Sequence[Real], Sequence[Real]]],
     *,
     k: Real,
     w: Real,
     c: Real,
-) -> list[Point[Vector]]:
+) -> list[Point]:
     """Each step has one sample's gradients at the present and at the previous parameters."""
-    param, points = vector(start), []
-    seen: list[Expr] = []
-    kept: list[Expr] = []
-    history: list[Vector] = []
-    weight = S.One  # the first sample is all that is known
-    for present, previous in ((vector(g), vector(h)) for g, h in gradients):
-        seen += present
-        kept.append(1 - weight)
-        history.append(tuple(news(weight, *pair) for pair in zip(present, previous, strict=True)))
-        estimate = tuple(faded_sum(cell, kept) for cell in zip(*history, strict=True))
-        grad_sq_sum = Add(*squares(seen))
-        rate = step_size(k, w, grad_sq_sum)
-        param = tuple(p + move(d, rate) for p, d in zip(param, estimate, strict=True))
-        points.append(Point(param, {"estimate": estimate, "grad_sq_sum": grad_sq_sum}))
-        weight = exact(c) * rate**2
-    return points
+    return list(map(with_tuples, unrolled(point, start, gradients, k=k, w=w, c=c)))

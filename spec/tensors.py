@@ -1,35 +1,51 @@
 """A tensor is a NumPy array of SymPy expressions, for the rules that couple its cells."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
 
 import numpy as np
-from sympy import Add, Expr
+from sympy import Add, Expr, S
 
-from spec.histories import Visit
-from spec.principles import Real, exact
-
-Tensor: TypeAlias = np.ndarray[Any, np.dtype[np.object_]]
+from spec.principles import Point, Tensor, exact
 
 
-def cellwise(function: Callable[..., Expr], *tensors: Any) -> Tensor:
+def cellwise(function: Callable[..., Expr], *tensors: Tensor) -> Tensor:
     """The tensors are broadcast against each other."""
-    return np.asarray(np.frompyfunc(function, len(tensors), 1)(*tensors), object)
+    return np.frompyfunc(function, len(tensors), 1)(*tensors)
 
 
-def tensor(values: Real | Sequence[Any] | Tensor) -> Tensor:
+def tensor(values: Any) -> Tensor:
     return cellwise(exact, np.asarray(values, object))
 
 
-def of_each_cell(
-    function: Callable[[Sequence[Visit[Expr]]], Expr], history: Sequence[Visit[Tensor]]
-) -> Tensor:
-    """The function of each cell's own history."""
-    result = np.empty(history[-1].param.shape, object)
-    for at in np.ndindex(result.shape):
-        result[at] = function([Visit(v.param[at], v.gradient[at], v.rate) for v in history])
-    return result
-
-
 def squared_length(x: Tensor) -> Expr:
-    return Add(*(cell**2 for cell in x.ravel().tolist()))
+    return Add(*(cell**2 for cell in np.ravel(x)))
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The cells of a parameter. A rule couples them through these sums alone."""
+
+    shape: tuple[Any, ...]
+
+    def mean(self, x: Tensor, axis: int) -> Tensor:
+        """The axis is kept, with length 1."""
+        return x.sum(axis, keepdims=True) / S(self.shape[axis])
+
+    def squared_length(self, x: Tensor) -> Expr:
+        return squared_length(x)
+
+    def mean_square(self, x: Tensor) -> Expr:
+        return self.squared_length(x) / S(prod(self.shape))
+
+
+def with_tuples(point: Point) -> Point:
+    """Points whose vectors are tuples can be compared."""
+
+    def plain(x: Tensor) -> Tensor:
+        return tuple(x) if isinstance(x, np.ndarray) else x
+
+    state = {name: plain(x) for name, x in point.state.items()}
+    return replace(point, param=plain(point.param), state=state)

@@ -11,6 +11,7 @@ from typing import Any
 import z3
 
 from proofs.outcome import PROVED, Outcome, Verdict, refuted, undecided
+from proofs.provers.counts import Count
 from proofs.provers.laws import by_laws_alone
 from proofs.provers.solver import FLOATS, Term, Valuation, decide, is_valid
 from steplaw.numbers import softfloat
@@ -66,6 +67,9 @@ class Z3Arithmetic(RoundedArithmetic):
         values = (self._cast(role, x.value).value for x in operands)
         return Float(self, role, _OPERATIONS[operation](z3.RNE(), *values))
 
+    def scalar(self, value: float | Count) -> Float:
+        return self._unknown(Role.SCALAR) if isinstance(value, Count) else super().scalar(value)
+
     def absolute(self, x: Float) -> Float:
         return Float(self, x.role, z3.fpAbs(x.value))
 
@@ -119,6 +123,10 @@ class Inputs:
     def option(self, name: str) -> Any:
         """Any Python float."""
         return self._input(name, FLOAT64)
+
+    def count(self, unknown: Count) -> Any:
+        """A counterexample is replayed at step 2."""
+        return unknown if self._witness is None else 2
 
     def term(self, x: Float) -> Term:
         """x as a cell, for use in a claim. On terms, `==` is identity: NaN == NaN, -0 != +0."""

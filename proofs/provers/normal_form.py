@@ -1,4 +1,4 @@
-"""Expressions as ratios of polynomials, in which roots and maxima are further variables.
+"""Expressions as ratios of polynomials, in which roots, maxima and means are further variables.
 
 So is each comparison, as 1 where it holds and 0 where not, which covers both sides of a switch.
 
@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 from sympy import ZZ, Abs, And, Basic, Expr, Gt, Lt, Max, Min, Mul, Pow, Rational, S, ring
 
 from proofs.outcome import PROVED
+from proofs.provers.cells import AnyMap, Mean
 from proofs.provers.inequalities import holds
 
 Polynomial: TypeAlias = Any
@@ -75,6 +76,11 @@ class NormalForm:
     def same(self, left: Expr, right: Expr) -> bool:
         return self._same(self._ratio(left), self._ratio(right))
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether sides that were not the same are different: every variable is a free symbol."""
+        return not self._given and all(getattr(kind, "is_Symbol", False) for kind, _ in self._atoms)
+
     def _same(self, left: _Ratio, right: _Ratio) -> bool:
         gap = left.gap(right)
         for index, (kind, arguments) in reversed(list(enumerate(self._atoms))):
@@ -93,6 +99,8 @@ class NormalForm:
             return self._product(x.args)
         if x.is_Pow:
             return self._power(*x.args)
+        if isinstance(x, Mean | AnyMap):
+            return self._atom((x.func, x.args[1:]), self._ratio(x.args[0]))
         if isinstance(x, Abs):
             return self._atom(2, self._ratio(x.args[0]) ** 2)
         if isinstance(x, Max):

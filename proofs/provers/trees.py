@@ -4,7 +4,10 @@ same operands, and then they agree in every bit under any rounding."""
 from collections.abc import Sequence
 from typing import Any
 
+from sympy import S
+
 from proofs.outcome import PROVED, Outcome, refuted
+from proofs.provers.counts import Count
 from steplaw.numbers.arithmetic import Arithmetic, Opaque
 
 
@@ -32,7 +35,7 @@ class Tree(Opaque):
 
 
 def _operation(label: str) -> Any:
-    return lambda _, *operands: Tree(label, *operands)
+    return lambda _, *operands: Tree(label, *(S(x) if type(x) is Count else x for x in operands))
 
 
 class TreeArithmetic(Arithmetic[Tree]):

@@ -8,6 +8,7 @@ from sympy import Abs, Basic, Expr, Max, S, Symbol, sqrt, symbols
 
 from proofs.drivers import CELLWISE, Step, combinations, late
 from proofs.outcome import false
+from proofs.provers.counts import ANY_STEP
 from proofs.provers.identities import equal
 from proofs.provers.inequalities import holds
 from proofs.provers.symbols import options, run
@@ -114,7 +115,7 @@ def adamw_is_adam_without_decay(weight_decay: Any = 0) -> Claims:
             {},
             {name: Tree(name) for name in CELLWISE["adam"].state_of_kind("like_param")},
         ):
-            inputs = Tree("p"), Tree("g"), state, n
+            inputs = Tree("p"), Tree("g"), state, ANY_STEP
             found, expected = (adam.step(TreeArithmetic(), o, *inputs) for o in both)
             yield same_operations(_numbers(found), _numbers(expected))
 
@@ -174,5 +175,5 @@ def adagrad_sum_never_falls(relation: Callable[[Expr, Expr], Basic] = operator.g
         yield holds(relation(_step("adagrad", values, {}).state["sum"], initial))
         yield holds(relation(_step("adagrad", values, {"sum": total}).state["sum"], total))
     o = options(regression.REGRESSION.options_type, lr=lr, momentum=0, eps=eps, adagrad=True)
-    after = run(regression.descend, o, p, g, {"accumulator": total}).state["accumulator"]
+    after = run(regression.descend, o, p, g, {"accumulator": total}, t=n).state["accumulator"]
     yield holds(relation(after, total))

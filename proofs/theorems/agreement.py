@@ -1,193 +1,219 @@
-"""Every rule equals its spec.
+"""Every rule equals its spec, after any number of steps (proofs/induction.py)."""
 
-The spec computes each point from the whole history, so it can be run only for a known number of
-steps. `closed_forms` carries the state on to every later step.
-"""
-
-from collections.abc import Sequence
-from functools import cache, partial
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import combinations, product
 from typing import Any
+from unittest import mock
 
-from sympy import Expr, S, Symbol, symbols
+from sympy import Symbol, symarray, symbols
 
-import spec.adagrad
-import spec.adam
+import spec.adafactor
+import spec.muon
 import spec.regression
-import spec.rmsprop
-import spec.sgd
-import spec.sgd_dialects
-import spec.storm
-import spec.storm_caffe2
 from proofs import drivers
-from proofs.drivers import (
-    BY_HISTORY,
-    CELLWISE,
-    Step,
-    Tensor,
-    combinations,
-    forgetful,
-    late,
-    trajectory_of,
-    with_options,
-)
-from proofs.outcome import refuted
+from proofs.drivers import RULES, Step, forgetful, late, with_options
+from proofs.induction import Induction, any_past, same_point
+from proofs.outcome import PROVED, Outcome, all_of, refuted
+from proofs.provers.branches import Path, every_path
+from proofs.provers.cells import AnyMap
+from proofs.provers.counts import Count
 from proofs.provers.identities import equal
-from proofs.provers.symbols import options, run
-from proofs.theorem import Claims, Theorem, by_sympy
+from proofs.provers.symbols import Real, options, run, run_on_tensors
+from proofs.theorem import Claims, Theorem, by_enumeration, by_sympy
+from spec.histories import Resumed
 from spec.principles import Point
-from steplaw.rules import regression, storm, storm_caffe2
-from steplaw.rules.options import spell
-from steplaw.rules.rule import Rule, Stepped
+from spec.tensors import Cells, tensor
+from steplaw.rules import adafactor, muon, regression
 
-STEPS = 3
-START = Symbol("p")
-GRADIENTS = symbols(f"g1:{STEPS + 1}")
-RATES = symbols(f"lr1:{STEPS + 1}")
-BETA2 = Symbol("beta2")
+Proof = Callable[[Induction, Step], Claims]
+
+SIDES = tuple(map(Count, symbols("side:3", integer=True, positive=True)))
 
 
-CLOCK = (1, 3, 4)  # the optimizer's steps, of which the parameter has missed the second
-
-
-@cache
-def _specified(rule: Rule, **values: Any) -> Any:
-    keywords = spell(rule.upstream_spellings, values) | {rule.rate.name: RATES}
-    clock = {"clock": CLOCK} if rule.shares_count else {}
-    return trajectory_of(rule)(START, GRADIENTS, **keywords, **clock)
-
-
-def _parts(point: Point[Expr] | Stepped[Any], g: Expr) -> list[Expr]:
-    left = g if point.grad is None else point.grad
-    return [point.param, left, *(point.state[name] for name in sorted(point.state))]
-
-
-def _follows_spec(rule: Rule, step: Step, values: dict[str, Any]) -> Claims:
-    points = _specified(rule, **values)
-    found: list[Expr] = []
-    expected: list[Expr] = []
-    # Each step starts from the spec's last point, which the same claim shows to be the rule's.
-    counts = CLOCK if rule.shares_count else range(1, STEPS + 1)
-    for before, after, g, rate, t in zip(
-        [Point(START), *points], points, GRADIENTS, RATES, counts, strict=False
-    ):
-        o = options(rule.options_type, **values | {rule.rate.name: rate})
-        stepped = run(step, o, before.param, g, before.state, t=t)
-        if stepped.state.keys() != after.state.keys():
-            yield refuted(f"the state is {sorted(stepped.state)}, not {sorted(after.state)}")
-        found += _parts(stepped, g)
-        expected += _parts(after, g)
-    yield equal(found, expected, given=[BETA2 >= 0, BETA2 < 1] if "beta2" in values else [])
-
-
-def _in_its_own_dialect(rule: Rule, step: Step) -> Claims:
-    for values in combinations(rule, Symbol):
-        yield from _follows_spec(rule, step, values)
-
-
-def _in_every_dialect(rule: Rule, step: Step) -> Claims:
-    """A choice that needs an option is varied only where that option is on."""
-    for values in combinations(rule, Symbol):
-        for chosen in rule.dialects(on=[name for name, value in values.items() if value]):
-            yield from _follows_spec(rule.choose(**chosen), step, values)
-
-
-def _equals_spec(name: str, control: str, wrong: Step) -> Theorem:
+def _theorems(
+    name: str, control: str, wrong: Step, more: str = "", proof: Proof = Induction.claims, **on: Any
+) -> Iterator[Theorem]:
+    """For the rule as it stands, and under all its choices."""
+    rule = RULES[name]
     statement = (
-        f"Over the reals, the first {STEPS} steps of `{name}` give the parameter, the state and "
-        "the gradient left behind that its spec gives: for every combination of options, all "
-        "their values, any start, any gradients and a new rate at each step, wherever the steps "
-        "are defined."
-    )
-    statement += " beta2 must lie in [0, 1)." if name in ("adam", "adamw") else ""
-    claims = partial(_in_its_own_dialect, CELLWISE[name], step=CELLWISE[name].step)
-    return Theorem(
+        f"Over the reals, every step of `{name}` gives the parameter and the state that its spec "
+        "gives, wherever both are defined. By induction: for any start and gradients, and any "
+        f"options, which may change at each step. {more}"
+    ).strip()
+    claims = partial(proof, Induction(rule, **on), step=rule.step)
+    yield Theorem(
         f"{name}-equals-spec", statement, "SymPy", (name,), claims, control, {"step": wrong}
     )
-
-
-def _dialects_equal_spec(rule: Rule) -> Theorem:
-    statement = f"The same holds for every combination of the choices of `{rule.name}`."
-    claims = partial(_in_every_dialect, rule, step=rule.step)
-    wrong = with_options(rule.step, lambda o: {"chosen": rule.chosen})
-    name, control = f"{rule.name}-dialects-equal-spec", "the choices are ignored"
-    return Theorem(name, statement, "SymPy", (rule.name,), claims, control, {"step": wrong}, True)
+    if rule.choices and rule.family == name:
+        yield Theorem(
+            f"{name}-dialects-equal-spec",
+            f"The same holds for every combination of the choices of `{name}`.",
+            "SymPy",
+            (name,),
+            partial(proof, Induction(rule, in_every_dialect=True, **on), step=rule.step),
+            "the choices are ignored",
+            {"step": with_options(rule.step, lambda o: {"chosen": rule.chosen})},
+            is_long=True,
+        )
 
 
 def _step(name: str) -> Step:
-    return CELLWISE[name].step
+    return RULES[name].step
 
 
-_undampened = with_options(_step("sgd"), lambda o: {"dampening": None})
-_subtracting = with_options(_step("sgd.autodiff"), lambda o: {"lr": -o.lr})
-_coupled = with_options(_step("adam"), lambda o: {"chosen": CELLWISE["adam"].chosen})
-
-sgd = _equals_spec("sgd", "dampening is ignored", _undampened)
-tape = _equals_spec("sgd.tape", "auto-diff's step, which adds", _step("sgd.autodiff"))
-executorch = _equals_spec("sgd.executorch", "PyTorch's step, which spares g", _step("sgd"))
-autodiff = _equals_spec("sgd.autodiff", "PyTorch's step, which subtracts", _subtracting)
-keras = _equals_spec("sgd.keras", "the velocity is forgotten", forgetful(_step("sgd.keras")))
-onnx = _equals_spec("sgd.onnx", "beta also weighs the first gradient", late(_step("sgd.onnx")))
-adam = _equals_spec("adam", "steps are counted from 2", late(_step("adam")))
-adamw = _equals_spec("adamw", "Adam's step, whose decay enters the moments", _coupled)
-adagrad = _equals_spec("adagrad", "the rate decays a step early", late(_step("adagrad")))
-rmsprop = _equals_spec("rmsprop", "the averages are forgotten", forgetful(_step("rmsprop")))
-globals().update(
-    (f"{name}_dialects", _dialects_equal_spec(rule))
-    for name, rule in CELLWISE.items()
-    if rule.choices and rule.family == name and name not in BY_HISTORY
-)
+def _misreading(name: str, **changes: Callable[[Any], Any]) -> Step:
+    return with_options(_step(name), lambda o: {option: f(o) for option, f in changes.items()})
 
 
-def _vectors(letter: str, width: int = 2) -> list[Sequence[Expr]]:
-    return [symbols(f"{letter}{t}_:{width}") for t in range(1, STEPS + 1)]
+def _without_second_gradient(ar: Any, o: Any, p: Any, g: Any, state: Any, t: int, h: Any) -> Any:
+    return _step("storm")(ar, o, p, g, state, t, g)
 
 
-def _tensor_numbers(point: Point[Any], state: str) -> list[Expr]:
-    return [*point.param, *point.state[state], point.state["grad_sq_sum"]]
-
-
-@by_sympy(
-    "storm",
-    control="the second gradient is ignored",
-    step=lambda ar, o, before, g, h: drivers.storm_step(ar, o, before, g, g),
-)
-def storm_equals_spec(step: Step = drivers.storm_step) -> Claims:
-    """Over the reals, the first 3 steps of `storm` on two cells give the parameters, estimates and
-    sum of squares that its spec gives, for all options, starts and gradients."""
-    values = {name: Symbol(name) for name in "kwc"}
-    start, gradients = symbols("p:2"), list(zip(_vectors("g"), _vectors("h"), strict=True))
-    tensor = Tensor([Stepped(p, {}) for p in start], S.Zero)
-    points = spec.storm.trajectory(start, gradients, **values)
-    for (g, h), point in zip(gradients, points, strict=True):
-        tensor = run(step, options(storm.STORM.options_type, **values), tensor, g, h)
-        yield equal(tensor.numbers(), _tensor_numbers(point, "estimate"))
-
-
-@by_sympy(
-    "storm.caffe2",
-    control="a repeated row is applied only once",
-    step=lambda ar, o, before, listed: drivers.caffe2_step(ar, o, before, [*dict(listed).items()]),
-)
-def caffe2_equals_spec(step: Step = drivers.caffe2_step) -> Claims:
-    """Over the reals, `storm.caffe2` on two cells gives the parameters, moments and sum of squares
-    that its spec gives, for all options, starts and gradients: in 3 dense steps, and in 3 sparse
-    steps with rows out of order, repeated and left out."""
-    values = {name: Symbol(name) for name in ("lr", "momentum", "beta", "grad_sq_init")}
-    start, gradients = symbols("p:2"), _vectors("g")
-    dense = [list(enumerate(g)) for g in gradients]
-    rows = [(1, 0), (1, 1), (0,)]
-    sparse = [list(zip(*each, strict=False)) for each in zip(rows, gradients, strict=True)]
-    for listings, points in (
-        (sparse, spec.storm_caffe2.sparse_trajectory(start, sparse, **values)),
-        (dense, spec.storm_caffe2.trajectory(start, gradients, **values)),
+@contextmanager
+def _factoring(axes: tuple[int, int] | None) -> Iterator[None]:
+    with (
+        mock.patch.object(adafactor, "factored_axes", lambda *_: axes),
+        mock.patch.object(spec.adafactor, "table_axes", lambda *_: axes),
     ):
-        tensor = Tensor([Stepped(p, {}) for p in start], values["grad_sq_init"])
-        for listed, point in zip(listings, points, strict=True):
-            tensor = run(
-                step, options(storm_caffe2.CAFFE2_STORM.options_type, **values), tensor, listed
-            )
-            yield equal(tensor.numbers(), _tensor_numbers(point, "moment"))
+        yield
+
+
+def _whichever_axes(induction: Induction, step: Step) -> Claims:
+    """The axes depend on the lengths of the sides, which are not known here."""
+    for rank in (2, 3, 1, 0):
+        for axes in (*combinations(range(rank), 2), None):
+            with _factoring(axes):
+                outcome = all_of(replace(induction, shapes=[SIDES[:rank]]).claims(step))
+            yield outcome
+
+
+def _whichever_iteration(induction: Induction, step: Step) -> Claims:
+    with (
+        mock.patch.object(muon, "newton_schulz", lambda ar, o, x: Real(AnyMap(x.expr), x.axes)),
+        mock.patch.object(spec.muon, "odd_polynomial", lambda x, _: AnyMap(x)),
+    ):
+        outcome = all_of(induction.claims(step))
+    yield outcome
+
+
+_ANY_SIZE = "The tensor has any number of cells."
+_SHORT, _LONG = SIDES[0], SIDES[0] + SIDES[1]
+THEOREMS = [
+    *_theorems("sgd", "dampening is ignored", _misreading("sgd", dampening=lambda o: None)),
+    *_theorems("sgd.tape", "auto-diff's step, which adds", _step("sgd.autodiff")),
+    *_theorems(
+        "sgd.executorch",
+        "PyTorch's step, which spares g",
+        _step("sgd"),
+        "It also leaves the gradient as the spec does.",
+    ),
+    *_theorems(
+        "sgd.autodiff",
+        "PyTorch's step, which subtracts",
+        _misreading("sgd.autodiff", lr=lambda o: -o.lr),
+    ),
+    *_theorems("sgd.keras", "the velocity is forgotten", forgetful(_step("sgd.keras"))),
+    *_theorems("sgd.onnx", "beta also weighs the first gradient", late(_step("sgd.onnx"))),
+    *_theorems("adam", "steps are counted from 2", late(_step("adam"))),
+    *_theorems(
+        "adamw",
+        "Adam's step, whose decay enters the moments",
+        _misreading("adam", chosen=lambda o: RULES["adam"].chosen),
+    ),
+    *_theorems("adagrad", "the rate decays a step early", late(_step("adagrad"))),
+    *_theorems("rmsprop", "the averages are forgotten", forgetful(_step("rmsprop"))),
+    *_theorems(
+        "nadam",
+        "steps are counted from 2",
+        late(_step("nadam")),
+        "Where the count is shared, mu_product is taken to follow it through missed steps.",
+    ),
+    *_theorems(
+        "radam",
+        "eps is doubled, which shows only after the switch",
+        _misreading("radam", eps=lambda o: o.eps + o.eps),
+    ),
+    *_theorems(
+        "adamax",
+        "the state is forgotten",
+        forgetful(_step("adamax")),
+        "beta2 must not be negative.",
+    ),
+    *_theorems("adadelta", "the averages are forgotten", forgetful(_step("adadelta"))),
+    *_theorems(
+        "lion",
+        "beta2 also weighs the sign's argument",
+        _misreading("lion", beta1=lambda o: o.beta2),
+    ),
+    *_theorems(
+        "lamb", "steps are counted from 2", late(_step("lamb")), _ANY_SIZE, shapes=[SIDES[:1]]
+    ),
+    *_theorems(
+        "storm",
+        "the second gradient is ignored",
+        _without_second_gradient,
+        _ANY_SIZE,
+        shapes=[SIDES[:1]],
+    ),
+    *_theorems(
+        "storm.caffe2",
+        "beta is taken for the momentum",
+        _misreading("storm.caffe2", momentum=lambda o: o.beta),
+        f"The step is dense. {_ANY_SIZE}",
+        shapes=[SIDES[:1]],
+        is_long=False,
+    ),
+    *_theorems(
+        "adafactor",
+        "eps2 is taken for eps1",
+        _misreading("adafactor", eps1=lambda o: o.eps2),
+        "The tensor has up to three dimensions of any lengths. Both sides factor the same two "
+        "axes, whichever they are, or none: which is the subject of adafactor-axes-equal-spec.",
+        _whichever_axes,
+    ),
+    *_theorems(
+        "muon",
+        "Nesterov is ignored",
+        _misreading("muon", nesterov=lambda o: False),
+        "The matrix has any shape, and ns_steps is 5. On both sides, an iteration is any one map "
+        "that commutes with transposing: the polynomial is the subject of "
+        "muon-iteration-equals-spec.",
+        _whichever_iteration,
+        shapes=[(_LONG, _SHORT), (_SHORT, _LONG), (_SHORT, _SHORT)],
+    ),
+]
+
+
+@by_sympy("muon", control="b and c are swapped", order=(0, 2, 1))
+def muon_iteration_equals_spec(order: tuple[int, ...] = (0, 1, 2)) -> Claims:
+    """Over the reals, one iteration on any 2 by 2 or 2 by 3 matrix X gives the spec's polynomial
+    a X + b X (X'X) + c X (X'X)^2, for all a, b and c. On the transpose of any 3 by 2 matrix, it
+    gives the transpose of that polynomial."""
+    coefficients = symbols("a b c")
+    named = {f"ns_{letter}": coefficients[i] for letter, i in zip("abc", order, strict=True)}
+    o = options(muon.MUON.options_type, **named)
+    for rows, columns in ((2, 2), (2, 3), (3, 2)):
+        x = symarray("x", (rows, columns))
+        expected = spec.muon.odd_polynomial(x, coefficients)
+        if rows > columns:
+            x, expected = x.T, expected.T
+        yield equal([*run_on_tensors(muon.newton_schulz, o, x).flat], [*expected.flat])
+
+
+@by_enumeration("adafactor", control="the spec is given the axes in reverse", read=reversed)
+def adafactor_axes_equal_spec(read: Callable[[Any], Iterable[int]] = tuple) -> Claims:
+    """Under each value of the choice `factors`, the rule factors the axes that its spec does: for
+    every shape of up to four dimensions whose sides are 1, 16, 17, 127, 128 or 129."""
+    shapes = [each for n in range(5) for each in product((1, 16, 17, 127, 128, 129), repeat=n)]
+    for kind in adafactor.ADAFACTOR.open_choices["factors"].values:
+        o = options(adafactor.ADAFACTOR.choose(factors=kind).options_type)
+        for shape in shapes:
+            found = adafactor.factored_axes(o, shape)
+            expected = spec.adafactor.table_axes(tuple(read(shape)), o.chosen)
+            yield PROVED if found == expected else refuted(f"{kind}, {shape}: {found}")
 
 
 @by_sympy(
@@ -196,17 +222,21 @@ def caffe2_equals_spec(step: Step = drivers.caffe2_step) -> Claims:
     step=with_options(drivers.regression_step, lambda o: {"eps": o.eps - o.eps}),
 )
 def regression_equals_spec(step: Step = drivers.regression_step) -> Claims:
-    """Over the reals, the first 3 updates of `regression` on one or two coordinates give the
-    weights and accumulators that its spec gives by differentiating the loss: under both
-    accumulator rules, for all options, starts and rows."""
-    values = {name: Symbol(name) for name in ("lr", "momentum", "eps")}
-    for width, accumulator in product((1, 2), ("momentum", "adagrad")):
-        start = symbols(f"w:{width}")
-        rows = list(zip(_vectors("x", width), symbols(f"y1:{STEPS + 1}"), strict=True))
-        o = options(regression.REGRESSION.options_type, **values, adagrad=accumulator == "adagrad")
-        whole = regression.Share(start, [S.Zero] * width)
-        points = spec.regression.trajectory(start, rows, **values, accumulator=accumulator)
-        for row, point in zip(rows, points, strict=True):
-            whole = run(step, o, whole, *row)
-            expected = [*point.param, *point.state["accumulator"]]
-            yield equal([*whole.weights, *whole.accumulators], expected)
+    """Over the reals, every update of `regression` on up to three coordinates gives the weights and
+    accumulators that its spec gives by differentiating the loss. By induction, under either
+    accumulator rule: for any start and rows, and any options, which may change at each update."""
+    rule, values = regression.REGRESSION, {x: Symbol(x) for x in ("lr", "momentum", "eps")}
+
+    def one_update(path: Path) -> Outcome:
+        width, kind = path.pick([2, 1, 3]), path.pick(["momentum", "adagrad"])
+        vector = partial(symarray, shape=width)
+        past = any_past(rule, path, Cells((width,)), {"accumulator": kind}, vector)
+        weights, row = vector("w"), (list(vector("x")), Symbol("y"))
+        accumulators = tensor([0] * width) + spec.regression.state(past)["accumulator"]
+        o = options(rule.options_type, **values, adagrad=kind == "adagrad")
+        whole = run(step, o, regression.Share(list(weights), list(accumulators)), *row)
+        start = Resumed(past, weights)
+        (expected,) = spec.regression.trajectory(start, [row], **values, accumulator=kind)
+        return same_point(Point(whole.weights, {"accumulator": whole.accumulators}), expected)
+
+    return (outcome for _, outcome in every_path(one_update))

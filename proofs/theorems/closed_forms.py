@@ -160,7 +160,9 @@ def regression_closed_form(adagrad: bool = False) -> Claims:
     )
 
     def update(a: Expr | None) -> Expr:
-        return run(regression.descend, o, p, g, {"accumulator": a or S.Zero}).state["accumulator"]
+        return run(
+            regression.descend, o, p, g, {"accumulator": S.Zero if a is None else a}, t=n
+        ).state["accumulator"]
 
     return _is_sum(update, lr * g, lr * g, momentum)
 

@@ -10,6 +10,7 @@ import z3
 
 from proofs.drivers import CELLWISE, Step
 from proofs.outcome import false
+from proofs.provers.counts import ANY_STEP
 from proofs.provers.floats import FORMATS, Claim, Inputs, for_all
 from proofs.provers.laws import finite, same_number
 from proofs.provers.solver import Term
@@ -26,7 +27,7 @@ def _plain_step(x: Inputs, profile: Profile, lr: float, step: Step) -> list[Term
     """p, g, and p after a step with no option but the rate."""
     ar = x.arithmetic(profile)
     p, g = ar.cell(x.cell("p")), ar.cell(x.cell("g"))
-    after = step(ar, sgd.SGD.options_type(ar.scalar(lr)), p, g, {}, 1).param
+    after = step(ar, sgd.SGD.options_type(ar.scalar(lr)), p, g, {}, x.count(ANY_STEP)).param
     return [x.term(p), x.term(g), x.term(after)]
 
 
@@ -94,7 +95,7 @@ def subtracting_equals_adding_the_negative(
     def claim(step: Step, x: Inputs) -> Claim:
         ar = x.arithmetic(PLAIN)
         lr, p, g = ar.scalar(x.option("lr")), ar.cell(x.cell("p")), ar.cell(x.cell("g"))
-        after = step(ar, sgd.SGD.options_type(lr), p, g, {}, 1).param
+        after = step(ar, sgd.SGD.options_type(lr), p, g, {}, x.count(ANY_STEP)).param
         rate = ar.narrow(lr)
         negation_is_exact = x.term(-lr) == x.term(-rate)
         signs_multiply = x.term(-rate * g) == -x.term(rate * g)
@@ -112,7 +113,7 @@ def step_never_goes_uphill(names: tuple[str, ...] = (*_RULES, "sgd.keras")) -> C
     def claim(name: str, x: Inputs) -> Claim:
         ar, rule = x.arithmetic(PLAIN), CELLWISE[name]
         lr, p, g = ar.scalar(x.option("lr")), ar.cell(x.cell("p")), ar.cell(x.cell("g"))
-        after = rule.step(ar, rule.options_type(lr), p, g, {}, 1).param
+        after = rule.step(ar, rule.options_type(lr), p, g, {}, x.count(ANY_STEP)).param
         given = [finite(*map(x.term, (p, g, lr))), x.term(lr) >= 0, x.term(g) >= 0]
         return Claim(x.term(after) <= x.term(p), given)
 

@@ -10,7 +10,8 @@ from typing import Any
 import z3
 
 from proofs import drivers
-from proofs.drivers import CELLWISE, RULES, Step, Tensor, combinations
+from proofs.drivers import RULES, Step, combinations
+from proofs.provers.counts import LATER_STEP
 from proofs.provers.floats import FORMATS, Claim, Inputs, for_all
 from proofs.provers.laws import finite, same_number
 from proofs.provers.solver import Term
@@ -18,14 +19,13 @@ from proofs.theorem import Claims, by_z3
 from steplaw.numbers import tensors
 from steplaw.numbers.profiles import CAFFE2, PLAIN
 from steplaw.numbers.rounded import Float
-from steplaw.rules import regression, storm, storm_caffe2
+from steplaw.rules import regression
 from steplaw.rules.options import lift
 from steplaw.rules.rule import Stepped
 
 Values = Mapping[str, Any]  # a name for an option that is on, or 0, or a flag
 Relation = Callable[[Term, Term], Term]
 
-_ONE_CELL = (*CELLWISE, "lamb", "muon")
 _UNCAPPED = tuple(name for name in RULES if name != "adafactor")
 
 
@@ -61,48 +61,29 @@ def _on_a_matrix_of_one(step: Step, ar: Any, o: Any, p: Any, g: Any, state: Valu
 def _run(name: str, values: Values, x: Inputs) -> _Run:
     ar = x.arithmetic(CAFFE2 if name == "storm.caffe2" else PLAIN)
     options = partial(lift, values=values, scalar=lambda option: ar.scalar(x.option(option)))
-    p, g, h, state, total = (ar.cell(x.cell(each)) for each in ("p", "g", "h", "state", "S"))
-    first = values["first"]
+    p, g, h, state = (ar.cell(x.cell(each)) for each in ("p", "g", "h", "state"))
+    rule = RULES[name]
+    o = options(rule.options_type)
     if name == "regression":
-        o = options(regression.REGRESSION.options_type)
         share = drivers.regression_step(ar, o, regression.Share([p], [state]), [g], h)
         before, after = {"p": p}, {"p": share.weights[0]}
-    elif name in _ONE_CELL:
-        rule = RULES[name]
-        o, names = options(rule.options_type), rule.state_of_kind("like_param", "follows_count")
+    else:
+        names = *rule.state_of_kind("like_param"), *rule.small_state
         known = {each: ar.cell(x.cell(each)) for each in names}
         step = partial(_on_a_matrix_of_one, rule.step) if rule.ranks else rule.step
-        stepped = step(ar, o, p, g, *(({}, 1) if first else (known, 2)))
+        second = [h] if rule.takes_two_gradients else []
+        present = {n: known[n] for n in rule.small_state} if values["first"] else known
+        stepped = step(ar, o, p, g, present, x.count(LATER_STEP), *second)
         before, after = {"p": p, **known}, {"p": stepped.param, **stepped.state}
-    else:
-        tensor = Tensor([Stepped(p, {} if first else {"estimate": state, "moment": state})], total)
-        if name == "storm":
-            tensor = drivers.storm_step(
-                ar, o := options(storm.STORM.options_type), tensor, [g], [h]
-            )
-        else:
-            tensor = drivers.caffe2_step(
-                ar, o := options(storm_caffe2.CAFFE2_STORM.options_type), tensor, [(0, g)]
-            )
-        before, after = {"p": p, "S": total}, {"p": tensor.cells[0].param, "S": tensor.grad_sq_sum}
     terms = ({key: x.term(value) for key, value in cells.items()} for cells in (before, after))
     return _Run(o, x.term(g), *terms)
 
 
-def _combinations(name: str) -> list[Values]:
-    if name in _ONE_CELL:
-        return list(combinations(RULES[name], str))
-    names = {
-        each: each for each in ("lr", "momentum", "eps", "beta", "grad_sq_init", "k", "w", "c")
-    }
-    return [names | {"adagrad": flag} for flag in (True, False)[: 1 + (name == "regression")]]
-
-
 def _for_each(names: tuple[str, ...], claim: Callable[..., Claim]) -> Claims:
     for fmt, name in product(FORMATS, names):
-        # Elsewhere a first step is a later one from a state of zeros.
+        # Elsewhere a first step is a later one from some state.
         firsts = (False, True) if name in ("sgd", "sgd.executorch", "storm") else (False,)
-        for values, first in product(_combinations(name), firsts):
+        for values, first in product(combinations(RULES[name], str), firsts):
             yield for_all(fmt, partial(claim, name, {**values, "first": first}))
 
 
@@ -151,8 +132,8 @@ def sum_of_squares_never_falls(relation: Relation = operator.ge) -> Claims:
 
     def one_cell(name: str, values: Values, x: Inputs) -> Claim:
         run = _run(name, values, x)
-        given = [run.before["S"] >= 0, z3.Not(z3.fpIsNaN(run.g))]
-        return Claim(relation(run.after["S"], run.before["S"]), given)
+        given = [run.before["grad_sq_sum"] >= 0, z3.Not(z3.fpIsNaN(run.g))]
+        return Claim(relation(run.after["grad_sq_sum"], run.before["grad_sq_sum"]), given)
 
     def longer_sum(x: Inputs) -> Claim:
         ar = x.arithmetic(PLAIN)

@@ -6,6 +6,7 @@ from typing import Any
 from sympy import Abs, And, Basic, Eq, Equivalent, Expr, Matrix, Max, S, Symbol, symbols
 
 from proofs.outcome import Outcome
+from proofs.provers.counts import ANY_STEP, LATER_STEP
 from proofs.provers.identities import equal
 from proofs.provers.inequalities import holds
 from proofs.provers.symbols import options, run
@@ -19,7 +20,9 @@ _FADING = [momentum > 0, momentum < 1]
 
 
 def _plain_step(rate: Expr, curvature: Expr) -> Expr:
-    return run(sgd.step, options(sgd.SGD.options_type, lr=rate), p, curvature * p, {}, t=1).param
+    return run(
+        sgd.step, options(sgd.SGD.options_type, lr=rate), p, curvature * p, {}, t=ANY_STEP
+    ).param
 
 
 @by_both("sgd", "sgd.tape", control="the limit is said to be 1", limit=1)
@@ -49,7 +52,7 @@ def _about_eigenvalues(
 ) -> list[Outcome]:
     """`goal` takes the squared spectral radius of the step, a linear map of (p, buffer)."""
     o = options(sgd.SGD.options_type, lr=lr, **values)
-    stepped = run(sgd.step, o, p, h * p, {"momentum_buffer": b}, t=2)
+    stepped = run(sgd.step, o, p, h * p, {"momentum_buffer": b}, t=LATER_STEP)
     after = Matrix([stepped.param, stepped.state["momentum_buffer"]])
     matrix = after.jacobian([p, b])
     trace, determinant = (
@@ -69,7 +72,7 @@ def _stable_below(limit: Expr, weight: Expr = S.One) -> Callable[[Expr], Basic]:
     return lambda radius: Equivalent(radius < 1, And(weight * x > 0, weight * x < limit))
 
 
-@by_both("sgd", control="the limit is said to be 2, as without momentum", limit=2)
+@by_both("sgd", control="the limit is said to be 2, as without momentum", limit=LATER_STEP)
 def momentum_stability_region(limit: Expr = 2 * (1 + momentum)) -> Claims:
     """On a quadratic of curvature h, with 0 < momentum < 1, each step after the first is one linear
     map of the parameter and the buffer. Both its eigenvalues lie inside the unit circle exactly

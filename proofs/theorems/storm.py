@@ -2,21 +2,17 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from itertools import permutations
 from typing import Any
 
-from sympy import Add, And, Basic, Equivalent, Expr, Rational, S, Symbol, symbols
+from sympy import Add, And, Basic, Equivalent, Expr, Rational, Symbol, symbols
 
 import spec.storm_caffe2
-from proofs import drivers
-from proofs.drivers import Tensor
 from proofs.provers.identities import equal
 from proofs.provers.inequalities import holds
 from proofs.provers.symbols import options, run
 from proofs.theorem import Claims, by_sympy, by_z3
 from spec.principles import squares
 from steplaw.rules import storm, storm_caffe2
-from steplaw.rules.rule import Stepped
 
 p, g, h, d, k, w, c, total = symbols("p g h d k w c S")
 lr, momentum, beta = symbols("lr momentum beta")
@@ -113,15 +109,3 @@ def caffe2_against_the_paper(lag: int = 1) -> Claims:
         shipped = run(storm_caffe2.move, caffe2, p, g, moment)
         found = [published.state["estimate"] - shipped.state["moment"], shipped.param]
         yield equal(found, [gap, published.param + paper.step_size * gap])
-
-
-@by_sympy("storm.caffe2", control="one row is listed twice", extra=(0,))
-def sparse_equals_dense(extra: tuple[int, ...] = ()) -> Claims:
-    """From any state, a sparse step that lists each of three rows once, in any order, equals the
-    dense step over the reals. (On floats the order decides how the sum of squares rounds.)"""
-    cells = zip(symbols("p:3"), symbols("m:3"), strict=True)
-    before, grads = Tensor([Stepped(x, {"moment": m}) for x, m in cells], total), symbols("g:3")
-    dense = run(drivers.caffe2_step, CAFFE2, before, list(enumerate(grads)))
-    for order in permutations(range(3)):
-        listed = [(row, grads[row]) for row in order] + [(row, S.Zero) for row in extra]
-        yield equal(run(drivers.caffe2_step, CAFFE2, before, listed).numbers(), dense.numbers())

@@ -1,0 +1,136 @@
+"""Functions with one edit. It is made to the loaded code of this process: no file is written."""
+
+import ast
+import inspect
+import pkgutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from types import CodeType, ModuleType
+from typing import Any, TypeAlias
+from unittest import mock
+
+import spec
+from proofs.mutation.edits import edits
+from spec.histories import Sum
+from steplaw import rules
+
+Line: TypeAlias = tuple[str, int]  # a module, and where one of its statements begins
+
+ENCLOSURE = "steplaw.numbers.enclosure"
+MODULES = [
+    *(f"{x.__name__}.{m.name}" for x in (rules, spec) for m in pkgutil.iter_modules(x.__path__)),
+    ENCLOSURE,
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    module: ModuleType
+    loaded: Any
+    definition: ast.FunctionDef
+
+    @property
+    def name(self) -> str:
+        return f"{self.module.__name__}.{self.loaded.__qualname__}"
+
+    @contextmanager
+    def running(self, definition: ast.FunctionDef) -> Iterator[None]:
+        original = self.loaded.__code__
+        tree = ast.fix_missing_locations(ast.Module([definition], []))
+        compiled = compile(tree, original.co_filename, "exec").co_consts
+        self.loaded.__code__ = next(each for each in compiled if isinstance(each, CodeType))
+        self._forget()
+        try:
+            yield
+        finally:
+            self.loaded.__code__ = original
+            self._forget()
+
+    def _forget(self) -> None:
+        for value in vars(self.module).values():
+            if hasattr(value, "cache_clear") and value.__module__ == self.module.__name__:
+                value.cache_clear()
+
+
+@dataclass(frozen=True, eq=False)
+class Mutant:
+    function: Function
+    node: Any
+    wrong: ast.AST
+    line: Line
+
+    @property
+    def change(self) -> str:
+        return " ".join(f"{ast.unparse(self.node)} -> {ast.unparse(self.wrong)}".split())
+
+    def __str__(self) -> str:
+        return f"{self.function.name}, {self.node.lineno}:{self.node.col_offset}: {self.change}"
+
+    def applied(self) -> Any:
+        changed = deepcopy(self.function.definition, {id(self.node): self.wrong})
+        return self.function.running(changed)
+
+
+@cache
+def functions(name: str) -> list[Function]:
+    module = import_module(name)
+
+    def within(scope: Any, body: Sequence[ast.stmt]) -> Iterator[Function]:
+        for node in body:
+            if isinstance(node, ast.ClassDef):
+                yield from within(vars(scope)[node.name], node.body)
+            elif isinstance(node, ast.FunctionDef) and _computes(name, node):
+                value = vars(scope)[node.name]
+                yield Function(module, inspect.unwrap(getattr(value, "fget", value)), node)
+
+    return list(within(module, ast.parse(inspect.getsource(module)).body))
+
+
+def _computes(module: str, definition: ast.FunctionDef) -> bool:
+    """The other functions only declare a rule, or are a decorator."""
+    parameters = list(map(ast.unparse, definition.args.args))
+    if module.startswith(rules.__name__):
+        return any(each.endswith(("[N]", "o: Options")) for each in parameters)
+    return "operation: Operation" not in parameters
+
+
+def mutants(name: str) -> Iterator[Mutant]:
+    sums = [each for each, value in vars(import_module(name)).items() if isinstance(value, Sum)]
+    for function in functions(name):
+        # A walk meets outer statements first, so the innermost one has the last word.
+        statements = (x for x in ast.walk(function.definition) if isinstance(x, ast.stmt))
+        lines = {node: each.lineno for each in statements for node in ast.walk(each)}
+        for node, text in edits(function.definition, sums):
+            (parsed,) = ast.parse(text).body
+            wrong = parsed if isinstance(node, ast.stmt) else parsed.value  # type: ignore[attr-defined]
+            yield Mutant(function, node, wrong, (name, lines[node]))
+
+
+class _Probing(ast.NodeTransformer):
+    def visit(self, node: ast.AST) -> Any:
+        self.generic_visit(node)
+        if not isinstance(node, ast.stmt):
+            return node
+        return [*ast.parse(f"_reached((__name__, {node.lineno}))").body, node]
+
+
+@contextmanager
+def lines_reached(modules: Sequence[str]) -> Iterator[set[Line]]:
+    """Each statement reports that it runs. To trace all of SymPy would take thrice as long."""
+    reached: set[Line] = set()
+    with ExitStack() as stack:
+        for name in modules:
+            report = mock.patch.object(import_module(name), "_reached", reached.add, create=True)
+            stack.enter_context(report)
+            for function in functions(name):
+                stack.enter_context(function.running(_probed(function)))
+        yield reached
+
+
+@cache
+def _probed(function: Function) -> Any:
+    return _Probing().generic_visit(deepcopy(function.definition))

@@ -1,0 +1,2 @@
+SURVIVORS: dict[str, dict[str, list[str]]] = {}
+NOT_PROVED: dict[str, str] = {}
