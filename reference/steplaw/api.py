@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from steplaw.oracle.report.deviations import declared
 from steplaw.oracle.report.report import Report
 from steplaw.rules.rule import Rule
 from steplaw.subjects import with_subject
+from steplaw.subjects.devices.placement import Placement
 
 
 def format_named(dtype: Any) -> Format:
@@ -48,10 +50,12 @@ def check(
     jobs: int = 1,
     cells: int = 1,
     huge: bool = False,
+    arrays: str | None = None,
+    device: Any = None,
     project: str | os.PathLike[str] = ".",
     progress: Progress = lambda check: None,
 ) -> Report:
-    """Judges a subject: a class, "file.py:Class", "package.module:Class", or a command as a list.
+    """Judges a subject: a class or a function, its name as "file.py:NAME", or a command as a list.
 
     `keywords` is `--with`, `choices` is `--choose`, and the other arguments are flags. Deviations
     are read from the nearest pyproject.toml at or above `project`. `progress` is told the id of
@@ -64,11 +68,13 @@ def check(
     known, fmt = rule_named(rule, choices), format_named(dtype)
     deviations = tuple(declared(Path(project).resolve(), [*RULES, known.name]))
     how = seed, search, quick, case, strict, profile, shrink, deviations, cells, huge
-    plan = Plan(known, fmt, *how, precision, second_format(mix))
+    placement = Placement.of(arrays, device)
+    plan = Plan(known, fmt, *how, precision, second_format(mix), placement.device)
     return with_subject(
         lambda opened: examine(plan, opened(known), progress=progress),
         subject,
         keywords or {},
         timeout,
         jobs,
+        replace(placement, state=plan.precision.state),
     )

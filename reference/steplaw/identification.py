@@ -19,6 +19,7 @@ from steplaw.oracle.running.subject import Subject, require_acceptable
 from steplaw.rules.common import DECOUPLES
 from steplaw.rules.rule import Rule
 from steplaw.subjects import Opener, with_subject
+from steplaw.subjects.devices.placement import Placement
 
 IDENTIFICATION_VERSION = 1
 
@@ -79,6 +80,8 @@ def identify(
     timeout: float | None = None,
     jobs: int = 1,
     cells: int = 1,
+    arrays: str | None = None,
+    device: Any = None,
     progress: Progress = lambda rule: None,
 ) -> Identification:
     """Takes what `check` takes. It looks at the formula only, so a match is not yet a verdict.
@@ -86,7 +89,8 @@ def identify(
     `rules` are tried before the built-in ones.
     """
     every = [*map(rule_named, rules), *RULES.values()]
-    plan = partial(Plan, fmt=format_named(dtype), quick=True, cells=cells)
+    placement = Placement.of(arrays, device)
+    plan = partial(Plan, fmt=format_named(dtype), quick=True, cells=cells, device=placement.device)
 
     def work(opened: Opener) -> Identification:
         trials: list[_Trial] = []
@@ -98,7 +102,7 @@ def identify(
                 break
         return _best(trials)
 
-    return with_subject(work, subject, keywords or {}, timeout, jobs)
+    return with_subject(work, subject, keywords or {}, timeout, jobs, placement)
 
 
 def _suitable(

@@ -29,6 +29,8 @@ def check(
     timeout: common.Timeout = None,
     jobs: common.Jobs = 1,
     cells: common.Cells = 1,
+    arrays: common.Arrays = None,
+    device: common.Device = None,
     huge: Annotated[bool, typer.Option("--huge", help="Add a tensor of over 2^31 cells.")] = False,
 ) -> int:
     """Judge an implementation against a rule."""
@@ -54,6 +56,8 @@ def check(
             timeout=timeout,
             jobs=jobs,
             cells=cells,
+            arrays=arrays,
+            device=device,
             progress=progress,
         )
     return common.deliver(report, json)
@@ -68,6 +72,8 @@ def identify(
     timeout: common.Timeout = None,
     jobs: common.Jobs = 1,
     cells: common.Cells = 1,
+    arrays: common.Arrays = None,
+    device: common.Device = None,
     rule: Annotated[
         list[str] | None, typer.Option(metavar="FILE.py:NAME", help="Try a rule of your own too.")
     ] = None,
@@ -85,6 +91,8 @@ def identify(
             timeout=timeout,
             jobs=jobs,
             cells=cells,
+            arrays=arrays,
+            device=device,
             progress=progress,
         )
     return common.deliver(found, json)

@@ -66,6 +66,15 @@ Jobs = Annotated[
     typer.Option(metavar="N", help="Worker processes. With 0, a Python subject runs in this one."),
 ]
 Cells = Annotated[int, typer.Option(metavar="N", help="Give every tensor a multiple of N cells.")]
+Arrays = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LIBRARY", help="What a function or class gets: numpy, torch, jax or cupy."
+    ),
+]
+Device = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Where the tensors live, such as cuda or cuda:1.")
+]
 
 _STYLES = {
     "^(FAIL|DOES NOT CONFORM)": "bold red",

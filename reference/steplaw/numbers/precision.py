@@ -33,6 +33,7 @@ class Precision:
     state: Format | Code | None = None
     update: str | None = None
     updates_only_halves: bool = False  # beside half formats, a wider one is simply stored
+    on_gpu: bool = False  # its divisions and powers may be approximate
 
     @classmethod
     def of(cls, words: Mapping[str, Any] | None, formats: Collection[Format]) -> Self:

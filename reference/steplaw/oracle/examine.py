@@ -156,6 +156,8 @@ class Examination:
             precision=plan.precision.words,
             mix=plan.mix.name if plan.mix else None,
             apparent_precision=apparent,
+            arguments=dict(self.offer.understood),
+            device=plan.device,
         )
         return excused(report, plan.deviations, plan.is_whole)
 
@@ -178,7 +180,7 @@ class Examination:
         if any(self._rule.check_of(f.case).level is PRECISION for f in self.evidence.failures):
             return {}
         apparent = apparent_contract(self._plan, self._passed, run_more)
-        return {} if apparent == self._plan.precision else apparent.words
+        return {} if apparent.words == self._plan.precision.words else apparent.words
 
     def _dialect(self, diagnoses: list[Diagnosis]) -> tuple[str, ...]:
         causes = [each.cause for each in diagnoses if each.cause]

@@ -24,6 +24,10 @@ MOST_SEARCH = 1_000_000
 MOST_CELLS = 1 << 16
 
 
+def is_gpu(device: str | None) -> bool:
+    return device is not None and device.partition(":")[0] != "cpu"
+
+
 @dataclass(frozen=True)
 class Plan:
     rule: CheckedRule
@@ -40,6 +44,7 @@ class Plan:
     huge: bool = False
     contract: Mapping[str, Any] | None = None  # the words of `precision`
     mix: Format | None = None
+    device: str | None = None
 
     def __post_init__(self) -> None:
         self._require_a_sensible_contract()
@@ -86,7 +91,7 @@ class Plan:
     @cached_property
     def precision(self) -> Precision:
         try:
-            return Precision.of(self.contract, self.formats)
+            return replace(Precision.of(self.contract, self.formats), on_gpu=is_gpu(self.device))
         except ValueError as error:
             raise CheckError(str(error)) from error
 

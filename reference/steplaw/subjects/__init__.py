@@ -10,6 +10,7 @@ from steplaw.oracle.errors import CheckError
 from steplaw.oracle.loading import loaded, name_of
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Subject
+from steplaw.subjects.devices.placement import ON_THE_HOST, Placement
 from steplaw.subjects.libraries import adapted
 from steplaw.subjects.workers.messages import Target
 from steplaw.subjects.workers.pool import DebuggerWantedError, Workers, WorkerSubject
@@ -30,6 +31,7 @@ def with_subject(
     keywords: Mapping[str, Any],
     timeout: float | None = None,
     jobs: int = 1,
+    placement: Placement = ON_THE_HOST,
 ) -> T:
     """Does the work on a class, "file.py:Class", "package.module:Class", or a command as a list.
 
@@ -43,13 +45,17 @@ def with_subject(
     if type(target) in (list, tuple):
         from steplaw.subjects.program import ProgramSubject
 
+        if placement.arrays:
+            raise CheckError("a program is sent text and makes its own arrays: leave out --arrays")
         command, seconds = list(map(os.fspath, target)), timeout or PROGRAM_TIMEOUT
         with ExitStack() as opened:
             enter = opened.enter_context
             return work(lambda rule: enter(ProgramSubject(rule, command, keywords, seconds)))
     if jobs and can_use_workers():
-        workers = Workers(Target(name, target, keywords), jobs, timeout or PYTHON_TIMEOUT)
+        workers = Workers(
+            Target(name, target, keywords, placement), jobs, timeout or PYTHON_TIMEOUT
+        )
         with suppress(DebuggerWantedError), workers:
             return work(lambda rule: WorkerSubject(rule, workers))
     with loaded(target) as value:
-        return work(lambda rule: adapted(rule, name, value, keywords))
+        return work(lambda rule: adapted(rule, name, value, keywords, placement))

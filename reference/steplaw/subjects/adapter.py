@@ -1,7 +1,7 @@
 """A subject in this process."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.drive import Driver, Watcher
 from steplaw.oracle.running.subject import Offer, Subject
+from steplaw.subjects.devices.libraries import ArrayLibrary
 from steplaw.subjects.keywords import Keywords, fixed_options, foreign_options, options_of
 
 
@@ -28,13 +29,18 @@ class Adapter:
     scaling: frozenset[str] = frozenset()
     takes_contract: bool = False  # steplaw's own reference runs whichever is being checked
     remarks: tuple[str, ...] = ()  # on what it leaves untested
+    library: ArrayLibrary | None = None  # of the arrays that the subject is given
+    synonyms: Mapping[str, str] = field(default_factory=dict)  # its own names for keywords
+    understood: Mapping[str, str] = field(default_factory=dict)  # a function's arguments
 
 
 class AdaptedSubject(Subject):
     def __init__(
         self, rule: CheckedRule, name: str, adapter: Adapter, given: Mapping[str, Any]
     ) -> None:
+        given = {adapter.synonyms.get(keyword, keyword): given[keyword] for keyword in given}
         self.name, self.offer = name, offer_of(rule, name, adapter, given)
+        self._library = adapter.library
         spellings = adapter.constructor.spellings(rule)
         spelled = {spelling.keyword for spelling in spellings}
         others = {keyword: value for keyword, value in given.items() if keyword not in spelled}
@@ -46,7 +52,13 @@ class AdaptedSubject(Subject):
         )
 
     def run(self, case: Case, watcher: Watcher = lambda frame: None) -> Trace:
-        return self._driver.run(case, watcher)
+        trace = self._driver.run(case, watcher)
+        if trace.stop and self._library:
+            try:
+                self._library.wait()
+            except Exception:  # after an illegal address, a GPU refuses all work of this process
+                trace.stop = replace(trace.stop, kind="crashed", ends_process=True)
+        return trace
 
 
 def offer_of(rule: CheckedRule, name: str, adapter: Adapter, given: Mapping[str, Any]) -> Offer:
@@ -79,4 +91,5 @@ def offer_of(rule: CheckedRule, name: str, adapter: Adapter, given: Mapping[str,
         longest_run=adapter.longest_run,
         remarks=(*remarks, *adapter.remarks),
         scaling=adapter.scaling,
+        understood=adapter.understood,
     )

@@ -3,18 +3,44 @@
 from collections.abc import Mapping
 from typing import Any
 
+from steplaw.oracle.errors import CheckError
 from steplaw.oracle.rule import CheckedRule
-from steplaw.subjects import keras, mlx, onnx, optax, pytorch
-from steplaw.subjects.adapter import AdaptedSubject
+from steplaw.subjects import functions, keras, mlx, onnx, optax, pytorch, tinygrad
+from steplaw.subjects.adapter import AdaptedSubject, Adapter
 from steplaw.subjects.classes import plain_adapter
+from steplaw.subjects.devices.placement import ON_THE_HOST, Placement
 
 # Each has `adapter(rule, target)`, which is None for a target that is not of its library.
-_LIBRARIES = (pytorch, keras, mlx, onnx, optax)
+_LIBRARIES = (keras, mlx, tinygrad, onnx)
+_LIBRARIES_THAT_TAKE_A_DEVICE = (pytorch, optax)  # as a third argument
 
 
 def adapted(
-    rule: CheckedRule, name: str, target: Any, keywords: Mapping[str, Any]
+    rule: CheckedRule,
+    name: str,
+    target: Any,
+    keywords: Mapping[str, Any],
+    placement: Placement = ON_THE_HOST,
 ) -> AdaptedSubject:
-    adapters = (library.adapter(rule, target) for library in _LIBRARIES)
-    adapter = next(filter(None, adapters), None) or plain_adapter(name, target)
+    adapter = (
+        functions.adapter(rule, name, target, keywords, placement)
+        or _of_a_library(rule, name, target, placement)
+        or plain_adapter(rule, name, target, placement)
+    )
     return AdaptedSubject(rule, name, adapter, keywords)
+
+
+def _of_a_library(
+    rule: CheckedRule, name: str, target: Any, placement: Placement
+) -> Adapter | None:
+    adapter: Adapter | None
+    for library in _LIBRARIES:
+        if adapter := library.adapter(rule, target):
+            if placement.is_asked_for:
+                why = "its library chooses the device by its own settings"
+                raise CheckError(f"{name} takes neither --arrays nor --device: {why}")
+            return adapter
+    for library in _LIBRARIES_THAT_TAKE_A_DEVICE:
+        if adapter := library.adapter(rule, target, placement):
+            return adapter
+    return None

@@ -1,7 +1,7 @@
 """Any function of the options that returns an Optax `GradientTransformation`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,11 +13,13 @@ from steplaw.oracle.errors import CheckError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
+from steplaw.subjects.devices.libraries import ArrayLibrary, float64_in_jax
+from steplaw.subjects.devices.placement import Placement
 from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
 
 
-def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
+def adapter(rule: CheckedRule, target: Any, placement: Placement) -> Adapter | None:
     if _is_transformation(target):
         raise CheckError(
             "the options of an Optax transformation are fixed once it is built: "
@@ -29,12 +31,14 @@ def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
     if not keywords.named & peers.RATES or "params" in keywords.named:
         return None
     peers.require_one_gradient(rule, "an Optax transformation")
+    library = placement.library("jax")
     return Adapter(
-        partial(_Optimizer, target, {}),
+        partial(_Optimizer, target, library, {}),
         replace(keywords, named=keywords.named | {"jit"}),
         Keywords(takes_any=True),
         saves=True,
         longest_run=peers.LONGEST_RUN,
+        library=library,
     )
 
 
@@ -56,6 +60,7 @@ class _Optimizer:
     def __init__(
         self,
         factory: Callable[..., Any],
+        library: ArrayLibrary,
         compiled: dict[str, Any],
         params: list[Array],
         jit: bool = False,
@@ -63,18 +68,20 @@ class _Optimizer:
     ) -> None:
         self._factory, self._compiled, self._params, self._jit = factory, compiled, params, jit
         peers.require_distinct(params, "Optax")
-        peers.require_contiguous(params, "JAX")
+        self._library = library
         transformation = self._build(keywords)
         with self._precision():
             self._state = call_subject(transformation.init, self._on_device(params))
 
     def step(self, grads: list[Array | None]) -> None:
+        import jax
+
         if any(grad is None for grad in grads):
             raise NotImplementedError("Optax needs a gradient for every parameter")
-        peers.require_contiguous(grads, "JAX")
         with self._precision():
             inputs = self._on_device(self._params), self._state, self._on_device(grads)
             stepped, self._state = call_subject(self._step, *inputs)
+            stepped = call_subject(jax.device_get, stepped)  # a device reports its errors late
         for param, values in zip(self._params, stepped, strict=True):
             param[...] = values
 
@@ -109,21 +116,10 @@ class _Optimizer:
             self._step = self._compiled.setdefault(repr(keywords), jax.jit(self._step))
         return transformation
 
-    @contextmanager
-    def _precision(self) -> Iterator[None]:
-        """Without x64, JAX narrows float64 in silence."""
+    def _precision(self) -> AbstractContextManager[None]:
+        return float64_in_jax(self._params[0].dtype == np.float64)
+
+    def _on_device(self, tree: Any) -> Any:
         import jax
 
-        before = jax.config.jax_enable_x64
-        jax.config.update("jax_enable_x64", before or self._params[0].dtype == np.float64)
-        try:
-            yield
-        finally:
-            jax.config.update("jax_enable_x64", before)
-
-    @staticmethod
-    def _on_device(tree: Any) -> Any:
-        """Copied, because JAX may share an aligned array, and ours are written afterwards."""
-        import jax
-
-        return jax.device_put(jax.tree.map(np.array, tree))
+        return jax.tree.map(lambda leaf: self._library.shared(np.asarray(leaf)), tree)

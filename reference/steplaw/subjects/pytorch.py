@@ -1,4 +1,4 @@
-"""Any `torch.optim.Optimizer`, working on the oracle's own memory."""
+"""Any `torch.optim.Optimizer`, working on the oracle's own memory or on its mirror."""
 
 import copy
 import sys
@@ -8,13 +8,14 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from steplaw.numbers.arrays import Array
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import SCALING
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
+from steplaw.subjects.devices.libraries import ArrayLibrary, on_host
+from steplaw.subjects.devices.mirror import Mirror
+from steplaw.subjects.devices.placement import Placement
 from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
 from steplaw.subjects.torch_state import KNOWN_PACKAGES, decoded_state
@@ -22,15 +23,16 @@ from steplaw.subjects.torch_state import KNOWN_PACKAGES, decoded_state
 _UNCOMPILED = "the kernels that torch.compile makes of its step: each shape would need its own"
 
 
-def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
+def adapter(rule: CheckedRule, target: Any, placement: Placement) -> Adapter | None:
     torch = sys.modules.get("torch")
     if not (torch and isinstance(target, type) and issubclass(target, torch.optim.Optimizer)):
         return None
     peers.require_one_gradient(rule, "a PyTorch optimizer")
     import_module("torch._dynamo")  # or else each new runner would, in its first constructor
     compiles = target.__module__.startswith("torchao.")
+    library = placement.library("torch")
     return Adapter(
-        partial(_Optimizer, rule, compiles, target),
+        partial(_Optimizer, rule, library, compiles, target),
         keywords_of(target, skip=1),
         Keywords(frozenset({"group"}), takes_any=True),
         add_group=Keywords(takes_any=True),
@@ -38,17 +40,8 @@ def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
         shows_state=target.__module__.startswith(KNOWN_PACKAGES),
         scaling=SCALING,
         remarks=(_UNCOMPILED,) if compiles else (),
+        library=library,
     )
-
-
-def _sharing(array: Array) -> Any:
-    import torch
-
-    if min(array.strides, default=0) < 0:
-        raise NotImplementedError("PyTorch has no negative strides")
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
 
 
 def _as_a_scheduler_sets(old: Any, new: Any) -> Any:
@@ -61,9 +54,16 @@ def _as_a_scheduler_sets(old: Any, new: Any) -> Any:
 @peers.adapter_class
 class _Optimizer:
     def __init__(
-        self, rule: CheckedRule, compiles: bool, build: Any, params: list[Array], /, **keywords: Any
+        self,
+        rule: CheckedRule,
+        library: ArrayLibrary,
+        compiles: bool,
+        build: Any,
+        params: list[Array],
+        /,
+        **keywords: Any,
     ) -> None:
-        self._rule, self._compiles = rule, compiles
+        self._rule, self._compiles, self._mirror = rule, compiles, Mirror(library)
         self._memory: list[Any] = []
         self._params: list[Any] = []
         self._optimizer = call_subject(build, self._joined(params), **keywords)
@@ -72,7 +72,7 @@ class _Optimizer:
         import torch
 
         for param, grad in zip(self._params, grads, strict=True):
-            shared = None if grad is None else _sharing(grad)
+            shared = None if grad is None else self._mirror.lend(grad)
             if shared is not None and shared.dtype != param.dtype:
                 param.grad_dtype = None  # any will do
             param.grad = shared
@@ -82,6 +82,7 @@ class _Optimizer:
         for param, memory in zip(self._params, self._memory, strict=True):
             if param.data_ptr() != memory.data_ptr():  # it has assigned to `param.data`
                 memory.copy_(param.detach())
+        self._mirror.collect()
 
     def add_group(self, params: list[Array], **options: Any) -> None:
         import torch
@@ -108,8 +109,9 @@ class _Optimizer:
 
         if not getattr(self._optimizer, "_step_supports_amp_scaling", False):
             raise NotImplementedError("it leaves loss scaling to the GradScaler")
-        self._optimizer.grad_scale = grad_scale and torch.tensor(grad_scale, dtype=torch.float32)
-        self._optimizer.found_inf = torch.tensor(found_inf, dtype=torch.float32)
+        scalar = partial(torch.tensor, dtype=torch.float32, device=self._memory[0].device)
+        self._optimizer.grad_scale = grad_scale and scalar(grad_scale)
+        self._optimizer.found_inf = scalar(found_inf)
         yield
         del self._optimizer.grad_scale, self._optimizer.found_inf
 
@@ -120,7 +122,7 @@ class _Optimizer:
     def _joined(self, params: list[Array]) -> list[Any]:
         import torch
 
-        memory = [_sharing(param) for param in params]
+        memory = self._mirror.lend_all(params)
         once = {id(p): torch.nn.Parameter(tensor) for p, tensor in zip(params, memory, strict=True)}
         self._memory += memory
         self._params += [once[id(param)] for param in params]
@@ -137,6 +139,6 @@ class _Optimizer:
 
         states = (decoded_state(self._rule, self._optimizer.state.get(p, {})) for p in self._params)
         return [
-            {name: torch.as_tensor(value).double().numpy() for name, value in state.items()}
+            {name: on_host(torch.as_tensor(value)) for name, value in state.items()}
             for state in states
         ]

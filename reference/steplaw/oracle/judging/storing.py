@@ -16,6 +16,7 @@ from steplaw.numbers import grid
 from steplaw.numbers.arrays import Array
 from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic, Range
 from steplaw.numbers.formats import FLOAT16, FLOAT32, FLOAT64, Format, narrowest
+from steplaw.numbers.gpu_enclosure import gpu_bound_for
 from steplaw.numbers.half_enclosure import bound_for
 from steplaw.numbers.moves import move_of
 from steplaw.numbers.precision import (
@@ -48,7 +49,7 @@ class Storing:
         self._narrow: EnclosureArithmetic | None = None
         if state and not precision.compute and precision.has_wide_state(least):
             arithmetic, self._narrow = state, EnclosureArithmetic(least, flushes=flushes)
-        self.ar = bound_for(arithmetic, flushes, dyadic)
+        self.ar = (gpu_bound_for if precision.on_gpu else bound_for)(arithmetic, flushes, dyadic)
         if coarser:
             coarse = replace(arithmetic, precision=coarser.precision)
             self.ar = EnclosureArithmetic(coarse, flushes=flushes, tracks_grain=dyadic)

@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from textwrap import fill
 from typing import Literal
 
 from steplaw.oracle.check import BITS
@@ -81,6 +82,8 @@ class Report:
     precision: dict[str, str] = field(default_factory=dict)  # the contract that was declared
     mix: str | None = None
     apparent_precision: dict[str, str] = field(default_factory=dict)  # if it seems to keep more
+    arguments: dict[str, str] = field(default_factory=dict)  # a function's, as they were understood
+    device: str | None = None
 
     @property
     def failures(self) -> list[Finding]:
@@ -108,7 +111,11 @@ class Report:
         chosen = "".join(f", {name}={value}" for name, value in self.choices.items())
         formats = self.dtype + (f" and {self.mix}" if self.mix else "")
         formats += "".join(f", {key}={word}" for key, word in self.precision.items())
+        formats += f" on {self.device}" if self.device else ""
         yield f"{self.subject} against {self.rule}{chosen} in {formats}, seed {self.seed}"
+        if self.arguments:
+            meanings = "; ".join(f"{name} is {what}" for name, what in self.arguments.items())
+            yield fill(meanings, 100, initial_indent="  arguments  ", subsequent_indent=" " * 13)
         yield from self._levels()
         for finding in self.failures[:MOST_FAILURES_SHOWN]:
             yield f"\n{finding}"

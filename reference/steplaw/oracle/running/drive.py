@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from traceback import walk_tb
@@ -36,6 +37,13 @@ Watcher = Callable[[Frame | None], None]  # told each frame, and None after each
 
 class AdapterError(CheckError):
     """steplaw's own adapter has failed, which says nothing about the subject."""
+
+
+class TrespassError(Exception):
+    """A step is over, and has written outside the state that an adapter keeps for the subject."""
+
+    def __init__(self, parameters: list[int]) -> None:
+        self.parameters = parameters
 
 
 class Driver:
@@ -94,12 +102,15 @@ class Driver:
         instance = built(next(history))
         record(memory.frame([]))
         for operation, groups in zip(case.operations, history, strict=True):
-            state, joined = [], ends[len(groups) - 1]
+            state, joined, trespass = [], ends[len(groups) - 1], set[int]()
             match operation:
                 case Step():
                     grads, previous = memory.lent_views(operation)
                     for _ in range(operation.count if isinstance(operation, Idle) else 1):
-                        self._step(instance, operation, grads[:joined], previous)
+                        try:
+                            self._step(instance, operation, grads[:joined], previous)
+                        except TrespassError as error:
+                            trespass.update(error.parameters)
                         record(None)
                     if self._shows_state and not case.huge_size:
                         state = self._state(instance, joined)
@@ -120,7 +131,8 @@ class Driver:
                     setting |= operation.setting
                     instance = built(groups)
                     instance.load(saved)
-            record(memory.frame(state))
+            frame = memory.frame(state)
+            record(replace(frame, trespass=sorted(trespass.union(frame.trespass))))
 
     def _step(
         self, instance: Any, step: Step, grads: list[Array | None], previous: list[Array | None]

@@ -5,6 +5,7 @@ Stored cases files hold these layouts and guards, so add to them but change none
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ LAYOUTS = ("misaligned", "strided", "padded", "transposed", "channels-last", "re
 GUARD_CELLS = 64
 ALIGNMENT = 64  # bytes
 # Ordinary numbers, so that a step which runs over them changes them.
-PARAMETER_GUARD, GRADIENT_GUARD = 3.0, 5.0
+PARAMETER_GUARD, GRADIENT_GUARD, STATE_GUARD = 3.0, 5.0, 7.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,26 @@ class Placed:
         probe = replace(self, buffer=self.buffer.copy())
         probe.view()[...] = other.view()
         return probe.buffer.tobytes() != other.buffer.tobytes()
+
+    def has_spoiled_guards(self) -> bool:
+        """Of a tensor from `place_like`."""
+        guards = self.buffer[:GUARD_CELLS].tobytes(), self.buffer[-GUARD_CELLS:].tobytes()
+        return any(each != _state_guards(self.buffer.dtype) for each in guards)
+
+
+def place_like(model: Array, values: Array | float, dtype: np.dtype[Any]) -> Placed:
+    """Without gaps, and with its axes in the model's order, as `zeros_like` lays state out."""
+    slowest_first = sorted(range(model.ndim), key=lambda axis: -abs(model.strides[axis]))
+    buffer = _aligned(model.size + 2 * GUARD_CELLS, dtype)
+    buffer[...] = STATE_GUARD
+    placed = Placed(buffer, GUARD_CELLS, model.shape, _packed(model.shape, slowest_first))
+    placed.view()[...] = values
+    return placed
+
+
+@cache
+def _state_guards(dtype: np.dtype[Any]) -> bytes:
+    return np.full(GUARD_CELLS, STATE_GUARD, dtype).tobytes()
 
 
 def place(tensor: Tensor, guard: float) -> Placed:

@@ -1,7 +1,7 @@
 """An implementation under test, as the engine sees it, and the cases that suit what it offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -38,6 +38,7 @@ class Offer:
     fixed: Values = field(default_factory=dict)  # options that the user holds at one value
     longest_run: int | None = None  # in steps
     remarks: tuple[str, ...] = ()  # on what else is not tested
+    understood: Mapping[str, str] = field(default_factory=dict)  # a function's arguments
 
 
 class Subject(ABC):

@@ -81,7 +81,7 @@ class Host:
             self._send(messages.Loaded())
             while True:
                 request = self._connection.recv()
-                if request.cases and survives_fork():
+                if request.cases and survives_fork() and not target.placement.is_gpu:
                     self._fork_runner(request)
                 else:
                     self._answer(request)
@@ -109,15 +109,19 @@ class Host:
         self._tag, self._has_left_thread = request.tag, False
         try:
             if request.rule not in self._subjects:
-                name, keywords = self._target.name, self._target.keywords
+                target = self._target
                 rule = request.rule if isinstance(request.rule, str) else pickle.loads(request.rule)
-                subject = adapted(rule_named(rule), name, self._value, keywords)
+                subject = adapted(
+                    rule_named(rule), target.name, self._value, target.keywords, target.placement
+                )
                 self._subjects[request.rule] = subject
             subject = self._subjects[request.rule]
             if not request.cases:
                 self._send(subject.offer)
             for case in request.cases:
-                self._send(self._run(subject, case))
+                self._send(ended := self._run(subject, case))
+                if ended.stop and ended.stop.ends_process:
+                    threading.Event().wait()  # for the oracle to replace this worker
         except CheckError as error:
             self._send(error)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from steplaw.oracle.case import Case, Stop
+from steplaw.subjects.devices.placement import Placement
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,7 @@ class Target:
     name: str
     subject: Any  # the object, or the text that names it
     keywords: Mapping[str, Any]
+    placement: Placement
 
 
 @dataclass(frozen=True)

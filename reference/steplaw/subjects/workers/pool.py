@@ -62,10 +62,12 @@ class Worker:
                 if isinstance(reply, Frame):
                     trace.frames.append(reply)
             trace.stop, trace.leaves_thread = reply.stop, reply.leaves_thread
+            if reply.stop and reply.stop.ends_process:
+                self.end()
         except _LostError as lost:
             trace.stop = lost.stop
-            if self._cases:
-                self._send(self._rule, tuple(self._cases))
+        if trace.stop and trace.stop.ends_process and self._cases:
+            self._send(self._rule, tuple(self._cases))
         return trace
 
     def end(self) -> int:

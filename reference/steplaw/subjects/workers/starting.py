@@ -41,7 +41,9 @@ def pickled_for_new_interpreter(target: Target) -> bytes | None:
         is_here = True
     # A new interpreter must import NumPy again, and is worth that only where forking has a cost.
     is_plain = sys.platform == "linux" and not runtimes.compiles_lazily()
-    if is_plain or (is_here and runtimes.survives_fork()):
+    # Merely asking whether there is a GPU makes it unusable in a forked process.
+    may_fork = runtimes.survives_fork() and not target.placement.is_gpu
+    if is_plain or (is_here and may_fork):
         return None
     import cloudpickle
 

@@ -1,0 +1,1 @@
+"""Hands tensors to a subject in its own library and on its own device."""

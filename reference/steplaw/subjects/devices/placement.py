@@ -1,0 +1,56 @@
+"""What `--arrays` and `--device` ask for."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from steplaw.numbers.codes import Code
+from steplaw.numbers.formats import Format
+from steplaw.oracle.errors import CheckError, words_of
+from steplaw.oracle.plan import is_gpu
+from steplaw.subjects.devices.libraries import LIBRARIES, ArrayLibrary
+
+
+@dataclass(frozen=True)
+class Placement:
+    arrays: str | None = None
+    device: str | None = None
+    state: Format | Code | None = None  # how steplaw is to keep a function's state
+
+    def __post_init__(self) -> None:
+        if self.arrays not in (None, *LIBRARIES):
+            raise CheckError(
+                f"--arrays cannot be {self.arrays!r}; it can be {', '.join(LIBRARIES)}"
+            )
+
+    @classmethod
+    def of(cls, arrays: str | None, device: Any) -> Self:
+        """A device is given by its name, or as PyTorch's object."""
+        if device is None:
+            return cls(arrays, "cuda" if arrays == "cupy" else None)
+        return cls(arrays, str(device))
+
+    @property
+    def is_asked_for(self) -> bool:
+        return bool(self.arrays or self.device)
+
+    @property
+    def is_gpu(self) -> bool:
+        return is_gpu(self.device)
+
+    def library(self, own: str | None = None) -> ArrayLibrary:
+        """`own` is the only kind of array that the subject takes, where that is known."""
+        if own and self.arrays not in (None, own):
+            raise CheckError(
+                f"this subject takes {own} arrays, so leave out --arrays {self.arrays}"
+            )
+        name = own or self.arrays or ("torch" if self.is_gpu else "numpy")
+        try:
+            return LIBRARIES[name](self.device)
+        except ImportError as error:
+            raise CheckError(f"{name} arrays need {name} to be installed: {error}") from error
+        except Exception as error:  # each library has its own errors for this
+            missing = f"{name} has no device {self.device} on this machine"
+            raise CheckError(f"{missing}: {words_of(error)}") from error
+
+
+ON_THE_HOST = Placement()
