@@ -50,7 +50,7 @@ def test_a_fault_in_a_function_gets_its_cause():
 
 
 def test_a_write_outside_the_state_is_seen():
-    report = steplaw.check("sgd", functions.overruns_state, case="rule/first-step", shrink=False)
+    report = steplaw.check("sgd", functions.overruns_state, case="behaviour/missing*", shrink=False)
     assert [each.id for each in report.failures] == ["out-of-bounds"]
 
 

@@ -11,8 +11,8 @@ from steplaw.subjects.classes import plain_adapter
 from steplaw.subjects.devices.placement import ON_THE_HOST, Placement
 
 # Each has `adapter(rule, target)`, which is None for a target that is not of its library.
-_LIBRARIES = (keras, mlx, tinygrad, onnx)
-_LIBRARIES_THAT_TAKE_A_DEVICE = (pytorch, optax)  # as a third argument
+_LIBRARIES: tuple[Any, ...] = (keras, mlx, tinygrad, onnx)
+_LIBRARIES_THAT_TAKE_A_DEVICE: tuple[Any, ...] = (pytorch, optax)  # as a third argument
 
 
 def adapted(
@@ -33,14 +33,15 @@ def adapted(
 def _of_a_library(
     rule: CheckedRule, name: str, target: Any, placement: Placement
 ) -> Adapter | None:
-    adapter: Adapter | None
     for library in _LIBRARIES:
-        if adapter := library.adapter(rule, target):
+        adapter: Adapter | None = library.adapter(rule, target)
+        if adapter:
             if placement.is_asked_for:
                 why = "its library chooses the device by its own settings"
                 raise CheckError(f"{name} takes neither --arrays nor --device: {why}")
             return adapter
     for library in _LIBRARIES_THAT_TAKE_A_DEVICE:
-        if adapter := library.adapter(rule, target, placement):
+        adapter = library.adapter(rule, target, placement)
+        if adapter:
             return adapter
     return None

@@ -45,7 +45,8 @@ class NumPy(ArrayLibrary):
     name = "numpy"
 
     def __init__(self, device: str | None) -> None:
-        np.empty(0, device=device)  # type: ignore[call-overload]
+        if device not in (None, "cpu"):
+            raise ValueError("its only device is cpu; choose another library with --arrays")
 
     def shared(self, view: Array) -> Array:
         return view

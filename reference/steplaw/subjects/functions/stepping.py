@@ -42,7 +42,9 @@ class Stepper:
             {name: self._new_array(name, param, starts) for name in arguments.kept}
             for param, starts in zip(params, self._starts, strict=True)
         ]
-        self._views = [{n: each and each.view() for n, each in kept.items()} for kept in self._kept]
+        self._views = [
+            {n: each.view() if each else None for n, each in kept.items()} for kept in self._kept
+        ]
 
     def step(
         self,
