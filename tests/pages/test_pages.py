@@ -3,17 +3,19 @@
 import ast
 import re
 from fractions import Fraction
-from functools import partial
 
 import numpy as np
 import pytest
 
+from proofs import theorems_about
 from steplaw.numbers.formats import FLOAT64
 from steplaw.rules import BUILT_IN
+from steplaw.rules.options import spell
+from tests.pages import notation
 from tests.reference.running import OPTIMIZERS, run
 from tools.pages import figures
 from tools.pages.formulas import Reals, Term, assignments, traced
-from tools.pages.glossary import state_piece
+from tools.pages.glossary import STATE, letters, state_piece
 from tools.pages.splice import PAGES, SPLICE, spliced
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -63,9 +65,9 @@ def test_a_page_is_current(page):
 def test_an_altered_table_is_put_right(tmp_path):
     text = (PAGES[0].parent / "sgd.tape.md").read_text("utf-8")
     altered = tmp_path / "sgd.tape.md"
-    altered.write_text(text.replace("80000002", "80000001"), "utf-8")
+    altered.write_text(text.replace("00000000", "00000001"), "utf-8")
     assert spliced(altered) != altered.read_text("utf-8")
-    assert "80000001" not in spliced(altered)
+    assert "00000001" not in spliced(altered)
 
 
 @pytest.mark.parametrize("figure", figures.FIGURES, ids=lambda figure: figure.name)
@@ -79,8 +81,9 @@ def test_a_rule_has_its_clauses_and_a_terminal_can_show_them(rule):
     for anchor in f"{ON_EVERY_PAGE} {CLAUSES.get(rule, '')}".split():
         assert found[anchor].strip()
         assert not re.search(r"```math|\$|!\[|<su[bp]>", found[anchor]), anchor
-    assert found.keys() >= {"options", "derivation", "a-worked-example"}
-    assert "\n- **" in found["theorems"]
+    assert list(found)[1:4] == ["the-update", "options", "how-upstreams-differ"]
+    assert found.keys() >= {"derivation", "a-worked-example"}
+    assert "\n- " in found["theorems"]
 
 
 @every_page
@@ -107,30 +110,66 @@ def test_a_printed_rule_computes_the_rule():
     assert (values["b_"], values["p_"]) == (Fraction(5, 2), Fraction(-3, 8))
 
 
-FUNCTIONS = {name: getattr(np, name) for name in ("sqrt", "sign", "where", "sum", "transpose")} | {
-    "max": np.maximum,
-    "min": np.minimum,
-    "mean": partial(np.mean, keepdims=True),
+def seventh_step(rule, options, choices=None, shape=(3, 2)):
+    """What it takes and what it gives, by symbol. It lies past RAdam's first five steps."""
+    stream = np.random.default_rng(0)
+    size = shape[0] if rule == "regression" else shape
+    start, *gradients = (stream.normal(size=size) for _ in range(8))
+    inputs = {"g": gradients[-1]}
+    if rule == "storm":
+        gradients = [(g, g / 3) for g in gradients]
+        inputs["h"] = gradients[-1][1]
+    elif rule == "regression":
+        gradients = [(x, 1.5) for x in gradients]
+        inputs = dict(zip("xy", gradients[-1], strict=True))
+    *_, before, after = run(rule, start, gradients, options, FLOAT64, choices)
+
+    def by_symbol(point):
+        state = {state_piece(rule, n).symbol: x for n, x in point.state.items() if n in STATE}
+        return state | {letters(rule)[0]: point.param}
+
+    return by_symbol(before) | inputs | {"t": 7}, by_symbol(after)
+
+
+@pytest.mark.parametrize("rule", ["adadelta", "nadam", "radam"])
+def test_a_printed_rule_with_named_intermediates_takes_the_references_step(rule):
+    options = {"lr": 0.5, "weight_decay": 0.25}
+    values, expected = seventh_step(rule, options, shape=(2,))
+    values |= BUILT_IN[rule].assumed | options | {"sqrt": np.sqrt, "where": np.where}
+    for name, formula in traced(rule, Reals(), ["weight_decay"]).items():
+        values[name.replace("'", "_")] = eval(formula.replace("'", "_").replace("^", "**"), values)
+    np.testing.assert_allclose(values["p_"], expected["p"], rtol=1e-9)
+
+
+# Where the usual trial values would hide a term, or the page shows less than the rule does.
+SHOWN_BY_THE_UPDATE = {
+    "adafactor": {"lr": 0.5, "eps1": 0.01, "eps2": 0.02, "d": 1.0},
+    "muon": {"ns_steps": 1},
 }
 
 
-@pytest.mark.parametrize(
-    "rule", ["adadelta", "adamax", "nadam", "radam", "lion", "lamb", "adafactor", "muon"]
-)
-def test_a_printed_rule_takes_the_references_step(rule):
-    """The seventh, which lies past RAdam's switch."""
-    start, *gradients = np.random.default_rng(0).normal(size=(8, 2, 3)).tolist()
-    options, on, choices = {"lr": 0.5, "weight_decay": 0.25}, ["weight_decay"], None
-    if rule == "muon":
-        options, on, choices = options | {"ns_steps": 1}, [*on, "nesterov"], {"iteration": "input"}
-    *_, before, after = run(rule, start, gradients, options, FLOAT64, choices)
+@pytest.mark.parametrize("rule", OPTIMIZERS)
+def test_the_update_that_opens_a_page_takes_the_references_step(rule):
     definition = BUILT_IN[rule]
-    values = FUNCTIONS | definition.resolved(definition.assumed | options, FLOAT64)
-    values |= {state_piece(rule, n).symbol: x for n, x in before.state.items() if n != "step"}
-    values |= {"p": before.param, "g": np.array(gradients[-1]), "t": 7, "scale": 1}
-    for name, formula in traced(rule, Reals(), on).items():
-        values[name.replace("'", "_")] = eval(formula.replace("'", "_").replace("^", "**"), values)
-    np.testing.assert_allclose(values["p_"], after.param, rtol=1e-9)
+    # Each is shrunk by another amount, so that no two symbols can be swapped unseen.
+    values = {
+        option.name: option.default if option.is_flag else option.dyadic[-1] * (1 - place / 64)
+        for place, option in enumerate(definition.options, 1)
+    }
+    options = spell(definition.upstream_spellings, values | SHOWN_BY_THE_UPDATE.get(rule, {}))
+    given, expected = seventh_step(
+        rule, options, {"iteration": "input"} if rule == "muon" else None
+    )
+    update = sections(PAGES[0].with_name(f"{rule}.md"))["the-update"].split("```")[1]
+    found = notation.run(update.removeprefix("text"), notation.symbols_of(rule, options) | given)
+    for symbol, value in expected.items():
+        np.testing.assert_allclose(found[symbol], value, rtol=1e-9, err_msg=symbol)
+
+
+def test_each_theorem_about_a_rule_is_stated_once():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    names = {theorem.name for rule in OPTIMIZERS for theorem in theorems_about(rule)}
+    assert {name: text.count(f"- **{name}.**") for name in names} == dict.fromkeys(names, 1)
 
 
 def test_the_stated_limits_of_stability_are_those_of_the_code():

@@ -1,14 +1,11 @@
 """Runs the code in `steplaw.rules` on an arithmetic that writes down what is done to it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 
 from steplaw.numbers.arithmetic import Arithmetic
 from steplaw.rules import (
     BUILT_IN,
-    adafactor,
-    lamb,
-    muon,
     nadam,
     radam,
     regression,
@@ -19,7 +16,7 @@ from steplaw.rules.common import bias_correction, decayed_before, loss_gradient
 from steplaw.rules.options import lift
 from tools.pages.glossary import state_piece
 
-BINDING = {">": 1, "+": 2, "-": 2, "*": 3, "@": 3, "/": 3, "neg": 4, "^": 5}
+BINDING = {">": 1, "+": 2, "-": 2, "*": 3, "/": 3, "neg": 4, "^": 5}
 TIGHTEST = 6  # names and calls
 
 
@@ -55,12 +52,8 @@ def call(head, *operands):
     return Term(head, tuple(map(term, operands)))
 
 
-def substituted(x, old, new):
-    return new if x == old else Term(x.head, tuple(substituted(y, old, new) for y in x.operands))
-
-
 class Reals(Arithmetic):
-    """Shows what a rule means. A rule that asks for a shape is given a wide matrix."""
+    """Shows what a rule means."""
 
     scalar = staticmethod(term)
 
@@ -85,9 +78,6 @@ class Reals(Arithmetic):
     def maximum(self, x, y):
         return call("max", x, y)
 
-    def minimum(self, x, y):
-        return call("min", x, y)
-
     def absolute(self, x):
         return call("abs", x)
 
@@ -97,21 +87,6 @@ class Reals(Arithmetic):
     def select(self, test, if_positive, otherwise):
         is_positive = call(">", *test.operands) if test.head == "-" else call(">", test, 0)
         return call("where", is_positive, if_positive, otherwise)
-
-    def shape(self, x):
-        return 2, 3
-
-    def sum_along(self, x, *axes):
-        return call("sum", x, f"axis={axes[0]}") if len(axes) == 1 else call("sum", x)
-
-    def mean_along(self, x, *axes):
-        return replace(self.sum_along(x, *axes), head="mean")
-
-    def transposed(self, x):
-        return call("transpose", x)
-
-    def matrix_product(self, a, b):
-        return call("@", a, b)
 
     def sum(self, terms):
         return call("sum", *terms)
@@ -186,7 +161,7 @@ def trace_cell(rule, ar, on, first):
     if stepped.grad not in (None, g):
         results["g'"] = stepped.grad
     named = {}
-    if "decay" in o.chosen and rule.name != "lamb":  # whose decay never meets the gradient
+    if "decay" in o.chosen:
         named = {"d": loss_gradient(ar, o, p, g), "q": decayed_before(ar, o, p)}
     elif rule.name == "sgd.onnx":
         named["d"] = ar.multiply_add(o.norm_coefficient, p, g)
@@ -223,41 +198,11 @@ def of_adadelta(ar, o, t, results, slope):
     return {"delta": ar.sqrt(Term("w") + o.eps) / ar.sqrt(results["v'"] + o.eps) * slope}
 
 
-def of_lamb(ar, o, t, results, slope):
-    p, u = ar.kept_terms
-    return {"u": u, "ratio": lamb.trust_ratio(ar, o, p, u)}
-
-
-def of_adafactor(ar, o, t, results, slope):
-    beta, *_, u = ar.kept_terms
-    return {
-        "beta": beta,
-        "v": adafactor.second_moment(ar, o, slope, {"row_var": Term("r"), "col_var": Term("c")}, t)[
-            0
-        ],
-        "u": u,
-        "alpha": adafactor.step_size(ar, o, Term("p"), t),
-        "clip": ar.maximum(ar.one, adafactor.rms(ar, u) / o.d),
-    }
-
-
 INTERMEDIATES = {
     "nadam": of_nadam,
     "radam": of_radam,
     "adadelta": of_adadelta,
-    "lamb": of_lamb,
-    "adafactor": of_adafactor,
 }
-
-
-def trace_muon(rule, ar, on, first):
-    """One iteration. The factor for the shape is only named, since a shape here is numbers."""
-    results, named = trace_cell(rule, ar, on, first)
-    o, (*_, x, y) = symbolic(rule, on), ar.kept_terms
-    results["p'"] = substituted(results["p'"], muon.scale(ar, o, *ar.shape(x)), Term("scale"))
-    u = muon.direction(ar, o, named["d"], Term("m"), Term("t"))[1]
-    named |= {"x": x, "gram": ar.matrix_product(x, ar.transposed(x)), "y": y}
-    return results, named | ({"u": u} if o.nesterov else {})
 
 
 def trace_storm(rule, ar, on, first):
@@ -290,7 +235,6 @@ def trace_regression(rule, ar, on, first):
 
 
 TRACERS = {
-    "muon": trace_muon,
     "storm": trace_storm,
     "storm.caffe2": trace_caffe2,
     "regression": trace_regression,

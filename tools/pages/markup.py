@@ -48,3 +48,17 @@ def shown(value):
 
 def keywords(options):
     return ", ".join(f"`{name}={shown(value)}`" for name, value in options.items())
+
+
+def link(text, page, anchor):
+    return f"[{text}]({page}.md#{anchor})"
+
+
+def listed(words):
+    *rest, last = words
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def paragraphs(*texts):
+    """Those that are empty or false are left out."""
+    return "\n\n".join(filter(None, texts))

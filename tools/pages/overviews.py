@@ -1,5 +1,7 @@
 """Generated parts that span several rules."""
 
+from pathlib import Path
+
 from steplaw.catalog.muon.groupings import GROUPINGS, STORAGES
 from steplaw.numbers.formats import FLOAT64
 from tests.reference.running import OPTIMIZERS, option_defaults, run
@@ -8,21 +10,17 @@ from tools.pages.formulas import Reals, traced
 from tools.pages.markup import fenced, keywords, shown, table
 from tools.pages.parts import aligned
 
+SPEC = Path(__file__).parents[2] / "spec"
 DIALECTS = ["sgd", "sgd.executorch", "sgd.onnx", "sgd.keras", "sgd.tape", "sgd.autodiff"]
 
 
-def index(purposes):
-    assert purposes.keys() == OPTIMIZERS.keys(), "the index needs a line for each rule"
-    rows = [
-        [
-            f"[`{rule}`]({rule}.md)",
-            purpose,
-            f"`{OPTIMIZERS[rule].__name__}`",
-            ", ".join(f"`{profile.name}`" for profile in OPTIMIZERS[rule].profiles),
-        ]
-        for rule, purpose in purposes.items()
-    ]
-    return table(["rule", "what it is", "class", "profiles"], rows)
+def index():
+    """Each rule is described by the title of its page."""
+    rows = []
+    for rule, optimizer in sorted(OPTIMIZERS.items()):
+        title, _, _ = (SPEC / f"{rule}.md").read_text("utf-8").partition("\n")
+        rows.append([f"[`{rule}`]({rule}.md)", title.partition(": ")[2], f"`{optimizer.__name__}`"])
+    return table(["rule", "what it is", "class"], rows)
 
 
 def dialect_formulas():
@@ -60,12 +58,12 @@ HALF = {"momentum": 0.5}
 PROBES = [
     ("one plain step", 0, [1], {"lr": 1}),
     ("momentum", 0, [1, 1, 1], {"lr": 1, **HALF}),
-    ("a falling rate", 0, [1, 1, 1], {"lr": [1, 0.5, 0], **HALF}),
+    ("a falling learning rate", 0, [1, 1, 1], {"lr": [1, 0.5, 0], **HALF}),
     ("decay alone", 1, [0, 0], {"lr": 0.5, "weight_decay": 0.5}),
     ("decay with momentum", 1, [0, 0], {"lr": 0.5, "weight_decay": 0.5, **HALF}),
     ("dampening alone", 0, [1, 1], {"lr": 1, "dampening": 0.5}),
     ("Nesterov alone", 0, [1], {"lr": 1, "nesterov": True}),
-    ("a negative rate", 0, [1], {"lr": -1}),
+    ("a negative learning rate", 0, [1], {"lr": -1}),
     ("an infinite p", float("inf"), [1], {"lr": 1}),
 ]
 
@@ -84,7 +82,7 @@ def dialect_probes():
 def muon_groupings():
     return (
         f"The search covers {len(GROUPINGS)} groupings, each with {len(STORAGES)} ways to "
-        "store `x`. Each coefficient and each\nintermediate result may be rounded to the half "
+        "store `X`. Each coefficient and each\nintermediate result may be rounded to the half "
         "format, or left in float32."
     )
 

@@ -1,28 +1,35 @@
 """The generated parts of a rule's page."""
 
 import random
-import re
 from dataclasses import dataclass
 from inspect import Parameter
 
-from proofs import theorems_about
 from steplaw.numbers.formats import FLOAT64
 from steplaw.rules import BUILT_IN
+from steplaw.rules.options import AUTOMATIC
 from tests.reference.edges import BASE, EDGES, bits_of
 from tests.reference.families import history
 from tests.reference.refusals import ACCEPTED, REFUSED, refusal
 from tests.reference.running import OPTIMIZERS, option_defaults, run
-from tools.pages import glossary
+from tools.pages import common, glossary
 from tools.pages.formulas import Operations, Reals, traced
-from tools.pages.markup import fenced, keywords, shown, table
+from tools.pages.markup import fenced, keywords, link, listed, paragraphs, shown, table
 
-INPUTS = {"storm": "(g, h)", "regression": "(x, y)"}  # what a step takes, where it is not g
 OWNERS = {"row_var": "row", "col_var": "column"}  # of small state, where not the tensor
 
 
 def aligned(formulas):
     width = max(map(len, formulas))
     return [f"{name:{width}} = {formula}" for name, formula in formulas.items()]
+
+
+def traits(rule):
+    """Its choices and defaults. Not the rate's default, since a subject always takes a rate."""
+    defaults = {name: None if v == AUTOMATIC else v for name, v in rule.assumed.items()}
+    return {
+        **{f"choice `{name}`": f"`{value}`" for name, value in rule.chosen.items()},
+        **{f"default `{name}`": shown(value) for name, value in defaults.items()},
+    }
 
 
 @dataclass
@@ -33,14 +40,10 @@ class RuleParts:
     def _optimizer(self):
         return OPTIMIZERS[self.rule]
 
-    @property
-    def _letters(self):
-        return "w" if self.rule == "regression" else "p", INPUTS.get(self.rule, "g")
-
     def options(self):
         rows = []
         for name, default in option_defaults(self.rule).items():
-            symbol, meaning = glossary.OPTIONS.get((self.rule, name)) or glossary.OPTIONS[name]
+            symbol, meaning = glossary.option_piece(self.rule, name)
             value = "required" if default is Parameter.empty else shown(default)
             rows.append([f"`{name}`", symbol, value, meaning])
         return table(["option", "symbol", "default", "meaning"], rows)
@@ -55,26 +58,30 @@ class RuleParts:
             rows.append(["`step`", "t", "steps that this parameter has taken", "tensor"])
         return table(["name", "symbol", "holds", "one for each"], rows)
 
-    def choices(self):
-        """Each value, with the named dialects that have it."""
-        rule, rows = self._optimizer.definition, []
-        relatives = [each for each in BUILT_IN.values() if each.family == rule.family]
-        for name, choice in rule.open_choices.items():
-            for value, meaning in choice.values.items():
-                alike = [f"`{each.name}`" for each in relatives if each.chosen[name] == value]
-                who = "the default" if value == rule.chosen[name] else ", ".join(alike)
-                rows.append([f"`{name}={value}`", meaning, who])
-        return table(["`--choose`", "meaning", "in"], rows)
+    def frameworks(self):
+        """A column for each named dialect, and a row for each point on which any departs."""
+        rule = BUILT_IN[self.rule]
+        others = [each for each in BUILT_IN.values() if each.page == self.rule and each is not rule]
+        rows = [["rule to check", *(f"`{each.name}`" for each in (rule, *others))]]
+        for point, ours in traits(rule).items():
+            theirs = [traits(each)[point] for each in others]
+            if set(theirs) != {ours}:
+                rows.append([point, ours, *("same" if each == ours else each for each in theirs)])
+        return paragraphs(
+            table(["", *(glossary.framework(each.name) for each in (rule, *others))], rows),
+            f"Each column is a {link('dialect', 'common', 'dialects')}, and the choices are "
+            "explained [below](#choices).",
+        )
 
-    def named_rules(self):
-        """The dialects that have a name, with the defaults in which they depart from the rule."""
-        rule, rows = self._optimizer.definition, []
-        for each in BUILT_IN.values():
-            if each.family == rule.family and each.name != rule.name:
-                pairs = zip(each.options, rule.options, strict=True)
-                other = {new.name: new.default for new, old in pairs if new.default != old.default}
-                rows.append([f"`{each.name}`", each.summary, keywords(other)])
-        return table(["rule", "what it is", "other defaults"], rows)
+    def choices(self):
+        choices = BUILT_IN[self.rule].open_choices
+        shared = [name for name, each in choices.items() if common.is_shared_choice(name, each)]
+        own = {name: each for name, each in choices.items() if name not in shared}
+        links = [link(f"`{name}`", "common", common.CHOICES[name].anchor) for name in shared]
+        return paragraphs(
+            own and common.choice_table(own, BUILT_IN[self.rule].chosen),
+            shared and f"The common page explains the values of {listed(links)}.",
+        )
 
     def formula(self, *on, first=False, only=None):
         """The step with the options in `on` switched on: all its lines, or `only` some."""
@@ -82,44 +89,52 @@ class RuleParts:
         return fenced(aligned({n: formulas[n] for n in only.split()} if only else formulas))
 
     def operations(self, *on):
-        lines = aligned(traced(self.rule, Operations(), on))
-        legend = [f"- {text}" for key, text in glossary.OPERATIONS.items() if key in "".join(lines)]
-        return "\n\n".join(filter(None, [fenced(lines), "\n".join(legend)]))
+        notation = link("notation", "common", "rounding-profiles")
+        return paragraphs(
+            f"The reference rounds in this order ({notation}):",
+            fenced(aligned(traced(self.rule, Operations(), on))),
+        )
 
     def example(self, start, gradients, **options):
         """A run in float64. An option that is a list has a value for each step."""
         points = run(self.rule, start, gradients, options, FLOAT64)
-        param, inputs = self._letters
+        param, inputs = glossary.letters(self.rule)
         varying = {name: value for name, value in options.items() if isinstance(value, list)}
         columns = {"step": range(1, len(points) + 1), **varying, inputs: gradients}
         for name in filter(glossary.STATE.get, points[-1].state):
             symbol = glossary.state_piece(self.rule, name).symbol
-            columns[f"{symbol}'"] = [point.state.get(name) for point in points]
+            columns[f"new {symbol}"] = [point.state.get(name) for point in points]
         if self.rule == "sgd.executorch":
-            columns["g'"] = [point.grad for point in points]
-        columns[f"{param}'"] = [point.param for point in points]
+            columns["new g"] = [point.grad for point in points]
+        columns[f"new {param}"] = [point.param for point in points]
         fixed = keywords({name: options[name] for name in options if name not in varying})
         rows = [list(map(shown, row)) for row in zip(*columns.values(), strict=True)]
         return f"From `{param}={shown(start)}`, with {fixed}:\n\n{table(list(columns), rows)}"
 
-    def refusals(self):
-        rows = [[keywords(o), refusal(self.rule, o)] for o in REFUSED.get(self.rule, ())]
+    def refusals(self, like=None):
+        """`like` names a rule whose refusals this one has too, and whose page lists them."""
+        refused, inherited = REFUSED.get(self.rule, []), REFUSED[like] if like else []
+        assert all(options in refused for options in inherited)
+        rows = [[keywords(o), refusal(self.rule, o)] for o in refused if o not in inherited]
         accepted = [o for o in ACCEPTED[self.rule] if refusal(self.rule, o) is None]
-        refused = table(["options", "`ValueError`"], rows) if rows else "No number is refused."
-        return f"{refused}\n\nAccepted: {'; '.join(map(keywords, accepted))}."
+        return paragraphs(
+            like and f"This rule refuses what {link(f'`{like}`', like, 'refusals')} refuses.",
+            rows and table(["refused options", "message of the `ValueError`"], rows),
+            not refused and "No value of an option is refused.",
+            f"These unusual values are accepted: {'; '.join(map(keywords, accepted))}.\n"
+            f"See also {link('what every rule refuses', 'common', 'refusals')}.",
+        )
 
     def edges(self):
-        param, inputs = self._letters
-        rows = []
-        for edge in EDGES[self.rule]:
-            *_, end = run(self.rule, edge.start, edge.gradients, BASE[self.rule] | edge.options)
-            cells = shown(edge.start), " then ".join(map(shown, edge.gradients)), shown(end.param)
-            unbroken = [text.replace(", ", ",") for text in cells]  # a browser wraps at spaces
-            rows.append([keywords(edge.options), *unbroken, f"`{bits_of(end.param)}`", edge.why])
-        return (
-            f"In float32 under `{self._optimizer.profiles[0].name}`, "
-            f"with {keywords(BASE[self.rule])} unless a row says otherwise:\n\n"
-            + table(["options", param, inputs, f"{param}'", "bits", "why"], rows)
+        groups = common.edge_groups_of(self.rule)
+        shared = [edge for title in groups for edge in common.EDGE_GROUPS[title]]
+        own = common.without(EDGES[self.rule], shared)
+        links = [link(title, "common", title.lower().replace(" ", "-")) for title in groups]
+        return paragraphs(
+            f"These results are in float32, with {keywords(BASE[self.rule])} unless a row says "
+            "otherwise.",
+            common.edge_table(self.rule, own),
+            links and f"The shared cases hold too, for {listed(links)}.",
         )
 
     def profiles(self, **options):
@@ -145,17 +160,4 @@ class RuleParts:
         )
 
     def theorems(self):
-        def escaped(text):
-            return re.sub(r"(`[^`]*`)|([*_<|])", lambda m: m[1] or f"\\{m[2]}", text)
-
-        return "\n".join(
-            [
-                "`python -m proofs` checks each of these, and refutes its control: a wrong rule or",
-                "a false statement. [What is proved, tested and trusted](../docs/trust.md).\n",
-                *(
-                    f"- **{each.name}.** {escaped(each.statement)} "
-                    f"*Control: {escaped(each.control)}.*"
-                    for each in theorems_about(self.rule)
-                ),
-            ]
-        )
+        return common.theorems_on(self.rule)
