@@ -148,15 +148,21 @@ SHOWN_BY_THE_UPDATE = {
 }
 
 
-@pytest.mark.parametrize("rule", OPTIMIZERS)
-def test_the_update_that_opens_a_page_takes_the_references_step(rule):
+@pytest.mark.parametrize(
+    ("rule", "overrides"),
+    [
+        *(pytest.param(rule, SHOWN_BY_THE_UPDATE.get(rule, {}), id=rule) for rule in OPTIMIZERS),
+        pytest.param("radam", {"beta2": 0.5}, id="radam below its threshold"),
+    ],
+)
+def test_the_update_that_opens_a_page_takes_the_references_step(rule, overrides):
     definition = BUILT_IN[rule]
     # Each is shrunk by another amount, so that no two symbols can be swapped unseen.
     values = {
         option.name: option.default if option.is_flag else option.dyadic[-1] * (1 - place / 64)
         for place, option in enumerate(definition.options, 1)
     }
-    options = spell(definition.upstream_spellings, values | SHOWN_BY_THE_UPDATE.get(rule, {}))
+    options = spell(definition.upstream_spellings, values | overrides)
     given, expected = seventh_step(
         rule, options, {"iteration": "input"} if rule == "muon" else None
     )
