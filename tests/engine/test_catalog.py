@@ -35,7 +35,7 @@ def test_every_clause_that_a_report_can_cite_exists(rule):
 
 
 def test_a_clause_ends_where_the_next_begins():
-    assert "### Nesterov" in clauses.text_of("sgd#the-update")
+    assert "### Nesterov" in clauses.text_of("sgd#the-update-in-detail")
     assert "Nesterov" not in clauses.text_of("spec/sgd.md#first-step")
 
 
