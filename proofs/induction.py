@@ -14,12 +14,12 @@ import numpy as np
 from sympy import Symbol
 
 from proofs.drivers import Step, possible_values, spec_state_of, trajectory_of
-from proofs.outcome import Outcome, Verdict, refuted
+from proofs.outcome import Outcome, Verdict, all_of, refuted
 from proofs.provers.branches import Path, every_path
 from proofs.provers.cells import AnyCells, cell
 from proofs.provers.counts import ANY_STEP, LATER_STEP
 from proofs.provers.identities import equal
-from proofs.provers.pasts import AnyChoices, AnyPast
+from proofs.provers.pasts import AnyChoices, AnyPast, spec_may_not_compare
 from proofs.provers.symbols import options, run
 from proofs.theorem import Claims
 from spec.histories import Resumed
@@ -51,6 +51,11 @@ def same_point(found: Any, expected: Point, is_long: bool = False) -> Outcome:
     return equal(numbers(found), numbers(expected), is_long=is_long)
 
 
+def in_every_case(one_step: Callable[[Path], Outcome]) -> Outcome:
+    with spec_may_not_compare():
+        return all_of(outcome for _, outcome in every_path(one_step))
+
+
 @dataclass(frozen=True)
 class Induction:
     rule: Rule
@@ -59,7 +64,7 @@ class Induction:
     is_long: bool = True  # then the normal form does not clear long divisors
 
     def claims(self, step: Step) -> Claims:
-        return (outcome for _, outcome in every_path(partial(self._one_step, step)))
+        yield in_every_case(partial(self._one_step, step))
 
     def _one_step(self, step: Step, path: Path) -> Outcome:
         rule, sides = self.rule, path.pick(self.shapes)

@@ -5,13 +5,13 @@ from functools import partial
 from sympy import Expr, S
 
 from spec.histories import Average, Step
-from spec.principles import Tensor, move, slope
+from spec.principles import Tensor, is_on, move, slope
 from spec.tensors import cellwise
 
 
 def decay_kind(now: Step) -> str | None:
     """Where PyTorch has a flag, it overrules the choice."""
-    if now.options.weight_decay == 0:
+    if not is_on(now.options.weight_decay):
         return None
     if getattr(now.options, "decoupled_weight_decay", False):
         return "decoupled"

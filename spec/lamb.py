@@ -32,7 +32,7 @@ from spec.tensors import cellwise
 def trust(now: Step, param: Tensor, direction: Tensor) -> Expr:
     """The factor that makes the direction as long as the parameter, if both have a length."""
     wanted, present = now.cells.squared_length(param), now.cells.squared_length(direction)
-    if present == 0:  # SymPy cannot order a quotient by zero
+    if present.is_zero:  # SymPy cannot order a quotient by zero
         return S.One
     factor = sqrt(wanted) / sqrt(present)
     if now.choices.get("trust") == "clamped":

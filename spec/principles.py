@@ -43,6 +43,11 @@ def exact(value: Real) -> Expr:
     return value if isinstance(value, Expr) else Rational(*Fraction(value).as_integer_ratio())
 
 
+def is_on(option: Expr) -> bool:
+    """The one test of a number's value that the spec makes. A symbol stands for any but zero."""
+    return bool(option != 0)
+
+
 def vector(values: Sequence[Real]) -> Vector:
     return tuple(exact(value) for value in values)
 

@@ -15,6 +15,7 @@ from spec.principles import (
     Real,
     discounted_sum,
     exact,
+    is_on,
     move,
 )
 
@@ -36,7 +37,7 @@ def momentum_at(now: Step) -> Expr:
 
 def has_momentum(now: Step) -> bool:
     """Without it there is no sum, and so nothing to dampen."""
-    return bool(momentum_at(now) != 0)
+    return is_on(momentum_at(now))
 
 
 def rates(now: Step) -> tuple[Expr, Expr]:

@@ -60,6 +60,8 @@ _COMMUTING = {
     "ar.multiply_add": {0},
     "ar.add_products": {0, 2},
     "ar.sum_along": {1},
+    "remembered": {1, 2},
+    "move": {0},
     **{name: {0} for name in ("ar.maximum", "ar.minimum", "largest", "smallest", "max", "min")},
     **{name: {0} for name in ("np.maximum", "np.minimum", "np.fmax", "np.fmin", "And", "Mul")},
 }
@@ -118,7 +120,7 @@ def _other_operations(node: ast.AST) -> Iterator[ast.AST]:
                     yield ast.Compare(left, [*operators[:n], new(), *operators[n + 1 :]], others)
         case ast.Call(function, arguments):
             texts = list(map(ast.unparse, arguments))
-            for n in set(range(len(texts) - 1)) - _COMMUTING.get(ast.unparse(function), set()):
+            for n in set(range(len(texts) - 1)) - _commuting(ast.unparse(function), texts):
                 if texts[n] != texts[n + 1] and set(texts[n : n + 2]).isdisjoint(_NO_NUMBERS):
                     swapped = copy(node)
                     swapped.args = [
@@ -128,6 +130,12 @@ def _other_operations(node: ast.AST) -> Iterator[ast.AST]:
                         *arguments[n + 2 :],
                     ]
                     yield swapped
+
+
+def _commuting(function: str, arguments: list[str]) -> set[int]:
+    if function == "cellwise":
+        return {0} | {n + 1 for n in _COMMUTING.get(arguments[0], ())}
+    return _COMMUTING.get(function, set())
 
 
 def _other_values(node: ast.AST, sums: Collection[str]) -> list[str]:

@@ -30,8 +30,12 @@ MODULES = [
 @dataclass(frozen=True, eq=False)
 class Function:
     module: ModuleType
-    loaded: Any
+    decorated: Any
     definition: ast.FunctionDef
+
+    @property
+    def loaded(self) -> Any:
+        return inspect.unwrap(getattr(self.decorated, "fget", self.decorated))
 
     @property
     def name(self) -> str:
@@ -54,6 +58,10 @@ class Function:
         for value in vars(self.module).values():
             if hasattr(value, "cache_clear") and value.__module__ == self.module.__name__:
                 value.cache_clear()
+        for each in functions(self.module.__name__):
+            for cell in getattr(each.decorated, "__closure__", None) or ():
+                if isinstance(cell.cell_contents, dict):  # the results of `remembered`
+                    cell.cell_contents.clear()
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +92,7 @@ def functions(name: str) -> list[Function]:
             if isinstance(node, ast.ClassDef):
                 yield from within(vars(scope)[node.name], node.body)
             elif isinstance(node, ast.FunctionDef) and _computes(name, node):
-                value = vars(scope)[node.name]
-                yield Function(module, inspect.unwrap(getattr(value, "fget", value)), node)
+                yield Function(module, vars(scope)[node.name], node)
 
     return list(within(module, ast.parse(inspect.getsource(module)).body))
 

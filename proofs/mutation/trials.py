@@ -18,7 +18,7 @@ from proofs.mutation.mutants import ENCLOSURE, MODULES, Line, Mutant, lines_reac
 from proofs.outcome import Outcome, Verdict
 from proofs.theorem import Theorem
 
-PATIENCE = 10  # seconds of CPU beyond five times what the proof itself takes
+PATIENCE = 5  # seconds of CPU beyond five times what the proof itself takes
 
 
 class Catch(NamedTuple):
@@ -52,7 +52,7 @@ def modules_judged_by(theorem: Theorem) -> set[str]:
     """A rule or spec is judged by their equality, from which its other real theorems follow."""
     if "oracle" in theorem.rules:
         return set() if theorem.is_long else {ENCLOSURE}
-    if "spec" not in theorem.name and theorem.prover != "tree equality":
+    if "spec" not in theorem.name.split("-") and theorem.prover != "tree equality":
         return set()
     rules = [RULES[name] for name in theorem.rules]
     found = [module for x in rules for module in (inspect.getmodule(x.step), spec_of(x))]

@@ -1,13 +1,22 @@
 """The unknowns of an induction step: any past of the spec, under any choices."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
+from sympy import Expr
+
+import spec
 from proofs.provers.branches import Path
 from spec.histories import History, Sum, always
-from spec.principles import Choices, Tensor
+from spec.principles import Choices, Tensor, is_on
 from spec.tensors import Cells
 from steplaw.rules.rule import Rule
+
+_SPEC = spec.__path__[0] + os.sep
 
 
 class AnyChoices(Mapping[str, str]):
@@ -66,3 +75,21 @@ class AnyPast(History):
 
     def terms(self, total: Sum) -> list[Tensor]:
         return [self._unknown(total.name)] if self.has_begun(total) else []
+
+
+@contextmanager
+def spec_may_not_compare() -> Iterator[None]:
+    """SymPy calls `x == 3` false and `x` true, so the spec could take a branch unnoticed."""
+
+    def guarded(method: Callable[..., bool]) -> Callable[..., bool]:
+        def refusing(x: Expr, *other: object) -> bool:
+            caller = sys._getframe(1).f_code
+            if caller.co_filename.startswith(_SPEC) and caller is not is_on.__code__:
+                raise TypeError(f"the spec branches on the value of {x}")
+            return method(x, *other)
+
+        return refusing
+
+    methods = {"__eq__": Expr.__eq__, "__ne__": Expr.__ne__, "__bool__": lambda _: True}
+    with mock.patch.multiple(Expr, create=True, **{k: guarded(v) for k, v in methods.items()}):
+        yield

@@ -15,9 +15,9 @@ import spec.muon
 import spec.regression
 from proofs import drivers
 from proofs.drivers import RULES, Step, forgetful, late, with_options
-from proofs.induction import Induction, any_past, same_point
+from proofs.induction import Induction, any_past, in_every_case, same_point
 from proofs.outcome import PROVED, Outcome, all_of, refuted
-from proofs.provers.branches import Path, every_path
+from proofs.provers.branches import Path
 from proofs.provers.cells import AnyMap
 from proofs.provers.counts import Count
 from proofs.provers.identities import equal
@@ -239,4 +239,4 @@ def regression_equals_spec(step: Step = drivers.regression_step) -> Claims:
         (expected,) = spec.regression.trajectory(start, [row], **values, accumulator=kind)
         return same_point(Point(whole.weights, {"accumulator": whole.accumulators}), expected)
 
-    return (outcome for _, outcome in every_path(one_update))
+    yield in_every_case(one_update)

@@ -9,9 +9,9 @@ from sympy import Symbol, symarray
 
 import spec.storm
 import spec.storm_caffe2
-from proofs.induction import any_past, same_point
-from proofs.outcome import Outcome
-from proofs.provers.branches import Path, every_path
+from proofs.induction import any_past, in_every_case, same_point
+from proofs.outcome import Outcome, all_of
+from proofs.provers.branches import Path
 from proofs.provers.handles import Handles, on_handles
 from proofs.provers.pasts import AnyPast
 from proofs.theorem import Claims, by_sympy
@@ -80,7 +80,7 @@ def sparse_equals_spec(read: Callable[[Any], Any] = list) -> Claims:
         )
         return same_point(_sparse_step(before, past.count, rows, grads), expected)
 
-    return (outcome for _, outcome in every_path(one_step))
+    yield in_every_case(one_step)
 
 
 @by_sympy("storm.caffe2", control="one row is listed twice", extra=(0,))
@@ -117,10 +117,10 @@ def storm_spans_parameters(order: Callable[[Any], Any] = list) -> Claims:
     def step(optimizer: Any, handles: Handles) -> None:
         optimizer.step(*([handles.array(x[cells]) for cells in parts] for x in order((g, h))))
 
-    def one_step(path: Path) -> list[Outcome]:
+    def one_step(path: Path) -> Outcome:
         past = _past(STORM, path, 3)
         found = _after(optim.Storm, split(Point(p, spec.storm.state(past))), past.count, step)
         (expected,) = spec.storm.trajectory(Resumed(past, p), [(g, h)], **_symbolic_options(STORM))
-        return list(map(same_point, found, split(expected)))
+        return all_of(map(same_point, found, split(expected)))
 
-    return (outcome for _, outcomes in every_path(one_step) for outcome in outcomes)
+    yield in_every_case(one_step)

@@ -1,6 +1,7 @@
 """The closed forms in `spec`, and the runs that it unrolls from a history."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,3 +74,14 @@ def spec_sums_over_cells(axes: tuple[int, int] = (0, 1)) -> Claims:
     yield equal([cells.squared_length(x), cells.mean_square(x)], [total, total / 6])
     found = [np.broadcast_to(cells.mean(x, axis), x.shape)[1, 2] for axis in axes]
     yield equal(found, [Add(*x[:, 2]) / 2, Add(*x[1]) / 3])
+
+
+@by_sympy("lamb", "adafactor", control="eps1 is said to be twice as large", machine_epsilon=2 * eps)
+def spec_fills_in_what_is_open(machine_epsilon: Expr = eps) -> Claims:
+    """In the spec's first step, Adafactor's eps1 of None is the machine epsilon, and a LAMB update
+    of exactly zero moves nothing."""
+    adafactor = partial(spec.adafactor.trajectory, [p], [G[:1]], lr=lr)
+    (left_open,) = adafactor(eps=(None, beta), machine_epsilon=machine_epsilon)
+    yield equal(left_open.param, adafactor(eps=(eps, beta))[0].param)
+    (still,) = spec.lamb.trajectory([p], [[0]], lr=lr, choices={"trust": "clamped"})
+    yield equal(still.param, [p])

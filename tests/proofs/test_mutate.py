@@ -1,48 +1,96 @@
-import ast
-import inspect
-
 import pytest
 
 from proofs import mutate
-from proofs.__main__ import main
 from proofs.drivers import RULES
-from proofs.theorems import agreement, storm
+from proofs.mutation import trials
+from proofs.mutation.mutants import MODULES, functions, mutants
+from proofs.mutation.survivors import NOT_PROVED, SURVIVORS
+from proofs.theorems import theorems_about
 from steplaw import Option
 from steplaw.oracle.diagnosis.mutants import functions_reached
-from steplaw.rules import sgd
-from tests.depth import one_in
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
-def test_no_operator_that_a_step_reaches_is_passed_over(rule):
+def test_no_function_that_a_step_reaches_is_passed_over(rule):
     for function in functions_reached(rule.step):
-        if function.__annotations__["return"] is Option:  # it only shares a name with `o.eps`
-            continue
-        module = inspect.getmodule(function)
-        changed = {each.change.split("  ->  ")[0] for each in mutate.mutants(module)}
-        for node in ast.walk(ast.parse(inspect.getsource(function))):
-            if hasattr(node, "op") and not isinstance(node.op, ast.BitOr | ast.Not | ast.boolop):
-                assert ast.unparse(node) in changed
-
-
-def test_a_changed_operator_turns_the_command_red_and_is_put_back(capsys):
-    mutant = next(each for each in mutate.mutants(sgd) if each.change == "-o.lr  ->  o.lr")
-    with mutant.applied():
-        assert main(["sgd-equals-spec"]) == 1
-    assert "refuted    refuted" in capsys.readouterr().out
-    assert main(["sgd-equals-spec"]) == 0
-
-
-def test_survivors_are_named(monkeypatch, capsys):
-    monkeypatch.setattr(mutate, "all_theorems", lambda: [agreement.tape, storm.sparse_equals_dense])
-    assert mutate.main(["sgd"]) == 1
-    printed = capsys.readouterr().out
-    assert "ar.one - o.dampening  ->  ar.one + o.dampening" in printed
-    assert "3 refuted by sgd.tape-equals-spec" in printed
+        if function.__annotations__["return"] is not Option:  # it only shares a name with `o.eps`
+            assert function in [each.loaded for each in functions(function.__module__)]
 
 
 @pytest.mark.parametrize(
-    "modules", one_in(2, [["sgd_dialects", "storm", "lion"], []]), ids=["some", "all"]
+    ("module", "change"),
+    [
+        ("steplaw.rules.adam", "o.lr / c1 -> o.lr * c1"),
+        ("steplaw.rules.radam", "5 -> 6"),
+        ("steplaw.rules.sgd_dialects", "t == 1 -> t != 1"),
+        ("steplaw.rules.lamb", "trust_ratio(ar, o, p, u) -> trust_ratio(ar, o, u, p)"),
+        ("steplaw.rules.adam", "g = loss_gradient(ar, o, p, g) -> pass"),
+        ("steplaw.rules.lion", "m -> state.get('exp_avg', ar.zero)"),
+        ("steplaw.rules.adagrad", "t -> t + 1"),
+        ("steplaw.rules.storm", "-> if t != 1000: return move(ar, s, p, g, h, state)"),
+        ("spec.adagrad", "sum_of_squares(now) -> sum_of_squares(now.before)"),
+        ("steplaw.numbers.enclosure", "max(self.depth, other.depth) -> self.depth"),
+    ],
 )
-def test_every_changed_operator_is_refuted(modules, capsys):
+def test_each_kind_of_edit_is_made(module, change):
+    assert any(each.change.endswith(change) for each in mutants(module))
+
+
+@pytest.fixture
+def only_the_plain_step(monkeypatch):
+    tape = [each for each in theorems_about("sgd.tape") if each.name == "sgd.tape-equals-spec"]
+    monkeypatch.setattr(mutate, "all_theorems", lambda: tape)
+    return tape[0]
+
+
+def test_survivors_are_named_and_the_code_is_put_back(only_the_plain_step, capsys):
+    assert mutate.main(["rules.sgd", "-v"]) == 1
+    verdicts = {
+        line.split(": ", 1)[1]: line.split()[0] for line in capsys.readouterr().out.splitlines()
+    }
+    assert verdicts["-o.lr -> o.lr  (sgd.tape-equals-spec)"] == "refuted"
+    assert verdicts["p = decayed_before(ar, o, p) -> pass"] == "SURVIVED"
+    assert verdicts["ar.one - o.dampening -> ar.one + o.dampening"] == "NOT"
+    assert only_the_plain_step.check().verdict == "proved"
+
+
+@pytest.mark.usefixtures("only_the_plain_step")
+def test_an_explanation_without_a_survivor_is_an_error(monkeypatch, capsys):
+    monkeypatch.setitem(SURVIVORS, "a reason", {"steplaw.rules.sgd.step": ["-o.lr -> o.lr"]})
+    mutate.main(["rules.sgd"])
+    assert "STALE     steplaw.rules.sgd.step: -o.lr -> o.lr" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("only_the_plain_step")
+def test_a_run_resumes_until_a_source_changes(tmp_path, monkeypatch):
+    cache = tmp_path / "results"
+    mutate.main(["rules.sgd", "--cache", str(cache)])
+    rows = cache.read_text()
+    mutate.main(["rules.sgd", "--cache", str(cache)])
+    assert cache.read_text() == rows
+    assert len(trials.Record(cache).caught) == len(rows.splitlines()) > 0
+    monkeypatch.setattr(trials, "_digest", lambda: "other")
+    assert not trials.Record(cache).caught
+
+
+def test_an_unknown_module_is_a_usage_error(capsys):
+    with pytest.raises(SystemExit):
+        mutate.main(["rules.sdg"])
+    assert "no module 'rules.sdg'" in capsys.readouterr().err
+
+
+def test_explanations_name_functions_that_exist():
+    named = {*NOT_PROVED, *(name for each in SURVIVORS.values() for name in each)}
+    assert named <= {each.name for module in MODULES for each in functions(module)}
+
+
+@pytest.mark.parametrize(
+    "modules",
+    [
+        pytest.param(["rules.lion", "rules.adagrad", "spec.adamax"], marks=pytest.mark.slow),
+        pytest.param([], marks=pytest.mark.exhaustive),
+    ],
+    ids=["some", "all"],
+)
+def test_no_mutant_survives_unexplained(modules, capsys):
     assert mutate.main(modules) == 0, capsys.readouterr().out

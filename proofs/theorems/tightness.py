@@ -1,0 +1,222 @@
+"""That the error bound is no wider than it has to be.
+
+The theorems of error_bound.py would also hold of a bound that allows everything, and so misses
+every fault. These pin it from above.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from sympy import (
+    ITE,
+    Abs,
+    And,
+    Basic,
+    Eq,
+    Equivalent,
+    Expr,
+    Max,
+    Min,
+    Or,
+    Piecewise,
+    S,
+    Symbol,
+    symbols,
+)
+
+from proofs.outcome import Outcome
+from proofs.provers.arrays import Symbolic, expression
+from proofs.provers.inequalities import holds
+from proofs.theorem import Claims, by_z3
+from proofs.theorems.error_bound import unknown
+from spec.principles import exact
+from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic, Range
+from steplaw.numbers.formats import FLOAT32, FLOAT64
+from steplaw.numbers.tally import Tally
+
+a, b, c, least = symbols("a b c least", real=True)
+e, e1, e2 = symbols("e e1 e2", nonnegative=True)
+NO_MARK = np.False_
+
+
+def _growth(roundings: Any) -> Expr:
+    return Symbol(f"growth_{int(roundings)}", positive=True)
+
+
+class _Counting(EnclosureArithmetic):
+    """The growth of each number of roundings is a symbol of its own."""
+
+    def __init__(self, tracks_grain: bool = False) -> None:
+        super().__init__(FLOAT32, tracks_grain=tracks_grain)
+        self.underflow = Symbolic(Symbol("eta", positive=True))  # type: ignore[assignment]
+
+    def growth(self, roundings: Any) -> Any:
+        return Symbolic(_growth(roundings))
+
+    growths = growth
+
+
+def _mark(name: str) -> Any:
+    return Symbolic(Symbol(f"mark_{name}", real=True) > 0)
+
+
+def _operand(name: str, depth: int, terms: int, tracks_grain: bool = False) -> Enclosure:
+    names = ("magnitude", "reach", "inherited", "grain")
+    sizes = {each: Symbolic(Symbol(f"{each}_{name}", nonnegative=True)) for each in names}
+    ar = _Counting(tracks_grain)
+    return unknown(name, ar, depth=depth, terms=terms, may_overflow=_mark(name), **sizes)
+
+
+def _ranging(value: Expr, error: Expr, mark: Any = NO_MARK) -> Any:
+    known = Range(Symbolic(value), Symbolic(error), mark)
+    return SimpleNamespace(range=lambda: known, stored=lambda: known, ar=None)
+
+
+def _has(found: Any, given: Sequence[Basic] = (), **fields: Any) -> Outcome:
+    def agrees(name: str, expected: Any) -> Basic:
+        seen, wanted = expression(getattr(found, name)), expression(expected)
+        if name == "may_overflow":
+            return Equivalent(seen.rewrite(ITE) if seen.is_Piecewise else seen, wanted)
+        return Eq(seen, wanted, evaluate=False)
+
+    return holds(And(*(agrees(*each) for each in fields.items())), given)
+
+
+def _is_marked(x: Enclosure) -> Basic:
+    grown = expression(x.reach) * (1 + _growth(x.depth + x.terms - 1))
+    return Or(expression(x.may_overflow), grown > exact(FLOAT32.largest))
+
+
+@by_z3("oracle", control="the errors of a product are said to add", cross_term=0)
+def sums_and_products_are_tight(cross_term: int = 1) -> Claims:
+    """A sum and a product have exactly the magnitude and the reach of their multiplied-out terms,
+    and the error that they inherit is attained at the ends of their operands' ranges. They are
+    marked only if an operand may overflow. The counts are checked on one pair of operands."""
+    x, y = _operand("x", 2, 3), _operand("y", 5, 7)
+    for z, value in ((x + y, x.value + y.value), (x - y, x.value - y.value)):
+        added = {f: getattr(x, f) + getattr(y, f) for f in ("magnitude", "reach", "inherited")}
+        grain, marked = np.minimum(x.grain, y.grain), x.may_overflow | y.may_overflow
+        yield _has(z, value=value, **added, grain=grain, may_overflow=marked, depth=5, terms=10)
+    multiplied = {
+        f: getattr(x, f) * getattr(y, f) for f in ("value", "magnitude", "reach", "grain")
+    }
+    reached = (abs(x.value) + x.inherited) * (abs(y.value) + y.inherited) - abs(x.value * y.value)
+    reached = reached - (1 - cross_term) * x.inherited * y.inherited
+    marked = Or(_is_marked(x), _is_marked(y))
+    yield _has(x * y, **multiplied, inherited=reached, may_overflow=marked, depth=8, terms=21)
+
+
+@by_z3("oracle", control="an input is said to count no rounding", roundings=0)
+def inputs_are_tight(roundings: int = 1) -> Claims:
+    """A new input has exactly the error that it was given, the magnitude of the far end of its
+    range, and one rounding. So has a number that is converted or kept, unless a promise caps it.
+    Only a decay rate is widened, and only to 1."""
+    ar, mark = _Counting(), _mark("x")
+    reach = Piecewise((Max(Abs(a) + e, 1), Abs(a) + e > 0), (0, True))
+    sizes = {"value": a, "magnitude": Abs(a) + e, "reach": reach, "inherited": e, "grain": 0}
+    x = _ranging(a, e, mark)
+    for z in (ar.inexact(*x.range()), ar.kept(x), ar.converted(x)):
+        yield _has(z, **sizes, may_overflow=mark, roundings=roundings)
+    capped = Piecewise((Min(e, Abs(a) + 2), Abs(a) <= 2), (e, True))
+    yield _has(ar.kept(x, at_most=2), value=a, inherited=capped)
+    yield _has(ar.scalar(0.75), value=0.75, inherited=0, may_overflow=False)
+    y = _operand("y", 2, 3)
+    widened = {name: np.maximum(getattr(y, name), 1) for name in ("magnitude", "reach")}
+    yield _has(y.ar.decay_rate(y), **widened, grain=np.minimum(y.grain, 1))
+    yield _has(y.ar.converted(y), magnitude=y.magnitude, roundings=4)
+
+
+def _general_parts(x: Enclosure) -> tuple[Any, Any]:
+    growth = Symbolic(_growth(x.roundings))
+    return growth * x.magnitude, x.roundings * x.ar.underflow * (1 + growth) * x.reach
+
+
+@by_z3("oracle", control="a result is said to be exact only if it has a bit to spare", spare=2)
+def ranges_are_tight(spare: int = 1) -> Claims:
+    """The error that the oracle applies is exactly the one in its formula, and is 0 whenever the
+    result can be stored as a multiple of its grain. A rounding is counted in the format and in
+    float64 alone, and a subnormal is lost only where it may be flushed."""
+    for tracks_grain in (False, True):
+        x = _operand("x", 2, 3, tracks_grain)
+        error = expression(sum(_general_parts(x)) + x.inherited)
+        fits = expression(spare * x.magnitude < x.grain * 2**FLOAT32.precision)
+        is_normal = expression(x.grain >= FLOAT32.smallest_normal)
+        is_exact = And(tracks_grain, fits, is_normal, ~_is_marked(x))
+        error = Piecewise((0, is_exact), (error, True))
+        yield _has(x.range(), value=x.value, error=error, may_overflow=_is_marked(x))
+    roundoff, lost = FLOAT32.unit_roundoff + FLOAT64.unit_roundoff, FLOAT32.smallest_subnormal
+    yield _has(EnclosureArithmetic(FLOAT32, flushes=False), roundoff=roundoff, underflow=lost)
+    ar, lost = EnclosureArithmetic(FLOAT32), lost + FLOAT32.smallest_normal
+    yield _has(ar, underflow=lost)
+    shown = exact(roundoff) * Abs(a) + exact(lost)
+    yield _has(ar.shown(Symbolic(a)), value=a, error=shown, may_overflow=False)
+
+
+@by_z3("oracle", control="a store is said to cost no rounding", store=0)
+def tallied_ranges_are_tight(store: int = 1) -> Claims:
+    """In a half format, the error of one, two or three products is the least of the bounds that
+    apply to it, with one rounding more for a store. Underflow is left out exactly where no partial
+    result can be subnormal."""
+    for terms, more in ((1, 0), (2, store), (3, 0)):
+        tally = Tally(np.float64(3), np.float64(terms), Symbolic(least))
+        x = replace(_operand("x", 20, 3), tally=tally)
+        rounding, underflow = map(expression, _general_parts(x))
+        size, magnitude = expression(abs(x.value)), expression(x.magnitude)
+        whole, before = _growth(tally.roundings + more), _growth(3) * magnitude
+        split = [before + whole * (size + expression(x.inherited) + before)] if terms == 2 else []
+        rounding = Min(rounding, whole * magnitude, *split, evaluate=False)
+        left = size - expression(x.inherited) - rounding
+        smallest = Min(least, left, evaluate=False) if terms <= 2 else 0
+        needed = exact(FLOAT32.smallest_normal) * expression(x.reach)
+        is_normal = smallest * (1 - _growth(x.roundings)) >= needed
+        error = rounding + Piecewise((0, is_normal), (underflow, True)) + expression(x.inherited)
+        yield _has(x.stored() if terms == 2 else x.range(), error=error)
+
+
+@by_z3("oracle", control="a root is said to be allowed 4 roundings", allowance=4)
+def roots_and_reciprocals_are_tight(allowance: int = 8) -> Claims:
+    """The error of a reciprocal, and of a square root before its allowance of 8 roundings, is
+    attained at the end of the operand's range that is nearer to zero. A root is marked only if its
+    operand is, or may be negative. Zero over a finite number that is not zero is exactly zero."""
+    ar, mark = _Counting(), _mark("y")
+    _, reciprocal = ar.as_divisor(_ranging(a, e))
+    yield _has(reciprocal, [e < Abs(a)], value=1 / a, inherited=1 / (Abs(a) - e) - 1 / Abs(a))
+    root, low = symbols("root low", positive=True)
+    moved = (root - low) + _growth(allowance) * (2 * root - low)
+    z = ar.sqrt(_ranging(root**2, root**2 - low**2))
+    yield _has(z, [low <= root], value=root, inherited=moved)
+    yield _has(ar.sqrt(_ranging(S.Zero, root**2)), inherited=root * (1 + _growth(allowance)))
+    yield _has(ar.sqrt(_ranging(a, e, mark)), may_overflow=Or(expression(mark), a < e))
+    x, divisor = _operand("x", 2, 3), _ranging(a, e, mark)
+    z, whole = x / divisor, x * x.ar.as_divisor(divisor)[1]
+    vanishes = And(Eq(expression(x.reach), 0), ~expression(x.may_overflow | mark))
+    names = ("magnitude", "reach", "inherited")
+    yield _has(z, [e < Abs(a), vanishes], **dict.fromkeys(names, 0), may_overflow=False)
+    same = {name: getattr(whole, name) for name in (*names, "may_overflow")}
+    yield _has(z, [e < Abs(a), ~vanishes], **same, value=x.value / Symbolic(a))
+
+
+@by_z3("oracle", control="a test of exactly 0 is said to be open", is_shut=lambda: c < -e)
+def selections_are_tight(is_shut: Any = lambda: c <= -e) -> Claims:
+    """If the test is unmarked and its range lies on one side, a selection has exactly the range and
+    the mark of the operand on that side. Otherwise it has the smallest range that holds both, and
+    any of the three marks. A maximum is marked exactly if an operand is."""
+    low, high = Min(a - e1, b - e2), Max(a + e1, b + e2)
+    for test, first, second in np.eye(4, 3, dtype=bool):
+        z = _Counting().select(
+            _ranging(c, e, test), _ranging(a, e1, first), _ranging(b, e2, second)
+        )
+        either = (low + high) / 2, (high - low) / 2, bool(test | first | second)
+        sides = [(a, e1, bool(first)), (b, e2, bool(second))]
+        conditions = [And(c > e, not test), And(is_shut(), not test)]
+        for (value, error, mark), given in zip(
+            (*sides, either), (*conditions, ~Or(*conditions)), strict=True
+        ):
+            if given != S.false:
+                yield _has(z, [given], value=value, inherited=error, may_overflow=mark)
+    marks = _mark("x"), _mark("y")
+    z = _Counting().maximum(_ranging(a, e1, marks[0]), _ranging(b, e2, marks[1]))
+    yield _has(z, value=Max(a, b), may_overflow=marks[0] | marks[1])
