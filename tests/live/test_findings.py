@@ -1,6 +1,7 @@
 """The table of findings is the command's, and each failure in it has lines that confirm it."""
 
 import re
+from importlib.metadata import version
 
 import pytest
 
@@ -20,6 +21,17 @@ def test_every_failure_is_confirmed_by_lines_that_do_not_use_steplaw():
     for section in SECTIONS:
         assert ">>> " in bodies[section.title]
     assert not re.search(r"(?m)^(>>>|\.\.\.) .*steplaw", page)
+
+
+def test_each_defect_names_its_library_and_the_version_that_its_script_runs_on():
+    defects = re.search(r"(?s)\n## Defects\n(.*?)\n## ", PAGE.read_text())[1]
+    sections = defects.split("\n### ")[1:]
+    assert sections
+    for section in sections:
+        library, package, stated = re.match(r"(\w+).*\n\n\*(\S+) (\S+)\.\* ", section).groups()
+        assert package.endswith(library.lower().replace("pytorch", "torch")), section
+        assert stated == version(package).partition("+")[0], section
+        assert ">>> " in section
 
 
 def test_a_failure_that_no_section_covers_is_marked():

@@ -67,7 +67,19 @@ def test_nothing_is_overwritten(steplaw, name):
     assert {path.name: path.read_text() for path in Path().iterdir()} == {name: "mine"}
 
 
-@pytest.mark.parametrize("words", [["cobol"], ["c", "--rule", "sdg"], ["c", "--dtype", "int8"]])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["cobol"],
+        ["c", "--rule", "sdg"],
+        ["c", "--dtype", "int8"],
+        ["rust", "--dtype", "bfloat16"],
+        ["cuda", "--rule", "lion"],
+        ["triton", "--rule", "adam.keras"],
+        ["triton", "--dtype", "float64"],
+    ],
+)
 def test_a_bad_request_writes_nothing(steplaw, words):
-    assert steplaw("init", words[0], "new", *words[1:])[0] == 2
+    status, printed = steplaw("init", words[0], "new", *words[1:])
+    assert status == 2 and words[-1] in printed
     assert not list(Path().iterdir())

@@ -19,14 +19,31 @@ class Section:
 
 
 SECTIONS = (
-    Section("Skips cells", "torch.optim:SGD fused=True b?float16", "cells-skipped"),
-    Section("Ignores strides", "torch.optim.* fused=True", "strides-ignored|out-of-bounds"),
-    Section("Late gradient raises", "torch.optim:SGD fused=True", "crashed: TypeError.*NoneType"),
-    Section("Nesterov overwrites the gradient", "optim:SGD foreach=True", "gradient-overwritten"),
-    Section("Eps underflows", "torch.optim.* float16", "eps-underflows"),
-    Section("Skipped first step leaves a buffer", "optim:SGD fused=True", "skip"),
-    Section("Narrows to float32", "onnx.*:Adam float64", "list-wrong"),
-    Section("Works in the gradient", "pytorch_optimizer|optimi:", "gradient-overwritten"),
+    Section(
+        "PyTorch's fused SGD skips cells", "torch.optim:SGD fused=True b?float16", "cells-skipped"
+    ),
+    Section(
+        "PyTorch's fused steps ignore strides",
+        "torch.optim.* fused=True",
+        "strides-ignored|out-of-bounds",
+    ),
+    Section(
+        "PyTorch's fused SGD raises on a late gradient",
+        "torch.optim:SGD fused=True",
+        "crashed: TypeError.*NoneType",
+    ),
+    Section(
+        "PyTorch's foreach SGD overwrites the gradient",
+        "optim:SGD foreach=True",
+        "gradient-overwritten",
+    ),
+    Section("PyTorch's eps underflows in float16", "torch.optim.* float16", "eps-underflows"),
+    Section("PyTorch's fused SGD reads an unwritten buffer", "optim:SGD fused=True", "skip"),
+    Section("ONNX's Adam narrows to float32", "onnx.*:Adam float64", "list-wrong"),
+    Section(
+        "pytorch_optimizer overwrites the gradient", "pytorch_optimizer", "gradient-overwritten"
+    ),
+    Section("optimi overwrites the gradient", "optimi:", "gradient-overwritten"),
     Section("PyTorch's Muon normalizes its own momentum", "optim:Muon", "momentum-normalized"),
     Section(
         "PyTorch's NAdam keeps its product in another format",
@@ -38,8 +55,10 @@ SECTIONS = (
     Section("optimi's decay bypasses Kahan summation", "optimi:", "update-not-kept"),
     Section("optimi counts steps by group", "optimi:", "missing-wrong"),
     Section("bitsandbytes misses the nearest code", "bitsandbytes", "quantized-state-wrong"),
-    Section("Decoupled decay", "SGDW float", "decay-decoupled", True),
-    Section("Running weights", "QHAdam", "change-wrong", True),
+    Section(
+        "Keras and pytorch_optimizer decouple the decay", "SGDW float", "decay-decoupled", True
+    ),
+    Section("pytorch_optimizer's QHAdam keeps running weights", "QHAdam", "change-wrong", True),
 )
 
 

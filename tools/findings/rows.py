@@ -69,7 +69,7 @@ WITH_CONTRACTS = (
         "optimi",
         ("torch-optimi", "torch"),
         ("bfloat16",),
-        [Row("adamw", "optimi:AdamW", {}, "update=compensated")],
+        [Row("adamw", "optimi:AdamW", {"triton": False}, "update=compensated")],
     ),
     Library(
         "bitsandbytes",
