@@ -1,11 +1,15 @@
 """The table of findings is the command's, and each failure in it has lines that confirm it."""
 
+import os
 import re
+import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
 import steplaw
+from tools.findings import gpu
 from tools.findings.__main__ import PAGE, main
 from tools.findings.confirmed import SECTIONS
 from tools.findings.table import UNCONFIRMED, verdict
@@ -51,3 +55,12 @@ def test_the_command_gives_the_rows_of_the_page_and_resumes(tmp_path, capsys, mo
     monkeypatch.setattr(steplaw, "check", None)
     assert main(command) == 0
     assert capsys.readouterr().out == printed
+
+
+@pytest.mark.exhaustive
+def test_the_command_for_a_gpu_says_that_there_is_none(capfd, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setattr(gpu, "COMMANDS", [gpu.COMMANDS[0], *gpu.COMMANDS[-2:]])
+    assert gpu.main() == 2
+    assert len(re.findall("no device cuda|no usable CUDA device", capfd.readouterr().err)) == 3

@@ -67,6 +67,13 @@ def test_nothing_is_overwritten(steplaw, name):
     assert {path.name: path.read_text() for path in Path().iterdir()} == {name: "mine"}
 
 
+@pytest.mark.parametrize(("dtype", "is_offered"), [("float16", True), ("bfloat16", False)])
+def test_tritons_interpreter_is_offered_where_it_rounds_rightly(steplaw, dtype, is_offered):
+    status, printed = steplaw("init", "triton", "--dtype", dtype)
+    assert status == 0 and ("TRITON_INTERPRET" in printed) == is_offered
+    compile(Path("kernel.py").read_text(), "kernel.py", "exec")
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -12,9 +12,7 @@ pytestmark = [pytest.mark.live, pytest.mark.skipif(not shutil.which("rustc"), re
 
 LOOP = "    for i in 0..value.len() {\n"
 OVERRUNS = """\
-    if maximize {
-        unsafe { *value.as_mut_ptr().add(value.len()) = 0.0 }
-    }
+    unsafe { *value.as_mut_ptr().add(value.len()) = 0.0 }
     if amsgrad {
         unsafe { *m.as_mut_ptr().add(m.len()) = 0.0 }
     }
@@ -47,5 +45,7 @@ def test_planted_faults_are_found_and_nothing_else(tmp_path):
     edits = {LOOP: OVERRUNS + LOOP, "1.0 - lr * decay": "1.0 + lr * decay"}
     kernel = built(tmp_path, "adamw", "float64", edits)
     found = failures(check("adamw", kernel, dtype="float64", case="rule", shrink=False))
-    assert set(found) == {"weight-decay-sign", "out-of-bounds", "crashed"}
+    assert set(found) == {"weight-decay-sign", "crashed"}
     assert "the step writes outside the cells of exp_avg" in found["crashed"]
+    report = check("adamw", kernel, dtype="float64", case="behaviour/sizes", shrink=False)
+    assert "out-of-bounds" in failures(report)

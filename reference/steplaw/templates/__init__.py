@@ -5,7 +5,7 @@ from importlib.resources import files
 from string import Template
 
 from steplaw.numbers.arrays import dtype_of
-from steplaw.numbers.formats import FLOAT32, Format
+from steplaw.numbers.formats import BFLOAT16, FLOAT32, Format
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.rule import CheckedRule
 
@@ -42,7 +42,10 @@ def _commands(language: str, rule: CheckedRule, fmt: Format, prefix: str = "") -
     check = f"steplaw check {rule.arguments[0]}"
     if fmt != FLOAT32:
         check += f" --dtype {fmt.name}"
-    return [prefix + command.format(check=check) for command in _COMMANDS[language]]
+    commands = [prefix + command.format(check=check) for command in _COMMANDS[language]]
+    if language == "triton" and fmt is BFLOAT16:
+        return commands[:1]  # its interpreter truncates to bfloat16, so a right kernel fails there
+    return commands
 
 
 def _offer(rule: CheckedRule, *features: str) -> list[str]:
