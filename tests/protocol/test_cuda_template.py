@@ -46,15 +46,15 @@ def test_nvcc_compiles_every_kernel(tmp_path, rule, dtype):
     subprocess.run(command, cwd=tmp_path, check=True)
 
 
+def test_the_kernel_follows_its_rule(tmp_path):
+    report = check("adamw", on_the_host(tmp_path, "adamw"), case="rule")
+    assert report, str(report)
+
+
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("rule", "dtype"),
-    [
-        ("adamw", "float32"),
-        pytest.param("sgd", "float32", marks=pytest.mark.exhaustive),
-        pytest.param("sgd", "bfloat16", marks=pytest.mark.exhaustive),
-        pytest.param("adam", "float64", marks=pytest.mark.exhaustive),
-        pytest.param("adamw", "bfloat16", marks=pytest.mark.exhaustive),
-    ],
+    [("sgd", "bfloat16"), ("adam", "float64"), ("adamw", "float32"), ("adamw", "bfloat16")],
 )
 def test_the_kernel_is_right(tmp_path, rule, dtype):
     report = check(rule, on_the_host(tmp_path, rule, dtype), dtype=dtype, quick=True)

@@ -40,15 +40,17 @@ def test_in_bfloat16_only_the_truncation_of_the_interpreter_fails(tmp_path):
     assert list(failures(checked(tmp_path, "adamw", "bfloat16"))) == ["store-truncates"]
 
 
-def test_planted_faults_are_found_and_nothing_else(tmp_path):
-    edits = {
-        "i < size": "i <= size",
-        "tl.sqrt(v) / root + eps": "(tl.sqrt(v) + eps) / root",
-    }
-    report = checked(
-        tmp_path, "adam", edits=edits, case="behaviour/sizes", device="cpu", shrink=False
-    )
-    assert set(failures(report)) == {"eps-before-correction", "out-of-bounds"}
+@pytest.mark.parametrize(
+    ("right", "wrong", "case", "finding"),
+    [
+        ("tl.sqrt(v) / root + eps", "(tl.sqrt(v) + eps) / root", "rule", "eps-before-correction"),
+        ("i < size", "i <= size", "behaviour/sizes", "out-of-bounds"),
+    ],
+    ids=["formula", "mask"],
+)
+def test_a_planted_fault_is_named(tmp_path, right, wrong, case, finding):
+    report = checked(tmp_path, "adam", edits={right: wrong}, case=case, device="cpu", shrink=False)
+    assert list(failures(report)) == [finding]
 
 
 @pytest.mark.parametrize(
