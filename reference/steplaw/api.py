@@ -12,6 +12,7 @@ from steplaw.numbers.precision import name_of
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.examine import Progress, examine
 from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
+from steplaw.oracle.report.commands import LiveCommands
 from steplaw.oracle.report.deviations import declared
 from steplaw.oracle.report.report import Report
 from steplaw.rules.rule import Rule
@@ -70,7 +71,7 @@ def check(
     how = seed, search, quick, case, strict, profile, shrink, deviations, cells, huge
     placement = Placement.of(arrays, device)
     plan = Plan(known, fmt, *how, precision, second_format(mix), placement.device)
-    return with_subject(
+    report = with_subject(
         lambda opened: examine(plan, opened(known), progress=progress),
         subject,
         keywords or {},
@@ -78,3 +79,5 @@ def check(
         jobs,
         replace(placement, state=plan.precision.state),
     )
+    commands = LiveCommands(plan, keywords or {}, subject, timeout, arrays, placement.device)
+    return commands.added_to(report)

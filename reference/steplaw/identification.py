@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from steplaw.oracle.diagnosis.dialects import Choices, matching_dialects, naming
 from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.examine import Examination, Progress
 from steplaw.oracle.plan import Plan
+from steplaw.oracle.report.commands import Commands, LiveCommands
 from steplaw.oracle.report.report import Finding, precision_flags
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Subject, require_acceptable
@@ -39,6 +40,7 @@ class Identification:
     choices: dict[str, str] = field(default_factory=dict)  # those among the arguments
     undecided: dict[str, list[str]] = field(default_factory=dict)  # values that all match
     precision: dict[str, str] = field(default_factory=dict)  # the contract that it appears to keep
+    command: str | None = None  # the whole command that checks it against this rule
 
     def __bool__(self) -> bool:
         return self.difference is None
@@ -69,6 +71,8 @@ class Identification:
             yield f"on the options that it offers, it is also: {', '.join(self.also_matches)}"
         for name, values in self.undecided.items():
             yield f"its options cannot tell these apart: {name}={' or '.join(values)}"
+        if self.command:
+            yield f"next: this was only the formula; for a verdict, run:\n      {self.command}"
 
 
 def identify(
@@ -92,6 +96,10 @@ def identify(
     placement = Placement.of(arrays, device)
     plan = partial(Plan, fmt=format_named(dtype), quick=True, cells=cells, device=placement.device)
 
+    def commands_for(rule: CheckedRule) -> Commands:
+        how = timeout, arrays, placement.device
+        return LiveCommands(plan(rule), keywords or {}, subject, *how)
+
     def work(opened: Opener) -> Identification:
         trials: list[_Trial] = []
         for tier in _suitable(every, plan, opened):
@@ -100,7 +108,7 @@ def identify(
                 trials.append(_Trial(each, opened_subject))
             if any(each.examination.can_step for each in trials):
                 break
-        return _best(trials)
+        return _best(trials, commands_for)
 
     return with_subject(work, subject, keywords or {}, timeout, jobs, placement)
 
@@ -166,10 +174,11 @@ class _Trial:
         return -self.examination.share_passed, self.namings[0][0] if self.namings else 0
 
 
-def _best(trials: list[_Trial]) -> Identification:
+def _best(trials: list[_Trial], commands_for: Callable[[CheckedRule], Commands]) -> Identification:
     best = min(trials, key=lambda each: each.rank)
     best.try_contracts()
-    report = best.examination.report()
+    commands = commands_for(best.rule)
+    report = commands.added_to(best.examination.report())
     if report.conforms:
         best.examination.require_evidence()
     passing = (each for each in trials if each.examination.share_passed == 1)
@@ -187,4 +196,5 @@ def _best(trials: list[_Trial]) -> Identification:
         report.choices,
         undecided(best.rule, best.examination.offer, best.matching) if report else {},
         report.apparent_precision,
+        commands.command(quick=False),
     )

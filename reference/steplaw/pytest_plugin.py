@@ -46,7 +46,7 @@ def conformance_tests(
     is_list = isinstance(dtype, list | tuple)
     names = dict.fromkeys(format_named(each).name for each in (dtype if is_list else [dtype]))
     if not names:
-        raise CheckError("dtype lists no format")
+        raise CheckError("dtype lists no format: give at least one, such as float32")
     tests = [
         pytest.param(name, each, id=f"{name}-{each.id}" if is_list else each.id)
         for name in names
@@ -70,6 +70,7 @@ def _checks(call: Any) -> list[Check]:
     from steplaw.api import format_named, second_format
     from steplaw.catalog import rule_named
     from steplaw.oracle.errors import CheckError
+    from steplaw.oracle.no_verdict import SELECTION_HINT
     from steplaw.oracle.plan import Plan
 
     call.apply_defaults()
@@ -84,7 +85,7 @@ def _checks(call: Any) -> list[Check]:
     )
     checks = [check for check in plan.checks if any(plan.cases([check]))]
     if not checks:
-        raise CheckError(f"no case of {plan.rule.name} matches {plan.only!r}")
+        raise CheckError(f"no case of {plan.rule.name} matches {plan.only!r}; {SELECTION_HINT}")
     return checks
 
 
@@ -117,6 +118,8 @@ def _described(finding: Finding, report: Report, check: str) -> str:
 
 
 def _summary(title: str, report: Report) -> Iterator[str]:
+    from steplaw.oracle.report.report import resolution_in_words
+
     verdict = "conforms" if report.conforms else "DOES NOT CONFORM"
     yield f"{title}: {report.subject} against {report.rule} in {report.dtype} {verdict}"
     if report.profiles:
@@ -125,7 +128,7 @@ def _summary(title: str, report: Report) -> Iterator[str]:
     yield from (f"stale {each}" for each in report.stale_deviations)
     yield from (f"not tested: {each}" for each in report.not_tested)
     if report.resolution is not None:
-        yield f"resolution: {report.resolution:g}"
+        yield f"resolution: {resolution_in_words(report.resolution)}"
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -45,12 +45,11 @@ def test_the_status_is_the_verdict_and_the_json_says_the_same(steplaw):
 @pytest.mark.slow
 def test_a_reported_case_runs_again_alone_with_the_same_explanation(steplaw):
     _, whole, _ = steplaw(f"check sgd {WRONG} --quick")
-    again = re.search(r"again: (--case \S+)", whole)[1]
-    status, alone, _ = steplaw(f"check sgd {WRONG} {again}")
+    status, alone, _ = steplaw(re.search(r"again: steplaw (.*)", whole)[1])
     assert status == 1
     assert "1 of 1 cases fail" in alone
-    assert re.search(r"(?s)FAIL.*again", whole)[0] == re.search(r"(?s)FAIL.*again", alone)[0]
-    assert len(whole.splitlines()) <= 26
+    assert re.search(r"(?s)FAIL.*found", whole)[0] == re.search(r"(?s)FAIL.*found", alone)[0]
+    assert len(whole.splitlines()) <= 29
 
 
 def test_the_seed_alone_decides_the_search(steplaw):

@@ -41,6 +41,7 @@ def test_a_wrong_subject_gets_the_nearest_rule_and_the_first_difference():
     found = steplaw.identify(DecaySignFlipped)
     assert not found
     assert (found.rule, found.difference.id) == ("sgd", "weight-decay-sign")
+    assert f"DecaySignFlipped, case={found.difference.cases[0]!r})" in found.difference.again
     assert json.loads(found.to_json())["matches"] is False
 
 
@@ -53,4 +54,5 @@ def test_other_rounding_gets_the_nearest_profile_and_the_first_difference():
     found = steplaw.identify(Wide)
     assert found
     assert not found.profiles
+    assert str(found).endswith("print(steplaw.check('sgd', Wide))")
     assert "which first differs in\n  bits/profiles/" in str(found)

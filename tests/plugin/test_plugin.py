@@ -74,7 +74,10 @@ def test_each_check_gets_the_verdict_and_the_findings_of_a_whole_run(pytester, p
         touching = [each for each in report.failures if check in each.checks]
         expected = "failure" if touching else None if report.tested[check] else "skipped"
         assert getattr(element, "tag", None) == expected, check
-        assert all(str(each) in element.text for each in touching)
+        for each in touching:
+            assert str(each).partition("again: ")[0] in element.text
+            call = f"steplaw.check('sgd.tape', ZeroesNaN, case={each.cases[0]!r})"
+            assert call in element.text
     assert shown["behaviour/resume"].get("message") == "not tested: resuming (save and load)"
     assert shown["behaviour/changed-options"].get("message").endswith("(configure): lr")
     result.stdout.fnmatch_lines(
@@ -180,7 +183,7 @@ def test_under_xdist_the_summary_comes_once_with_a_stale_deviation(pytester, pro
     project("'sgd.tape', Right, search=5", DEVIATION)
     result = pytester.runpytest_subprocess("-n", "2", "--junitxml=junit.xml")
     assert result.ret == 0 and result.parseoutcomes()["passed"] > 20
-    assert result.stdout.lines.count("  stale deviation no longer occurs: finding nan-zeroed") == 1
+    assert result.stdout.str().count("  stale deviation no longer occurs: finding nan-zeroed;") == 1
     result.stdout.fnmatch_lines(["  note  *accepts-refused*", "  not tested: resuming*"])
     assert _junit(pytester.path / "junit.xml")["behaviour/search"] is None
 

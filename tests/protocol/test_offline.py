@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -71,7 +72,13 @@ def test_the_report_is_that_of_a_live_check(round_trip, build, status):
     live = check("sgd", build, case=FEW, shrink=False)
     Path("offer").write_text(greeting_of(SGD))
     flags = ["--json", "report.json", "--name", live.subject]
-    assert round_trip(build, ("--case", FEW, "--offer", "offer"), flags) == (status, f"{live}\n")
+    verdict, printed = round_trip(build, ("--case", FEW, "--offer", "offer"), flags)
+    written = json.loads(Path("report.json").read_text())
+    # Only the commands differ, since a file of results is run again in another way.
+    pairs = zip(live.findings, written["findings"], strict=True)
+    findings = tuple(replace(each, again=theirs["again"]) for each, theirs in pairs)
+    live = replace(live, findings=findings, dialect_command=written["dialect_command"])
+    assert (verdict, printed) == (status, f"{live}\n")
     assert Path("report.json").read_text() == live.to_json()
 
 

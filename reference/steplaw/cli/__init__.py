@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -11,22 +12,33 @@ from steplaw.cli import checking, offline, reading, vectors
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.report.describe import as_text
 
+EXAMPLES: dict[Callable[..., object], list[str]] = {
+    checking.check: [
+        "steplaw check sgd mine.py:MySGD --quick",
+        "steplaw check adam torch.optim:Adam --with fused=True",
+        "steplaw check adamw mine.py:step --dtype bfloat16 --precision compute=float32",
+        "steplaw check sgd -- ./kernel",
+    ],
+    checking.identify: ["steplaw identify mine.py:MySGD", "steplaw identify -- ./kernel"],
+    offline.init: ["steplaw init c", "steplaw init python my_adamw --rule adamw"],
+    offline.cases: [
+        "./kernel < /dev/null > offer.txt",
+        "steplaw cases sgd --offer offer.txt --output cases.txt",
+    ],
+    offline.verify: ["./kernel < cases.txt > results.txt", "steplaw verify cases.txt results.txt"],
+    vectors.vectors: ["steplaw vectors adam --dtype float64 --output adam.json"],
+    reading.rules: ["steplaw rules"],
+    reading.explain: ["steplaw explain spec/sgd.md#first-step", "steplaw explain adam"],
+}
+
 app = typer.Typer(
     help="Is my optimizer step right, and if not, where exactly is it wrong?",
+    epilog="For example:\nsteplaw check sgd mine.py:MySGD\nsteplaw check --help",
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (
-    checking.check,
-    checking.identify,
-    offline.init,
-    offline.cases,
-    offline.verify,
-    vectors.vectors,
-    reading.rules,
-    reading.explain,
-):
-    app.command()(command)
+for command, examples in EXAMPLES.items():
+    app.command(epilog="\n".join(["For example:", *examples]))(command)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -57,7 +69,9 @@ def main(arguments: list[str] | None = None) -> int:
             words[:split] or ["--help"], "steplaw", obj=words[split + 1 :], standalone_mode=False
         )
     except typer.TyperException as error:
-        return _refuse(error.format_message())
+        named = [word for word in words[:1] if word in (each.__name__ for each in EXAMPLES)]
+        manual = " ".join(["steplaw", *named, "--help"])
+        return _refuse(f"{error.format_message()} (see `{manual}`)")
     except (CheckError, OSError) as error:
         return _refuse(str(error))
     try:

@@ -17,23 +17,26 @@ def check(
     dtype: common.Dtype = "float32",
     precision: common.Contract = None,
     mix: common.Mix = None,
-    keywords: common.With = None,
-    json: common.Json = None,
-    seed: common.Seed = 0,
-    search: common.Search = DEFAULT_SEARCH,
-    quick: common.Quick = False,
-    case: common.Only = None,
-    shrink: Annotated[bool, typer.Option(help="Without it, a case runs only once.")] = True,
     strict: common.Strict = False,
     profile: common.Profile = None,
-    timeout: common.Timeout = None,
-    jobs: common.Jobs = 1,
-    cells: common.Cells = 1,
+    keywords: common.With = None,
     arrays: common.Arrays = None,
     device: common.Device = None,
-    huge: Annotated[bool, typer.Option("--huge", help="Add a tensor of over 2^31 cells.")] = False,
+    timeout: common.Timeout = None,
+    jobs: common.Jobs = 1,
+    quick: common.Quick = False,
+    case: common.Only = None,
+    seed: common.Seed = 0,
+    search: common.Search = DEFAULT_SEARCH,
+    cells: common.Cells = 1,
+    huge: common.Huge = False,
+    json: common.Json = None,
+    shrink: common.Shrink = True,
 ) -> int:
-    """Judge an implementation against a rule."""
+    """Judge an implementation against a rule.
+
+    The exit status is 0 if it conforms, 1 if it does not, and 2 if there is no verdict.
+    """
     subject = common.subject_of(context, target)
     outputs.require_writable(json, [*common.files_of(subject), *common.files_of(rule)])
     with common.progress() as progress:
@@ -67,16 +70,17 @@ def identify(
     context: typer.Context,
     target: common.Target = None,
     dtype: common.Dtype = "float32",
+    rule: Annotated[
+        list[str] | None,
+        common.option(common.EXPECTED, "--rule", "FILE.py:NAME", "Try a rule of your own too."),
+    ] = None,
     keywords: common.With = None,
-    json: common.Json = None,
+    arrays: common.Arrays = None,
+    device: common.Device = None,
     timeout: common.Timeout = None,
     jobs: common.Jobs = 1,
     cells: common.Cells = 1,
-    arrays: common.Arrays = None,
-    device: common.Device = None,
-    rule: Annotated[
-        list[str] | None, typer.Option(metavar="FILE.py:NAME", help="Try a rule of your own too.")
-    ] = None,
+    json: common.Json = None,
 ) -> int:
     """Name the rule, dialect and rounding profile that an implementation follows."""
     subject = common.subject_of(context, target)

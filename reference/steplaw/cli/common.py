@@ -1,6 +1,5 @@
 """The flags and the output that the commands share."""
 
-import ast
 import re
 import shutil
 import sys
@@ -15,65 +14,133 @@ from steplaw.cli import outputs
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.examine import Progress
 from steplaw.oracle.loading import is_file
+from steplaw.oracle.report.commands import keyword_value
 from steplaw.oracle.report.deviations import nearest_project
 
+# The groups of flags in `--help`.
+EXPECTED, SUBJECT, CASES = "What is expected", "How the subject runs", "Which cases run"
+OUTPUT = "Output"
+
+
+def option(group: str, name: str, metavar: str, help: str, *short: str) -> Any:
+    return typer.Option(name, *short, metavar=metavar, help=help, rich_help_panel=group)
+
+
 RuleName = Annotated[
-    str, typer.Argument(metavar="RULE", help="See `steplaw rules`. Your own: file.py:NAME")
-]
-Choose = Annotated[
-    list[str] | None,
-    typer.Option("--choose", metavar="NAME=VALUE", help="Select a dialect of the rule."),
+    str,
+    typer.Argument(
+        metavar="RULE", help="A name from `steplaw rules`, or your own as file.py:NAME."
+    ),
 ]
 Target = Annotated[
     str | None,
-    typer.Argument(metavar="SUBJECT", help="file.py:Class, package.module:Class, or -- ./program"),
+    typer.Argument(
+        metavar="SUBJECT",
+        help="The class or function to test, as file.py:NAME or package.module:NAME. "
+        "For a program, leave this out and end the command with -- ./program.",
+    ),
 ]
-Dtype = Annotated[str, typer.Option(help="float16, bfloat16, float32 or float64.")]
+Choose = Annotated[
+    list[str] | None,
+    option(
+        EXPECTED, "--choose", "NAME=VALUE", "Select a dialect; `steplaw rules` lists the choices."
+    ),
+]
+Dtype = Annotated[
+    str,
+    option(
+        EXPECTED,
+        "--dtype",
+        "FORMAT",
+        "The parameters' format: float16, bfloat16, float32, float64.",
+    ),
+]
 Contract = Annotated[
     list[str] | None,
-    typer.Option(
-        "--precision", metavar="KEY=VALUE", help="What it claims of compute, grad, state or update."
+    option(
+        EXPECTED,
+        "--precision",
+        "KEY=VALUE",
+        "Hold the subject to a claim, such as compute=float32 or update=stochastic. "
+        "The keys are compute, grad, state and update.",
     ),
 ]
 Mix = Annotated[
-    str | None, typer.Option(metavar="FORMAT", help="Some parameters take this other format.")
+    str | None, option(EXPECTED, "--mix", "FORMAT", "Give some parameters this second format.")
+]
+Strict = Annotated[bool, option(EXPECTED, "--strict", "", "Turn notes into failures.")]
+Profile = Annotated[
+    str | None,
+    option(EXPECTED, "--profile", "NAME", "Demand the very bits of this rounding profile."),
 ]
 With = Annotated[
     list[str] | None,
-    typer.Option("--with", metavar="NAME=VALUE", help="A fixed keyword for the subject."),
+    option(
+        SUBJECT, "--with", "NAME=VALUE", "Always pass the subject this keyword, as in fused=True."
+    ),
 ]
-Json = Annotated[
-    Path | None, typer.Option("--json", metavar="FILE", help="Write the report as data.")
+Arrays = Annotated[
+    str | None,
+    option(
+        SUBJECT,
+        "--arrays",
+        "LIBRARY",
+        "The arrays that a function or class is given: numpy, torch, jax or cupy.",
+    ),
 ]
-Seed = Annotated[int, typer.Option(help="The same seed gives the same cases.")]
-Search = Annotated[int, typer.Option(metavar="N", help="Cases that Hypothesis draws.")]
-Quick = Annotated[
-    bool, typer.Option("--quick", help="Leave out long runs, large tensors and the search.")
+Device = Annotated[
+    str | None,
+    option(SUBJECT, "--device", "NAME", "Where the tensors live, such as cuda or cuda:1."),
 ]
-Only = Annotated[
-    str | None, typer.Option("--case", metavar="ID", help="Run one case, check or level.")
-]
-Strict = Annotated[bool, typer.Option("--strict", help="Turn notes into failures.")]
-Profile = Annotated[str | None, typer.Option(metavar="NAME", help="Demand this profile's bits.")]
 Timeout = Annotated[
     float | None,
-    typer.Option(
-        metavar="SECONDS", help="How long one step may take. Default: 30, or 10 for a program."
+    option(
+        SUBJECT,
+        "--timeout",
+        "SECONDS",
+        "How long one step may take. The default is 30, or 10 for a program.",
     ),
 ]
 Jobs = Annotated[
     int,
-    typer.Option(metavar="N", help="Worker processes. With 0, a Python subject runs in this one."),
-]
-Cells = Annotated[int, typer.Option(metavar="N", help="Give every tensor a multiple of N cells.")]
-Arrays = Annotated[
-    str | None,
-    typer.Option(
-        metavar="LIBRARY", help="What a function or class gets: numpy, torch, jax or cupy."
+    option(
+        SUBJECT,
+        "--jobs",
+        "N",
+        "The number of worker processes. With 0, a Python subject runs in steplaw's own.",
     ),
 ]
-Device = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Where the tensors live, such as cuda or cuda:1.")
+Quick = Annotated[
+    bool,
+    option(CASES, "--quick", "", "Leave out long runs, large tensors and the random search."),
+]
+Only = Annotated[
+    str | None,
+    option(CASES, "--case", "ID", "Run only this case, check (behaviour/resume) or level (edges)."),
+]
+Seed = Annotated[int, option(CASES, "--seed", "N", "The same seed always gives the same cases.")]
+Search = Annotated[
+    int, option(CASES, "--search", "N", "How many random cases join the fixed ones.")
+]
+Cells = Annotated[
+    int,
+    option(
+        CASES,
+        "--cells",
+        "N",
+        "Give every tensor a multiple of N cells (elements), for a kernel that takes whole tiles.",
+    ),
+]
+Huge = Annotated[bool, option(CASES, "--huge", "", "Add a tensor of over 2^31 cells.")]
+Json = Annotated[
+    Path | None, option(OUTPUT, "--json", "FILE", "Also write the report to this file, as JSON.")
+]
+Shrink = Annotated[
+    bool,
+    option(OUTPUT, "--shrink/--no-shrink", "", "Cut a failing case down before showing it."),
+]
+Output = Annotated[
+    Path | None, option(OUTPUT, "--output", "FILE", "Write to this file instead of printing.", "-o")
 ]
 
 _STYLES = {
@@ -95,17 +162,13 @@ def subject_of(context: typer.Context, target: str | None) -> str | list[str]:
 
 
 def keywords_of(pairs: list[str] | None) -> dict[str, Any]:
-    """A value is a Python literal, or else text."""
     keywords: dict[str, Any] = {}
     for pair in pairs or ():
         name, equals, text = pair.partition("=")
         if not equals or not name.isidentifier():
             raise CheckError(f"--with takes NAME=VALUE, not {pair!r}")
-        keywords[name] = {"true": True, "false": False}.get(text, text)
         try:
-            keywords[name] = ast.literal_eval(text)
-        except (SyntaxError, ValueError):
-            pass
+            keywords[name] = keyword_value(text)
         except (TypeError, MemoryError, RecursionError) as error:
             raise CheckError(f"--with {name} cannot be {text}: {error}") from error
     return keywords

@@ -14,6 +14,7 @@ from steplaw.cli import common, outputs
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.examine import examine
 from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
+from steplaw.oracle.report.commands import RecordedCommands
 from steplaw.oracle.report.deviations import declared
 from steplaw.protocol.files import open_lines
 from steplaw.subjects.recorded import RecordedSubject, cases_text, greeting_in
@@ -52,24 +53,26 @@ def init(
 def cases(
     context: typer.Context,
     rule: common.RuleName,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Instead of standard output."),
-    ] = None,
-    offer: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Any output of the program: fit cases to its greeting."),
-    ] = None,
     choose: common.Choose = None,
     dtype: common.Dtype = "float32",
     precision: common.Contract = None,
     mix: common.Mix = None,
     keywords: common.With = None,
-    seed: common.Seed = 0,
-    search: common.Search = DEFAULT_SEARCH,
+    offer: Annotated[
+        Path | None,
+        common.option(
+            common.CASES,
+            "--offer",
+            "FILE",
+            "Anything that the program has printed. Only the cases that it can take are written.",
+        ),
+    ] = None,
     quick: common.Quick = False,
     case: common.Only = None,
+    seed: common.Seed = 0,
+    search: common.Search = DEFAULT_SEARCH,
     cells: common.Cells = 1,
+    output: common.Output = None,
 ) -> None:
     """Write the cases as a program's standard input, to be run anywhere."""
     if context.obj:
@@ -91,16 +94,21 @@ def cases(
 def verify(
     cases: Annotated[Path, typer.Argument(metavar="CASES", help="What `steplaw cases` wrote.")],
     results: Annotated[Path, typer.Argument(metavar="RESULTS", help="What the program printed.")],
-    json: common.Json = None,
+    rule: Annotated[
+        str | None,
+        common.option(
+            common.EXPECTED, "--rule", "FILE.py:NAME", "Your own rule, if the cases are for one."
+        ),
+    ] = None,
     strict: common.Strict = False,
     profile: common.Profile = None,
     name: Annotated[
-        str | None, typer.Option(help="The subject's name, in the report and for deviations.")
-    ] = None,
-    rule: Annotated[
         str | None,
-        typer.Option(metavar="FILE.py:NAME", help="Your own rule, if the cases are of one."),
+        common.option(
+            common.OUTPUT, "--name", "NAME", "The subject's name in the report and in deviations."
+        ),
     ] = None,
+    json: common.Json = None,
 ) -> int:
     """Judge the results that a program has given for a file of cases."""
     outputs.require_writable(json, [cases, results, *common.files_of(rule or "")])
@@ -109,4 +117,5 @@ def verify(
         subject = RecordedSubject(given, got, name or str(results), rule)
         plan = replace(subject.plan, strict=strict, profile=profile, deviations=deviations)
         report = examine(plan, subject, subject.cases(), progress)
-    return common.deliver(report, json)
+    commands = RecordedCommands(plan, subject._head.keywords, results, name)
+    return common.deliver(commands.added_to(report), json)

@@ -20,7 +20,9 @@ def require_writable(path: Path | None, inputs: Iterable[str | Path | None] = ()
         raise CheckError(f"cannot write {path}: {why}")
     for each in filter(None, inputs):
         if path.exists() and os.path.isfile(each) and path.samefile(each):
-            raise CheckError(f"the output would overwrite {path}, which is an input")
+            raise CheckError(
+                f"the output would overwrite {path}, which is an input; name another file"
+            )
     if path.exists() and not os.access(path, os.W_OK):
         raise CheckError(f"cannot write {path}: it is read-only")
     try:

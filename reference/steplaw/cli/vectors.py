@@ -1,7 +1,6 @@
 """`steplaw vectors`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,10 +19,10 @@ def vectors(
     dtype: common.Dtype = "float32",
     precision: common.Contract = None,
     mix: common.Mix = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: print it.")
-    ] = None,
-    schema: Annotated[bool, typer.Option("--schema", help="Give the JSON schema instead.")] = False,
+    output: common.Output = None,
+    schema: Annotated[
+        bool, common.option(common.OUTPUT, "--schema", "", "Write their JSON schema instead.")
+    ] = False,
 ) -> None:
     """Write JSON test vectors, for a project without Python."""
     if schema == (rule is not None):

@@ -6,6 +6,7 @@ import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
+from difflib import get_close_matches
 from functools import reduce
 from pathlib import Path
 from traceback import walk_tb
@@ -39,7 +40,7 @@ def loaded(target: Any) -> Iterator[Any]:
     source, _, name = target.rpartition(":")
     if not source or not name:
         forms = "file.py:Class, package.module:Class or -- ./program"
-        raise CheckError(f"{target!r} names no subject: write {forms}")
+        raise CheckError(f"{target!r} names no subject: write {forms}; a function will do too")
     if is_file(source) and not Path(source).is_file():
         raise CheckError(f"there is no file {source}")
     path = Path(source).resolve() if is_file(source) else None
@@ -55,8 +56,14 @@ def loaded(target: Any) -> Iterator[Any]:
         try:
             value = reduce(getattr, name.split("."), module)
         except AttributeError as error:
-            raise CheckError(f"{source} has no {name}") from error
+            raise CheckError(f"{source} has no {name}{_other_names(module, name)}") from error
         yield value
+
+
+def _other_names(module: ModuleType, missing: str) -> str:
+    public = [name for name in vars(module) if not name.startswith("_")]
+    close = get_close_matches(missing, public, n=1)
+    return f"; did you mean {close[0]}?" if close else ""
 
 
 def _executed(path: Path) -> ModuleType:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from steplaw.oracle.check import LEVELS
 from steplaw.oracle.diagnosis.localizing import leaves_cells_alone
 from steplaw.oracle.errors import CannotStepError, CheckError
 from steplaw.oracle.judging.evidence import Evidence
@@ -15,6 +16,10 @@ from steplaw.oracle.report.describe import as_text
 from steplaw.oracle.rule import CheckedRule
 
 _CELLS_HINT = "if it takes only whole tiles, give their size as --cells N"
+_ARRAYS_HINT = "if a function or class cannot take NumPy arrays, give --arrays torch, jax or cupy"
+SELECTION_HINT = (
+    f"select a level ({', '.join(LEVELS)}), a check such as rule/first-step, or a case of a report"
+)
 
 
 def require_a_step(name: str, evidence: Evidence) -> None:
@@ -23,12 +28,14 @@ def require_a_step(name: str, evidence: Evidence) -> None:
     if evidence.has_stepped or not stops or any(stop.ends_process for _, stop in stops):
         return
     first, stop = stops[0]
+    is_python = bool(stop.origin)  # a program's stop comes from no line of Python
     if not any(each.trace.frames for each, _ in stops):
-        raise CannotStepError(f"{name} could not be built, in {first.case.id}: {stop.message}")
-    message = as_text(stop.message)
-    raise CannotStepError(
-        f"{name} cannot take one step, in {first.case.id}: {message} ({_CELLS_HINT})"
-    )
+        hint = f" ({_ARRAYS_HINT})" if is_python and stop.kind == "crashed" else ""
+        why = f"{stop.message}{hint}"
+        raise CannotStepError(f"{name} could not be built, in {first.case.id}: {why}")
+    hints = f"{_ARRAYS_HINT}; {_CELLS_HINT}" if is_python else _CELLS_HINT
+    why = f"{as_text(stop.message)} ({hints})"
+    raise CannotStepError(f"{name} cannot take one step, in {first.case.id}: {why}")
 
 
 def require_a_judged_move(plan: Plan, evidence: Evidence) -> None:
@@ -38,7 +45,8 @@ def require_a_judged_move(plan: Plan, evidence: Evidence) -> None:
     declined = [each for group in evidence.unsupported.values() for each in group]
     ran = evidence.judged.total() + evidence.not_judged.total()
     if not ran and not declined:
-        raise CheckError(f"no case that this subject can take matches {plan.only!r}")
+        why = f"no case that this subject can take matches {plan.only!r}"
+        raise CheckError(f"{why}; {SELECTION_HINT}")
     if declined and not ran:
         tiles = f" ({_CELLS_HINT})" if declined[0][1].origin else ""
         raise CheckError(f"nothing could be tested: {as_text(declined[0][1].message)}" + tiles)
@@ -59,7 +67,8 @@ def require_a_judged_contract(plan: Plan, evidence: Evidence) -> None:
     for check in plan.checks if plan.precision and plan.only is None else ():
         if check.backs_contract and not evidence.judged[check.id]:
             why = f"no case of {check.id} was judged, so the contract was not put to the test"
-            raise CheckError(f"no verdict, since {why}; fix fewer options, or declare less")
+            hint = "fix fewer options with --with, or declare less with --precision"
+            raise CheckError(f"no verdict, since {why}; {hint}")
 
 
 def require_whole_answers(rule: CheckedRule, name: str, evidence: Evidence) -> None:
@@ -68,7 +77,8 @@ def require_whole_answers(rule: CheckedRule, name: str, evidence: Evidence) -> N
         seen = (
             "some cells are not shown to move, but the next step goes on from where they should be"
         )
-        raise CheckError(f"{name} seems to have lost a `cells` line in {case}: {seen}")
+        hint = "copy the results again, or have the program write them straight to a file"
+        raise CheckError(f"{name} seems to have lost a `cells` line in {case}: {seen}; {hint}")
 
 
 @np.errstate(all="ignore")

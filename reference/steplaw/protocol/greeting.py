@@ -46,7 +46,7 @@ def read_greeting(source: Source) -> Greeting:
         if choices and not set(names) <= set(choices):
             raise line.error(f"some of {', '.join(choices)}")
     if not said["formats"]:
-        raise ProtocolError("names no formats in its greeting")
+        raise ProtocolError('names no formats in its greeting: add a line like "formats float32"')
     return Greeting(**{kind: tuple(names) for kind, names in said.items()})
 
 
@@ -62,7 +62,8 @@ def _read_head(source: Source) -> None:
             raise ProtocolError(f"gives no greeting {greeting}: it {error}{printed}") from error
         if head := HEAD.search(text):
             if int(head[1]) != VERSION:
-                raise ProtocolError(f"speaks version {head[1]}, and this steplaw {VERSION}")
+                ours = f"this steplaw speaks only version {VERSION}"
+                raise ProtocolError(f"speaks version {head[1]} of the protocol, but {ours}")
             return
         if text.split(maxsplit=2) == [CASES_HEAD, str(VERSION)]:
             raise ProtocolError("echoes its input instead of greeting")

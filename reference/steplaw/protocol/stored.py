@@ -35,6 +35,7 @@ from steplaw.protocol.requests import FIRST_LINE, Script, Terms
 from steplaw.protocol.words import CASES_HEAD, VERSION, Line, ProtocolError
 from steplaw.rules import BUILT_IN
 
+_MAKE_AGAIN = "make it again with `steplaw cases`"
 _OF_THE_PLAN = ("seed", "search", "quick", "only", "cells")
 _OF_A_CASE = ("id", "about", "dyadic", "reuses_gradients", "listed_twice")
 
@@ -82,7 +83,8 @@ def read_head(file: LineFile, own_rule: str | None = None) -> Head:
         if (line := Line(first)).verb != CASES_HEAD:
             raise CheckError(f"{file.path} is not a file that `steplaw cases` wrote")
         if (version := line.integer("a version")) != VERSION:
-            raise CheckError(f"{file.path} has version {version}; this steplaw reads {VERSION}")
+            ours = f"this steplaw reads {VERSION}, so upgrade steplaw or {_MAKE_AGAIN}"
+            raise CheckError(f"{file.path} has version {version}; {ours}")
         made = _commented(next(lines, ""))
         if made["rule"] not in BUILT_IN and not own_rule:
             raise CheckError(f"{file.path} is for a rule of your own: give --rule {made['rule']}")
@@ -107,7 +109,8 @@ def read_cases(file: LineFile, head: Head, terms: Terms) -> Iterator[list[Tagged
             note, fmt = _commented(body[0]), FORMATS[opening.rest().split()[-1]]
             case = _Parser(head.plan, terms, fmt).case(note, map(Line, body[1:]))
             if _digest(_body(Script(terms, case), note["control"])) != tag:
-                raise CheckError(f"{file.place}: this steplaw would lay {case.id} out otherwise")
+                why = f"this version of steplaw would write {case.id} differently"
+                raise CheckError(f"{file.place}: {why}; {_MAKE_AGAIN}")
             if group and not note["control"]:
                 yield group
                 group = []
@@ -128,7 +131,7 @@ def _reading(file: LineFile) -> Iterator[None]:
         raise
     except (ProtocolError, ValueError, LookupError, TypeError, AttributeError) as error:
         why = "truncated" if file.is_at_end else f"damaged: {error}"
-        raise CheckError(f"{file.place}: the file of cases is {why}") from error
+        raise CheckError(f"{file.place}: the file of cases is {why}; {_MAKE_AGAIN}") from error
 
 
 def _comment(**fields: Any) -> str:

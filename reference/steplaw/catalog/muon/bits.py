@@ -24,8 +24,8 @@ from steplaw.rules import muon
 
 WRONG_ITERATION = Kind(
     "wrong-iteration",
-    "the iteration is wrong: no grouping of it has these bits, so look at its coefficients, and "
-    "at the format that --choose iteration= declares",
+    "the iteration is wrong: no known way to group its products gives these bits, so look at its "
+    "coefficients, and at the format that --choose iteration= declares",
     "the-iteration",
     follows_wrong_values=True,
     is_shrunk=False,
@@ -70,7 +70,7 @@ def judge_bits(rule: CheckedRule, case: Case, trace: Trace) -> Outcome:
     for fmt, blocks in by_format.items():
         if blocks and (block := _unexplained(blocks, fmt, case.options)):
             seen = float(trace.frames[1].params[block.parameter].flat[block.cell])
-            words = f"got {seen!r}, which no grouping gives that fits the cells before it"
+            words = f"got {seen!r}, but no grouping gives both that and the cells before it"
             return Outcome(
                 True, Symptom(WRONG_ITERATION, 0, block.parameter, block.cell, words=words)
             )

@@ -25,9 +25,9 @@ from steplaw.oracle.rule import CheckedRule, Fault
 MOST_EVIDENCE = 12  # failures, and as many runs that passed
 
 _UPDATES = {
-    NEAREST: ("small-moves-lost", "it rounds to nearest, so moves below half a place are lost"),
+    NEAREST: ("small-moves-lost", "it rounds to nearest, so moves below half an ulp are lost"),
     TRUNCATED: ("store-truncates", "the store truncates: it always rounds toward zero"),
-    MASTER: ("keeps-master", "it follows a wider number that it keeps, as under update=master"),
+    MASTER: ("keeps-master", "it keeps a wider copy of the parameter, as under update=master"),
     COMPENSATED: ("keeps-compensation", "it carries small moves over, as under update=compensated"),
     STOCHASTIC: ("rounds-at-random", "it rounds at random, as under update=stochastic"),
 }

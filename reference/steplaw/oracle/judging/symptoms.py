@@ -18,9 +18,13 @@ class Kind:
 
 
 WRONG_VALUE = Kind("wrong-value", "a parameter is wrong")
-WRONG_STATE = Kind("wrong-state", "the state shown is wrong", "state")
-SWALLOWED = Kind("swallowed", "a non-finite result is swallowed", "ieee-edge-cases")
-INVENTED = Kind("invented", "a non-finite result is invented", "ieee-edge-cases")
+WRONG_STATE = Kind("wrong-state", "the optimizer's state is wrong", "state")
+SWALLOWED = Kind(
+    "swallowed", "a result is finite where the rule gives inf or NaN", "ieee-edge-cases"
+)
+INVENTED = Kind(
+    "invented", "a result is inf or NaN where the rule gives a finite one", "ieee-edge-cases"
+)
 MOVED = Kind("moved", "a parameter moves without a gradient", "conformance#missing-gradients")
 # A known fault may explain these.
 VALUE_KINDS = (WRONG_VALUE, WRONG_STATE, SWALLOWED, INVENTED, MOVED)
@@ -50,7 +54,9 @@ TIMED_OUT = Kind(
 WRONG_BITS = Kind("wrong-bits", "the bits are not the profile's", "rounding-profiles")
 
 DRIFTS = Kind(
-    "store-drifts", "the stored parameter drifts as under no legal rounding", "precision#drift"
+    "store-drifts",
+    "the stored parameter drifts in a way that no legal rounding explains",
+    "precision#drift",
 )
 BIASED = Kind("rounding-biased", "the rounding is biased", "precision#stochastic")
 SHARED_BITS = Kind(

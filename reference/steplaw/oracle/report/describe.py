@@ -26,6 +26,7 @@ from steplaw.oracle.running.huge import SUMMARIES, marked_cells
 from steplaw.rules.options import AUTOMATIC
 
 MOST_OPERATIONS, MOST_CELLS, MOST_CHARACTERS = 7, 6, 240
+_NO_GRADIENT = "g=-"
 
 
 def as_text(text: str, limit: int = MOST_CHARACTERS) -> str:
@@ -94,6 +95,8 @@ def inputs(rule: CheckedRule, case: Case, symptom: Symptom) -> list[str]:
         first.append("g=" + ",".join([*earlier, *(each[2:] for each in shown)]))
     else:
         lines.append("then: " + "; ".join([*earlier, *shown]))
+    if _NO_GRADIENT in shown:
+        lines.append("(- stands for a step without a gradient)")
     lines += [f"{name}={as_text(_plain(value), 80)}" for name, value in case.setting.items()]
     if special := ", ".join(_particulars(case, index)):
         lines.append(special)
@@ -143,7 +146,7 @@ def _cells(case: Case, values: Array, cell: int | None) -> str:
 
 def _gradient(case: Case, grad: Gradient | None, cell: int | None) -> str:
     if grad is None:
-        return "g=-"
+        return _NO_GRADIENT
     if grad.rows is not None:
         rows = as_text(str(grad.rows.tolist()), 30)
         return f"rows {rows} ({grad.rows.dtype}) g={_cells(case, grad.values, None)}"

@@ -96,7 +96,8 @@ def excused(report: Report, deviations: Iterable[Deviation], is_whole: bool) -> 
             reason = as_text(matches[finding.checks[0]][0].reason)
             finding = replace(finding, severity="known", reason=reason)
         findings.append(finding)
-    stale = [f"deviation no longer occurs: {each}" for each in relevant if each not in used]
+    advice = "remove it from pyproject.toml, or limit it to a subject or a dtype"
+    stale = [f"deviation no longer occurs: {d}; {advice}" for d in relevant if d not in used]
     return replace(
         report, findings=tuple(findings), stale_deviations=tuple(stale if is_whole else ())
     )

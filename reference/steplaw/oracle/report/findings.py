@@ -11,6 +11,14 @@ from steplaw.oracle.report.report import Finding, precision_flags
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import is_refused
 
+_DECLINE = 'raise NotImplementedError for it, or have a program answer "unsupported"'
+_HINTS = {
+    kinds.REFUSED.id: f"if you do not mean to support such input, {_DECLINE}",
+    kinds.TIMED_OUT.id: "if the subject is only slow, give it longer with --timeout SECONDS",
+    "strides-ignored": f"if you do not mean to support such a layout, {_DECLINE}",
+    "eps-underflows": "to check the rest, hold eps at a larger value by means of --with",
+}
+
 
 def finding_of(rule: CheckedRule, diagnosis: Diagnosis) -> Finding:
     case, symptom, cause = diagnosis.shown.case, diagnosis.shown.symptom, diagnosis.cause
@@ -41,6 +49,7 @@ def finding_of(rule: CheckedRule, diagnosis: Diagnosis) -> Finding:
         outcome=describe.outcome(case, symptom),
         is_cause=cause is not None or kind in (kinds.OVERWRITTEN, kinds.KEPT),
         pattern=None if diagnosis.is_reproduced else _pattern(rule, diagnosis.failures[0]),
+        hint=_HINTS.get(id),
     )
 
 

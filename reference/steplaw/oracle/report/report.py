@@ -24,6 +24,10 @@ def precision_flags(precision: dict[str, str]) -> str:
     return " ".join(f"--precision {key}={word}" for key, word in precision.items())
 
 
+def _labelled(label: str, command: str, margin: int) -> str:
+    return label + command.replace("\n", "\n" + " " * (margin + len(label)))
+
+
 @dataclass(frozen=True)
 class Finding:
     """One cause, with the smallest case that shows it."""
@@ -39,6 +43,8 @@ class Finding:
     is_cause: bool  # whether `text` names a cause, or only says what was seen
     pattern: str | None = None
     reason: str | None = None  # given with a declared deviation
+    hint: str | None = field(default=None, kw_only=True)  # what to try, besides mending the code
+    again: str | None = field(default=None, kw_only=True)  # the command that runs its first case
 
     @property
     def checks(self) -> list[str]:
@@ -55,7 +61,9 @@ class Finding:
             self.outcome,
             self.pattern,
             f"{'cause' if self.is_cause else 'seen'}: {self.text} ({self.clause})",
-            f"again: --case {shlex.quote(self.cases[0])}   [{self.id}, {count}]",
+            f"found in {count} [{self.id}]",
+            self.hint and f"hint: {self.hint}",
+            _labelled("again: ", self.again or f"--case {shlex.quote(self.cases[0])}", 6),
         ]
         return "\n      ".join(filter(None, lines))
 
@@ -84,6 +92,7 @@ class Report:
     apparent_precision: dict[str, str] = field(default_factory=dict)  # if it seems to keep more
     arguments: dict[str, str] = field(default_factory=dict)  # a function's, as they were understood
     device: str | None = None
+    dialect_command: str | None = None  # the whole command that checks it in that dialect
 
     @property
     def failures(self) -> list[Finding]:
@@ -121,18 +130,29 @@ class Report:
             yield f"\n{finding}"
         yield ""
         if more := self.failures[MOST_FAILURES_SHOWN:]:
-            yield f"FAIL  {len(more)} more, in --json: {', '.join(each.id for each in more[:8])}"
+            ids = ", ".join(each.id for each in more[:8])
+            yield f"FAIL  {len(more)} more, which --json FILE gives in full: {ids}"
         yield from (str(each) for each in self.findings if each.severity != "failure")
-        if self.dialect:
-            yield f"dialect: to check it in its own, use `steplaw check {shlex.join(self.dialect)}`"
         yield from (f"stale {each}" for each in self.stale_deviations)
         yield from (f"not tested: {each}" for each in self.not_tested)
         if unjudged := sum(self.not_judged.values()):
             count = f"{unjudged} cases" if unjudged > 1 else "1 case"
             yield f"not judged: {count} in which nothing had to move, or no bound was finite"
+        yield from self._next_steps()
         if self.resolution is not None:
             yield f"resolution: {resolution_in_words(self.resolution)}"
         yield "CONFORMS" if self.conforms else "DOES NOT CONFORM"
+
+    def _next_steps(self) -> Iterator[str]:
+        if self.failures:
+            clause = self.failures[0].clause
+            yield f"next: to read what the specification asks, run: steplaw explain {clause}"
+        elif any(each.cases for each in self.notes):
+            yield "next: notes do not count against the verdict; --strict fails them and shows why"
+        if self.dialect:
+            yield "next: it behaves like another dialect; if you meant that one, run:"
+            command = self.dialect_command or f"steplaw check {shlex.join(self.dialect)} ..."
+            yield _labelled(" " * 6, command, 0)
 
     def _levels(self) -> Iterator[str]:
         counts: dict[str, int] = {}
@@ -150,7 +170,7 @@ class Report:
                 verdict = (
                     f"matches {matches}"
                     if matches
-                    else f"no profile; the nearest is {self.nearest_profile}"
+                    else f"no profile; the nearest is {self.nearest_profile} (a match is optional)"
                 )
             elif not count or (compares_bits and not failed and not known):
                 verdict = "not tested"
