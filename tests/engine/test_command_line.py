@@ -48,7 +48,8 @@ def test_a_reported_case_runs_again_alone_with_the_same_explanation(steplaw):
     status, alone, _ = steplaw(re.search(r"again: steplaw (.*)", whole)[1])
     assert status == 1
     assert "1 of 1 cases fail" in alone
-    assert re.search(r"(?s)FAIL.*found", whole)[0] == re.search(r"(?s)FAIL.*found", alone)[0]
+    described = re.compile(r"(?s)FAIL.*?found in")
+    assert described.search(whole)[0] == described.search(alone)[0]
     assert len(whole.splitlines()) <= 29
 
 

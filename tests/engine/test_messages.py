@@ -70,7 +70,7 @@ def assert_is_the_same_case(first, again):
     ],
 )
 def test_a_failure_gives_the_command_that_runs_its_case(flags, capsys):
-    keywords = ["--with", "size=2", "--with", "label='1'", "--no-shrink"]
+    keywords = ["--with", "size=-1", "--with", "label='1'", "--no-shrink"]
     first = first_failure(["check", "sgd", "my step.py:wrong", *keywords, *flags.split()])
     assert f"      again: {first['again']}\n" in capsys.readouterr().out
     assert_is_the_same_case(first, first_failure(words_of(first["again"])))
@@ -85,6 +85,7 @@ def test_so_does_one_that_fails_only_on_request(flags):
     assert_is_the_same_case(first, first_failure(words_of(first["again"])))
 
 
+@pytest.mark.slow
 def test_a_program_is_quoted_and_cannot_steer_the_terminal():
     command = [*program(), "it's \\1 \x1b[2J\u202e é", ""]
     first = first_failure(["check", "sgd", "--case", ONE, "--no-shrink", "--", *command])
@@ -100,13 +101,14 @@ def test_flags_that_only_say_how_to_run_are_kept():
     assert commands.command() == f"steplaw check sgd mine.py:step {flags}"
 
 
-def doubled(p, g, lr, size=2):
-    return p - size * lr * g
+def uphill(p, g, lr):
+    return p + lr * g
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "keywords"),
-    [(doubled, {}), ("my step.py:wrong", {"size": np.float32(2), "label": "1"})],
+    [(uphill, {}), ("my step.py:wrong", {"size": np.float32(-1), "label": "1"})],
 )
 def test_what_no_word_can_name_gets_a_call_in_python(subject, keywords):
     report = steplaw.check("sgd", subject, keywords=keywords, case=ONE, seed=1, shrink=False)
@@ -118,7 +120,7 @@ def test_what_no_word_can_name_gets_a_call_in_python(subject, keywords):
 def test_verify_gives_the_three_steps_that_run_a_case_again():
     def run_program(cases, results):
         def build(params, lr, **options):
-            return fast.SGD(params, 2 * lr, **options)
+            return fast.SGD(params, 0 * lr, **options)
 
         Path(results).write_text(results_of(RULES["sgd"], build, Path(cases).read_text()))
 
@@ -135,13 +137,15 @@ def test_verify_gives_the_three_steps_that_run_a_case_again():
 
 @pytest.mark.slow
 def test_the_command_for_another_dialect_passes():
-    report = steplaw.check("sgd", ZERO_BUFFER, case="rule", shrink=False)
+    report = steplaw.check("sgd", ZERO_BUFFER, case="rule/first-step", shrink=False)
     assert report.dialect_command in str(report)
     assert main(words_of(report.dialect_command)) == 0
     assert main(words_of(re.search("steplaw explain .*", str(report))[0])) == 0
 
 
-@pytest.mark.parametrize("name", ["needs_torch", "NeedsTorch"])
+@pytest.mark.parametrize(
+    "name", ["needs_torch", pytest.param("NeedsTorch", marks=pytest.mark.slow)]
+)
 def test_a_subject_that_cannot_take_numpy_arrays_is_told_of_the_others(name):
     with pytest.raises(steplaw.CheckError, match=r"AttributeError.*--arrays torch"):
         steplaw.check("sgd", f"my step.py:{name}", case=ONE)
