@@ -1,23 +1,58 @@
-"""The examples in the docs and in the docstrings run, and the links lead somewhere."""
+"""The examples in the docs and in the docstrings run, and the links lead somewhere.
+
+A block's language says how it is tested:
+
+- `pycon` is a doctest.
+- `console` is run, and must print what it shows. "..." stands for any text. The blocks of a page
+  make one session, in a folder that holds a copy of docs/examples.
+- `diff` is an edit that the reader makes to an example during that session.
+- `sh` lists commands without output. Those of steplaw must name real commands and flags.
+- Any other block is an excerpt from a file in docs/examples, or is named in `ELSEWHERE`.
+"""
 
 import doctest
 import importlib
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from steplaw.cli import main
 from tests.pages.test_pages import prose, sections
+from tools import primer_figure
 
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [*MANUAL, *sorted(ROOT.glob("spec/*.md"))]
 NEEDS_A_PEER = re.compile(r">>> (import|from) (torch|jax|optax|keras|onnx|sklearn|pytorch_\w+)")
-# A ```console block whose commands are all steplaw's. "..." in its output stands for any text.
-TRANSCRIPT = re.compile(r"(?ms)^```console\n(.*?)^```")
-TRANSCRIBED = ("README.md", "checking.md", "dialects.md", "own-rules.md")
+EXAMPLES = Path("docs/examples")
+# For a page and a language, what stands behind those blocks.
+ELSEWHERE = {
+    ("audit.md", "python"): "tests/live/test_audit.py",
+    ("audit.md", "text"): "tests/live/test_audit.py",
+    ("checking.md", "python"): "not an example: an outline of the methods",
+    ("checking.md", "text"): "not run: it shows the parts of a failure",
+    ("programs.md", "c"): "tests/protocol/test_c_kernels.py",
+    ("programs.md", "console"): "tests/protocol/test_c_kernels.py",
+    ("protocol.md", "text"): "tests/protocol/test_parsers.py",
+}
+
+every_page = pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+
+
+def blocks(page):
+    """The language and the text of each block that this file has to test."""
+    found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text("utf-8"))
+    return [(language, text) for language, text in found if (page.name, language) not in ELSEWHERE]
+
+
+def examples_that_hold(text, root):
+    files = (each for each in (root / EXAMPLES).rglob("*") if each.is_file())
+    return [each for each in files if text.encode() in each.read_bytes()]
 
 
 def with_examples(paths):
@@ -53,24 +88,86 @@ def test_the_python_in_a_docstring(path):
     assert not result.failed
 
 
-def transcripts():
-    for page in (each for each in MANUAL if each.name in TRANSCRIBED):
-        for block in TRANSCRIPT.findall(page.read_text("utf-8")):
-            for entry in re.split(r"(?m)^\$ ", block)[1:]:
-                command, _, output = entry.partition("\n")
-                yield pytest.param(command, output, id=command)
+def with_sessions():
+    for page in MANUAL:
+        if "console" in dict(blocks(page)):
+            # Writing vectors takes long. In CI, tests/vectors takes the same steps on its own file.
+            mark = pytest.mark.exhaustive if page.name == "vectors.md" else pytest.mark.slow
+            yield pytest.param(page, id=page.name, marks=mark)
+
+
+def run(command, capsys, monkeypatch):
+    """The exit status, the output and the errors. steplaw runs in this process, to start sooner."""
+    program, *words = shlex.split(command)
+    if program == "cd":
+        monkeypatch.chdir(*words)
+        return 0, "", ""
+    if program == "steplaw" and not {"<", ">", "|"} & set(words):
+        return main(words), *capsys.readouterr()
+    if program == "node" and not shutil.which("node"):
+        pytest.skip("needs node")
+    done = subprocess.run(command, shell=True, capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+
+def edit(diff, root):
+    lines = diff.splitlines(keepends=True)
+    old, new = ("".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
+    [file] = examples_that_hold(old, root)
+    file.write_text(file.read_text("utf-8").replace(old, new), "utf-8")
+
+
+@pytest.mark.parametrize("page", list(with_sessions()))
+def test_the_session_on_a_page(page, tmp_path, capsys, monkeypatch):
+    caches = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / EXAMPLES, tmp_path / EXAMPLES, ignore=caches)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    for language, text in blocks(page):
+        if language == "diff":
+            edit(text, tmp_path)
+        if language != "console":
+            continue
+        for entry in re.split(r"(?m)^\$ ", text)[1:]:
+            command, _, shown = entry.partition("\n")
+            status, printed, errors = run(command, capsys, monkeypatch)
+            seen = f"$ {command}\n{printed}{errors}"
+            assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), seen
+            assert status == bool(re.search("FAIL|DOES NOT CONFORM", shown)), seen
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("command", "output"), list(transcripts()))
-def test_a_transcript(command, output, capsys, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    main(shlex.split(command)[1:])
-    shown = capsys.readouterr().out
-    assert doctest.OutputChecker().check_output(output, shown, doctest.ELLIPSIS), shown
+@every_page
+def test_listed_commands_have_real_flags(page, capsys):
+    listed = "".join(text for language, text in blocks(page) if language == "sh")
+    for command in re.findall(r"(?m)^steplaw (.*)", listed):
+        first, *rest = shlex.split(command, comments=True)
+        assert main([first, "--help", *rest]) == 0, capsys.readouterr().err
 
 
-@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+@every_page
+def test_any_other_block_is_an_excerpt_from_an_example(page):
+    for language, text in blocks(page):
+        if language not in ("pycon", "console", "diff", "sh"):
+            assert examples_that_hold(text, ROOT), f"no test runs this block:\n{text}"
+
+
+def test_the_primers_picture_is_current():
+    drawn = primer_figure.PATH.read_text("utf-8")
+    assert drawn == primer_figure.drawing(), "run `python -m tools.primer_figure`"
+
+
+def test_the_primer_works_out_the_oracles_bound():
+    names = {}
+    for example in doctest.DocTestParser().get_examples((ROOT / "docs/primer.md").read_text()):
+        exec(example.source, names)
+    cases = [names["small"], names["cancelling"]]
+    assert cases == [primer_figure.SMALL, primer_figure.CANCELLING]
+    for case in cases:
+        assert f"{names['bound'](**case):.5e}" == f"{primer_figure.oracles_bound(**case):.5e}"
+
+
+@every_page
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https:)([^)]+)\)", prose(page)):
         path, _, anchor = link.partition("#")
