@@ -11,6 +11,9 @@ from pathlib import Path
 import pytest
 
 import steplaw
+from steplaw.catalog import RULES
+from steplaw.oracle.cases.search import CHECK as SEARCH
+from steplaw.oracle.plan import Plan
 from tests.subjects import misses
 
 SOURCE = """
@@ -157,3 +160,15 @@ def test_no_child_outlives_the_check(ending):
         os.kill(check.pid, ending)
     assert check.returncode != 0
     assert eventually(lambda: not any(map(is_running, Path("pids").read_text().split())))
+
+
+@pytest.mark.parametrize("rule", ["sgd", "regression"])
+def test_cases_that_are_made_ahead_are_the_same(rule):
+    def content(plan):
+        cases = plan.cases([SEARCH])
+        return [(c.id, c.options, [each.tobytes() for each in c.arrays()]) for c in cases]
+
+    plan = Plan(RULES[rule], search=5)
+    with plan.searching_ahead() as ahead:
+        assert ahead.searched
+        assert content(ahead) == content(plan) != []

@@ -40,7 +40,8 @@ def examine(
     """`cases`, if given, stand in for the plan's and are taken as they are."""
     examination = Examination(plan, subject)
     if cases is None:
-        examination = examination.through(plan.cases, progress)
+        with plan.searching_ahead() as ahead:
+            examination = examination.through(ahead.cases, progress)
     else:
         examination.take(cases, progress)
     progress("diagnosis")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -12,7 +13,9 @@ from steplaw.numbers.formats import FLOAT32, Format, narrowest
 from steplaw.numbers.precision import NEAREST, Precision
 from steplaw.oracle.case import Case
 from steplaw.oracle.cases import cases_of, huge
+from steplaw.oracle.cases.ahead import Maker, made_ahead
 from steplaw.oracle.cases.formats import led_by, mixed, under
+from steplaw.oracle.cases.search import CHECK as SEARCH
 from steplaw.oracle.cases.tiles import tiled
 from steplaw.oracle.check import PRECISION, Check, Level
 from steplaw.oracle.errors import CheckError, WrongRuleError
@@ -21,6 +24,7 @@ from steplaw.oracle.rule import CheckedRule
 
 DEFAULT_SEARCH = 100
 MOST_SEARCH = 1_000_000
+MOST_AHEAD = 1000  # cases, which are then all in memory
 MOST_CELLS = 1 << 16
 
 
@@ -45,6 +49,7 @@ class Plan:
     contract: Mapping[str, Any] | None = None  # the words of `precision`
     mix: Format | None = None
     device: str | None = None
+    searched: Maker | None = None  # gives the search's cases in `fmt`, if they are being made ahead
 
     def __post_init__(self) -> None:
         self._require_a_sensible_contract()
@@ -134,6 +139,8 @@ class Plan:
     def _in_their_formats(self, check: Check) -> Iterator[Case]:
         def made_for(fmt: Format) -> Iterator[Case]:
             cases = cases_of(self.rule, check, fmt, self.seed, self.search, self.precision)
+            if self.searched and check is SEARCH and fmt is self.fmt:
+                cases = iter(self.searched())
             if not self.precision and not self.mix:
                 return cases
             # A row that repeats may be stored each time or only once.
@@ -147,6 +154,16 @@ class Plan:
             for fmt, other in permutations(self.formats):
                 for case in made_for(fmt) if fmt.is_half or not other.is_half else ():
                     yield replace(led_by(other, case), id=f"{case.id}.{fmt.name}")
+
+    @contextmanager
+    def searching_ahead(self) -> Iterator["Plan"]:
+        """Drawing the search's cases is a fifth of a whole check, and needs no subject."""
+        if not (self.is_whole and 0 < self.search <= MOST_AHEAD and SEARCH in self.checks):
+            yield self
+            return
+        how = self.fmt, self.seed, self.search, self.precision
+        with made_ahead(lambda: cases_of(self.rule, SEARCH, *how)) as searched:
+            yield replace(self, searched=searched)
 
     def baseline(self) -> Iterator[Case]:
         """The plainest cases, whatever was selected."""

@@ -53,7 +53,7 @@ class Diagnoser:
         values = [each for each in failures if each.symptom.kind in kinds.VALUE_KINDS]
         # A wrong parameter says more than the wrong state behind it.
         values.sort(key=lambda each: each.symptom.kind is kinds.WRONG_STATE)
-        found = self._wrong_values(values)
+        found = self._wrong_values(values) if values else []
         statistical = [
             f for kind in kinds.STATISTICAL_KINDS for f in failures if f.symptom.kind is kind
         ]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -295,14 +296,15 @@ class Model:
         self, piece: _Piece, carried: Range, cell: Cell, stepped: Stepped[Enclosure]
     ) -> dict[str, Range]:
         """Gives the reduced state, which is written only once every piece has read the old."""
-        storing = self.storing[piece[0].parameter]
+        storing, shape = self.storing[piece[0].parameter], np.shape(cell.p.value)
+        ends = [0, *accumulate(self.poisoned[span.parameter][span.cells].size for span in piece)]
 
         def parts(values: Cells) -> Iterator[tuple[_Span, Array]]:
-            cells, start = np.broadcast_to(values, np.shape(cell.p.value)).reshape(-1), 0
-            for span in piece:
-                end = start + self.poisoned[span.parameter][span.cells].size
+            if np.shape(values) != shape:
+                values = np.broadcast_to(values, shape)
+            cells = np.ravel(values)
+            for span, start, end in zip(piece, ends, ends[1:], strict=False):
                 yield span, cells[start:end]
-                start = end
 
         def write(result: Range, target_of: Callable[[_Span], Range]) -> None:
             for field, values in enumerate(result):
