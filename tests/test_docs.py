@@ -35,7 +35,6 @@ ELSEWHERE = {
     ("audit.md", "python"): "tests/live/test_audit.py",
     ("audit.md", "text"): "tests/live/test_audit.py",
     ("checking.md", "python"): "not an example: an outline of the methods",
-    ("checking.md", "text"): "not run: it shows the parts of a failure",
     ("programs.md", "c"): "tests/protocol/test_c_kernels.py",
     ("programs.md", "console"): "tests/protocol/test_c_kernels.py",
     ("protocol.md", "text"): "tests/protocol/test_parsers.py",
