@@ -54,7 +54,11 @@ def sparse_storm(
     in_place: bool = True,
     backend: Backend = "optim",
 ) -> Outputs:
-    """Steps the rows that `indices` lists, in order. `grad` has a block for each index."""
+    """Steps the rows that `indices` lists, in order. `grad` has a block for each index.
+
+    Indices are int32 or int64, of any rank. A repeated row is stepped once for each mention, at
+    one rate. With no indices nothing changes, not even the sum.
+    """
     if not in_place:
         raise ValueError("SparseStorm works in place only")
     outputs = _checked(Outputs(param, moment, grad_sq_sum), grad, lr, in_place)

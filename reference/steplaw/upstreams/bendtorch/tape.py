@@ -36,7 +36,12 @@ class Tape:
         return self.append(Entry(Node(Kind.CONSTANT), float32_tensor(value, "a constant").copy()))
 
     def record(self, kind: Kind, *operands: int) -> int:
-        """Computes an operation on the present values of its operands."""
+        """Computes an operation on the present values of its operands.
+
+        It takes ADD, SUB, MUL, SUM, MATMUL, MATMUL_NT, RELU and MSE_LOSS, and wraps the node in
+        FROZEN if an operand is a constant. The other operations get on a tape only by `append`,
+        and cannot be differentiated.
+        """
         operation = _operation(kind)
         if len(operands) != operation.arity:
             raise ValueError(f"{kind.name} takes {operation.arity} operands, not {len(operands)}")
