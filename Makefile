@@ -1,6 +1,8 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests start Python, which would otherwise compile steplaw each time.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test deep lint live bench
@@ -13,8 +15,8 @@ demo: .venv/made
 test: .venv/made-test
 	$(PYTEST)
 
-deep: .venv/made-test
-	STEPLAW_HYPOTHESIS=deep $(PYTEST) -m "not live"
+deep: .venv/made-test .venv/made-peers
+	STEPLAW_HYPOTHESIS=deep $(PYTEST) -m ""
 
 live: .venv/made-test .venv/made-peers
 	$(PYTEST) -m "(live or slow) and not exhaustive"

@@ -13,6 +13,7 @@ from steplaw.oracle.judging.judge import fits
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.describe import pattern
 from steplaw.subjects.libraries import adapted
+from tests.depth import one_in
 from tests.rules import WITH_A_CLASS
 
 every_rule = pytest.mark.parametrize("rule", WITH_A_CLASS.values(), ids=list(WITH_A_CLASS))
@@ -67,15 +68,17 @@ def test_the_fast_path_conforms_and_shows_its_profile(rule, dtype):
     assert [each for each in report.not_tested if "loss scaling" not in each] == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "profile"),
-    [
-        (rule, name)
-        for rule in WITH_A_CLASS.values()
-        if len(rule.profile_names) > 1
-        for name in rule.profile_names
-    ],
+    one_in(
+        2,
+        [
+            (rule, name)
+            for rule in WITH_A_CLASS.values()
+            if len(rule.profile_names) > 1
+            for name in rule.profile_names
+        ],
+    ),
     ids=lambda each: getattr(each, "name", each),
 )
 def test_the_bits_level_tells_the_profiles_apart(rule, profile):

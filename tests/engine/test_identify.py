@@ -11,21 +11,21 @@ from tests.rules import WITH_A_CLASS, fast_twin
 from tests.subjects.wrong_sgd import DecaySignFlipped
 
 
-@pytest.mark.parametrize("rule", one_in(4, (name for name in WITH_A_CLASS if name != "sgd.tape")))
+@pytest.mark.parametrize("rule", one_in(8, (name for name in WITH_A_CLASS if name != "sgd.tape")))
 def test_each_rule_is_recognized(rule):
     found = steplaw.identify(fast_twin(rule))
     assert found
     assert found.rule == rule and RULES[rule].profile_names[0] in found.profiles
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_rules_that_cannot_be_told_apart_are_all_named():
     found = steplaw.identify(Plain)
     assert found.rule == "sgd"
     assert set(found.also_matches) == {"sgd.tape", "sgd.executorch", "sgd.keras", "sgd.onnx"}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_dialect_is_found_under_another_rules_keywords():
     class Ported(fast.KerasSGD):
         def __init__(self, params, lr, momentum, weight_decay):

@@ -53,7 +53,7 @@ def test_it_conforms(rule):
     assert not fails_in(rule)
 
 
-@pytest.mark.parametrize("rule", ON_JAX)
+@pytest.mark.parametrize("rule", one_in(3, ON_JAX))
 def test_it_conforms_on_a_few_shapes(rule):
     """JAX compiles each operation anew for each shape."""
     assert not fails_in(rule, "*/later-steps/*1" if rule == "muon.optax" else "*later-steps*")

@@ -43,7 +43,7 @@ EVERY = [(rule, dtype) for rule in RULES for dtype in FORMATS]
 
 
 @pytest.mark.parametrize(
-    ("rule", "dtype"), [*SAMPLE, *one_in(5, (each for each in EVERY if each not in SAMPLE))]
+    ("rule", "dtype"), [*SAMPLE, *one_in(15, (each for each in EVERY if each not in SAMPLE))]
 )
 def test_no_empty_pass(rule, dtype):
     # The rule and accuracy levels set the resolution. A named dialect shares its code with a rule.
@@ -58,7 +58,7 @@ def test_no_empty_pass(rule, dtype):
 SELECTIONS = [check.id for check in Plan(RULES["sgd.tape"]).checks]
 
 
-@pytest.mark.parametrize(("check", "factor"), one_in(5, product(SELECTIONS, [0, -1])))
+@pytest.mark.parametrize(("check", "factor"), one_in(10, product(SELECTIONS, [0, -1])))
 def test_no_selection_passes_a_subject_that_stands_still_or_goes_backwards(check, factor):
     subject = with_moves_scaled(fast.TapeSGD, factor)
     with suppress(steplaw.CheckError):
@@ -111,7 +111,7 @@ def test_half_formats_see_gross_faults_at_the_default_betas(subject, dtype):
 
 
 @pytest.mark.parametrize(
-    ("subject", "dtype"), one_in(7, product(subjects_in(right), ["bfloat16", "float16"]))
+    ("subject", "dtype"), one_in(14, product(subjects_in(right), ["bfloat16", "float16"]))
 )
 def test_every_way_of_rounding_and_storing_is_legal(subject, dtype):
     report = steplaw.check(subject.rule, subject, dtype=dtype, quick=True)

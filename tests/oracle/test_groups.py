@@ -8,6 +8,7 @@ import steplaw
 from steplaw import fast
 from steplaw.catalog import RULES
 from steplaw.cli import main
+from tests.depth import one_in
 from tests.protocol.speaker import greeting_of, results_of
 
 GROUPS = "behaviour/*group*"
@@ -45,17 +46,19 @@ class ForgetsOnAdding(fast.SGD):
             slot.state = {}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "cause"),
-    [
-        (OneSetOfOptions, "group-options-ignored"),
-        (OneDecay, "weight-decay-of-first-group"),
-        (ChangesEveryGroup, "all-groups-changed"),
-        (ChangesTheFirstGroup, "first-group-changed"),
-        (InheritsFromTheLast, "groups-wrong"),
-        (ForgetsOnAdding, "groups-wrong"),
-    ],
+    one_in(
+        2,
+        [
+            (OneSetOfOptions, "group-options-ignored"),
+            (OneDecay, "weight-decay-of-first-group"),
+            (ChangesEveryGroup, "all-groups-changed"),
+            (ChangesTheFirstGroup, "first-group-changed"),
+            (InheritsFromTheLast, "groups-wrong"),
+            (ForgetsOnAdding, "groups-wrong"),
+        ],
+    ),
 )
 def test_a_fault_with_groups_is_named(subject, cause):
     assert [each.id for each in steplaw.check("sgd", subject, case=GROUPS).failures] == [cause]
