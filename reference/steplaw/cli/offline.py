@@ -117,5 +117,5 @@ def verify(
         subject = RecordedSubject(given, got, name or str(results), rule)
         plan = replace(subject.plan, strict=strict, profile=profile, deviations=deviations)
         report = examine(plan, subject, subject.cases(), progress)
-    commands = RecordedCommands(plan, subject._head.keywords, results, name)
+    commands = RecordedCommands(plan, subject.head.keywords, results, name)
     return common.deliver(commands.added_to(report), json)

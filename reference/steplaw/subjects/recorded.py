@@ -53,7 +53,7 @@ class RecordedSubject(Subject):
         self, cases: LineFile, results: LineFile, name: str, own_rule: str | None = None
     ) -> None:
         self.name, self._cases, self._results = name, cases, results
-        self._head = head = read_head(cases, own_rule)
+        self.head = head = read_head(cases, own_rule)
         self.plan, rule = head.plan, head.plan.rule
         greeting = _greeting(results)
         _require_format(self.plan, name, greeting)
@@ -75,7 +75,7 @@ class RecordedSubject(Subject):
 
     def cases(self) -> Iterator[Case]:
         """Those that a live check would give the program. Raises `CheckError` for bad files."""
-        for runs in read_cases(self._cases, self._head, self._terms):
+        for runs in read_cases(self._cases, self.head, self._terms):
             case = runs[0].case
             fitted = fit(self.plan.rule, case, self.offer)
             if fitted and (unoffered := _differences(case, fitted)):
