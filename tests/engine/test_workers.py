@@ -96,7 +96,7 @@ def test_the_report_does_not_depend_on_the_number_of_workers():
     """Not even for a subject whose instances share state, and which draws random numbers."""
     shared = "S.steps = getattr(S, 'steps', 0) + 1; self.lr *= 1 + (S.steps > 40) * random()"
     name = subject(f"from random import random; {shared}")
-    one, three = (steplaw.check("sgd.tape", name, quick=True, jobs=n) for n in (1, 3))
+    one, three = (steplaw.check("sgd.tape", name, quick=True, shrink=False, jobs=n) for n in (1, 3))
     assert not one and one == three
 
 

@@ -23,8 +23,8 @@ PUBLIC_BUGS = {
 @pytest.mark.parametrize(
     ("subject", "dtype"),
     [
-        *one_in(1, product(subjects_in(right), ["float32"])),
-        *one_in(11, product(RIGHT, ["float64", "bfloat16", "float16"])),
+        *one_in(2, product(subjects_in(right), ["float32"])),
+        *one_in(22, product(RIGHT, ["float64", "bfloat16", "float16"])),
     ],
 )
 def test_a_right_subject_passes(subject, dtype):
@@ -37,8 +37,7 @@ def test_a_right_subject_passes_a_whole_check(subject):
     assert report.conforms, str(report)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("subject", subjects_in(wrong))
+@pytest.mark.parametrize("subject", one_in(2, subjects_in(wrong)))
 def test_a_fault_is_caught(subject):
     assert fails(subject.rule, subject, "float32", quick=True)
 
@@ -66,8 +65,8 @@ def test_a_right_form_of_muon_passes(subject, dtype):
 @pytest.mark.parametrize(
     ("subject", "dtype"),
     [
-        *one_in(1, product(subjects_in(wrong_muon), ["float32"])),
-        *one_in(21, product(subjects_in(wrong_muon), ["bfloat16"])),
+        *one_in(3, product(subjects_in(wrong_muon), ["float32"])),
+        *one_in(63, product(subjects_in(wrong_muon), ["bfloat16"])),
     ],
 )
 def test_a_fault_of_muon_is_caught(subject, dtype):

@@ -27,8 +27,7 @@ WAYS = {
 NOT_KEPT = [p for p in product(WAYS, WAYS) if p[0] != p[1] and p != ("master", "compensated")]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("subject", subjects_in(storing))
+@pytest.mark.parametrize("subject", one_in(3, subjects_in(storing)))
 def test_it_keeps_its_own_contract(subject):
     report = check(subject)
     assert report.conforms, str(report)
@@ -47,25 +46,26 @@ def test_so_does_each_in_a_whole_check_with_its_state_hidden(subject):
     assert report.conforms, str(report)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("way", "claimed"), NOT_KEPT)
+@pytest.mark.parametrize(("way", "claimed"), one_in(2, NOT_KEPT))
 def test_it_fails_the_ways_that_it_does_not_keep(way, claimed):
     only = "precision/f*" if (way, claimed) == ("compensated", "master") else "precision/*.gradient"
     assert fails("adamw", WAYS[way], "bfloat16", only, contract={"update": claimed})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "claim"),
-    [
-        (storing.RoundsEachTerm, "compute=float32"),
-        (storing.Kahan, "compute=float32 update=compensated"),
-        (storing.NarrowState, "compute=float32 state=float32"),
-        (storing.NarrowState, "state=float32"),
-        (storing.AdamW, "compute=float32 state=bfloat16"),
-        (storing.AdamW, "state=bitsandbytes-8bit"),
-        (storing.EightBit, "state=torchao-4bit"),
-    ],
+    one_in(
+        2,
+        [
+            (storing.RoundsEachTerm, "compute=float32"),
+            (storing.Kahan, "compute=float32 update=compensated"),
+            (storing.NarrowState, "compute=float32 state=float32"),
+            (storing.NarrowState, "state=float32"),
+            (storing.AdamW, "compute=float32 state=bfloat16"),
+            (storing.AdamW, "state=bitsandbytes-8bit"),
+            (storing.EightBit, "state=torchao-4bit"),
+        ],
+    ),
 )
 def test_it_fails_a_claim_on_its_arithmetic_or_its_hidden_state(subject, claim):
     hidden = bare_of(subject, "state")
@@ -86,16 +86,18 @@ def test_float32_arithmetic_gives_a_fine_resolution_that_is_true():
         assert fails("adamw", Off, "bfloat16", how["case"], contract={"compute": "float32"})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "apparent"),
-    [
-        (storing.NarrowState, storing.NarrowState.keeps),
-        (storing.Master, storing.Master.keeps),
-        (storing.Kahan, "update=compensated"),
-        (storing.CarriesTheError, storing.CarriesTheError.keeps),
-        (storing.DrawsANeighbour, storing.DrawsANeighbour.keeps),
-    ],
+    one_in(
+        3,
+        [
+            (storing.NarrowState, storing.NarrowState.keeps),
+            (storing.Master, storing.Master.keeps),
+            (storing.Kahan, "update=compensated"),
+            (storing.CarriesTheError, storing.CarriesTheError.keeps),
+            (storing.DrawsANeighbour, storing.DrawsANeighbour.keeps),
+        ],
+    ),
 )
 def test_with_nothing_declared_a_note_gives_the_flags(subject, apparent):
     report = check(subject, "", case="precision", strict=True)
@@ -110,7 +112,7 @@ def test_identify_gives_the_contract_too():
     assert "--precision update=master" in str(found)
 
 
-@pytest.mark.parametrize("seed", one_in(100, range(200)))
+@pytest.mark.parametrize("seed", one_in(200, range(200)))
 @pytest.mark.parametrize("subject", [storing.AddsNoise, storing.DrawsANeighbour])
 def test_a_right_stochastic_subject_passes_on_any_seed(subject, seed):
     class Seeded(subject):

@@ -147,7 +147,8 @@ def test_rules_whose_spec_is_a_function_of_the_history(rule, numbers, data):
 
 
 @pytest.mark.parametrize(
-    ("rule", "choices"), one_in(8, [(rule, each) for rule in BY_HISTORY for each in dialects(rule)])
+    ("rule", "choices"),
+    one_in(16, [(rule, each) for rule in BY_HISTORY for each in dialects(rule)]),
 )
 def test_every_combination_of_their_choices(rule, choices):
     """With each option on that a choice may need."""

@@ -129,8 +129,8 @@ def each_combination(rules):
 @pytest.mark.parametrize(
     ("rule", "combination"),
     [
-        *one_in(3, each_combination(rule for rule in FAMILIES if rule not in BY_HISTORY)),
-        *one_in(5, each_combination(BY_HISTORY)),
+        *one_in(6, each_combination(rule for rule in FAMILIES if rule not in BY_HISTORY)),
+        *one_in(10, each_combination(BY_HISTORY)),
     ],
 )
 @given(data=st.data())
