@@ -19,21 +19,18 @@ from steplaw.oracle.report.deviations import declared
 from steplaw.protocol.files import open_lines
 from steplaw.subjects.recorded import RecordedSubject, cases_text, greeting_in
 
-_NEXT = {
-    "c": "cc -O2 kernel.c -o kernel -lm\n  {check} -- ./kernel",
-    "python": "{check} subject.py:Subject",
-}
-
 
 def init(
-    language: Annotated[str, typer.Argument(metavar="LANGUAGE", help="c or python.")],
+    language: Annotated[
+        str, typer.Argument(metavar="LANGUAGE", help="c, python, rust, cuda or triton.")
+    ],
     directory: Annotated[Path, typer.Argument(metavar="[DIRECTORY]")] = Path(),
     rule: Annotated[str, typer.Option(help="See `steplaw rules`.")] = "sgd",
     dtype: common.Dtype = "float32",
 ) -> None:
-    """Write a starting point in which only the step is missing."""
+    """Write a starting point for a kernel, and print the commands that check it."""
     if language not in templates.LANGUAGES:
-        known = " and ".join(templates.LANGUAGES)
+        known = ", ".join(templates.LANGUAGES)
         raise CheckError(f"there is no starting point for {language!r}, only for {known}")
     chosen = rule_named(rule), format_named(dtype)
     texts = {directory / n: text for n, text in templates.LANGUAGES[language](*chosen).items()}
@@ -44,10 +41,12 @@ def init(
     for path, text in texts.items():
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
-    print(f"wrote {' and '.join(map(str, texts))}\nFill in the step in {next(iter(texts))}, then:")
+    sentence, *commands = templates.advice(language, *chosen, str(next(iter(texts))))
+    print(f"wrote {' and '.join(map(str, texts))}\n{sentence}")
     if directory != Path():
         print(f"  cd {directory}")
-    print("  " + _NEXT[language].format(check=templates.check_command(*chosen)))
+    for command in commands:
+        print(f"  {command}")
 
 
 def cases(

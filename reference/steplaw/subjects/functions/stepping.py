@@ -85,9 +85,11 @@ class Stepper:
             raise NotImplementedError("a function is not told that state starts or ends in mid-run")
 
     def state(self) -> list[dict[str, Array | None]]:
-        shown = self._arguments.shown_state
+        """The count is steplaw's own, and is shown so that no report calls it hidden."""
+        shown, is_shared = self._arguments.shown_state, self._rule.shares_count
         return [
             {name: views[name] for name in shown if name in starts and count}
+            | dict.fromkeys(self._rule.counters, np.array(self._clock if is_shared else count))
             for views, starts, count in zip(self._views, self._starts, self._counts, strict=True)
         ]
 
