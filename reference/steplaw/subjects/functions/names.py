@@ -33,8 +33,8 @@ ROLES = {
 
 # Where two of a rule's options or states share a short name, the first that is still free takes it.
 OPTIONS = {
-    "lr": "eta step_size",
-    "weight_decay": "wd weightdecay l2",
+    "lr": "eta alpha",
+    "weight_decay": "wd decay weightdecay l2",
     "momentum": "mu mom beta",
     "dampening": "damp tau",
     "alpha": "beta2 b2",
