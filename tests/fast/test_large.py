@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from steplaw import fast, optim
-from steplaw.fast.blocks import BLOCK_CELLS, BLOCKS_PER_THREAD, Sweeper
+from steplaw.fast.blocks import BLOCK_CELLS, BLOCKS_PER_THREAD
+from steplaw.fast.sweeps import Sweeper
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
 from tests.fast.runs import GUARD, LAYOUTS, bits, laid_out

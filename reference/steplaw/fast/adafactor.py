@@ -55,7 +55,7 @@ class Adafactor(Blockwise, rule=BUILT_IN["adafactor"]):
         return rate, 1 - rate * o["weight_decay"]
 
     def _rms(self, x: Array) -> Array:
-        total = sum_of_squares(self._sweeper.kernels(x.dtype), [x])
+        total = sum_of_squares(self._sweeper, x)
         return np.asarray(np.sqrt(total / narrowed(x.size, x.dtype)))
 
 

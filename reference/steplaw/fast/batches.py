@@ -1,74 +1,83 @@
-"""Steps small tensors together, since a NumPy call costs as much as a few thousand cells."""
+"""Finds the parameters that take the same step, so that it is worked out once for them all."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import groupby
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from steplaw.fast.blocks import block_cells
-from steplaw.fast.blockwise import Blockwise
+from steplaw.fast.blockwise import Blockwise, Leader
+from steplaw.fast.sweeps import are_apart
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.numbers.arrays import Array, Tensor
 
-SMALL_CELLS = 1 << 12  # above this, copying in and out costs more than the calls that it saves
-FEWEST_TOGETHER = 3
+Entry: TypeAlias = tuple[Slot, Array, Options]
 
 
 class Batched(Blockwise):
-    """For a rule that treats every cell alone, and only reads its gradient."""
+    """For a rule that treats every cell alone, and only reads its gradient.
+
+    Nothing here calls a function for each array: that would cost more than a small one's step.
+    """
 
     def step(self, grads: Sequence[Tensor | None]) -> None:
         """Takes one gradient for each parameter, in order. None skips the parameter."""
-        admitted = self._admit(grads)
-        any_order = _apart([slot.array for slot, _, _ in admitted], [g for _, g, _ in admitted])
-        alike = defaultdict(list)
-        for entry in admitted:
-            slot, _, options = entry
-            if any_order and 0 < slot.array.size <= SMALL_CELLS:
-                same_options = tuple(map(id, options.values()))  # equality would take -0.0 for 0.0
-                alike[same_options, slot.array.dtype, slot.steps, *slot.state].append(entry)
-            else:
-                self._step_alone(*entry)
-        for entries in alike.values():
-            largest = max(slot.array.size for slot, _, _ in entries)
-            count = max(1, block_cells(entries[0][0].array) // largest)
-            for start in range(0, len(entries), count):
-                self._step_together(entries[start : start + count])
-
-    def _step_alone(self, slot: Slot, grad: Array, options: Options) -> None:
-        slot.steps += 1
-        self._update(slot, grad, options)
-        self._publish(slot)
-
-    def _step_together(self, entries: list[tuple[Slot, Array, Options]]) -> None:
-        if len(entries) < FEWEST_TOGETHER:
-            for entry in entries:
-                self._step_alone(*entry)
+        if len(self._listing) == 1 or len(self._by_identity) < len(self._listing):
+            super().step(grads)  # a parameter that is listed twice takes two different steps
             return
-        slots, grads, options = zip(*entries, strict=True)
-        cells = _joined([slot.array for slot in slots])
-        state = {name: _joined([slot.state[name] for slot in slots]) for name in slots[0].state}
-        whole = Slot(cells, cells, state, slots[0].steps)
-        self._step_alone(whole, _joined(grads), options[0])
-        for slot, end in zip(slots, accumulate(slot.array.size for slot in slots), strict=True):
-            part, shape = slice(end - slot.array.size, end), slot.array.shape
-            slot.array[...] = cells[part].reshape(shape)
-            for name, values in state.items():
-                slot.state[name] = values[part].reshape(shape).copy()
+        admitted = self._admit(grads)
+        for slot, _, _ in admitted:
             slot.steps += 1
-            self._publish(slot)
+        stepped = [entry for entry in admitted if entry[0].array.size]
+        for entries in self._alike(stepped):
+            self._step_together(entries)
+        for slot, _, _ in admitted:
+            if slot.array is not slot.tensor:
+                self._publish(slot)
+        if stepped:
+            self._share_state(stepped[0][0], self._slots())
 
+    def _with_gradients(self, listed: list[tuple[int, Slot, Any, Options]]) -> list[Entry]:
+        matching = [
+            (slot, grad, options)
+            for _, slot, grad, options in listed
+            if type(grad) is np.ndarray
+            and grad.dtype == slot.array.dtype
+            and grad.shape == slot.array.shape
+        ]
+        return matching if len(matching) == len(listed) else super()._with_gradients(listed)
 
-def _apart(params: list[Array], grads: list[Array]) -> bool:
-    """Whether no parameter can share memory with another, or with a gradient."""
-    distinct = set(map(id, params))
-    return (
-        len(distinct) == len(params)
-        and distinct.isdisjoint(map(id, grads))
-        and all(each.flags.owndata for each in params + grads)
-    )
+    def _alike(self, entries: list[Entry]) -> list[list[Entry]]:
+        """Only neighbours are put together, unless the order cannot matter."""
+        distinct = {id(options): options for _, _, options in entries}
+        # By identity, since equality would take -0.0 for 0.0.
+        same = {key: tuple(map(id, options.values())) for key, options in distinct.items()}
+        keys: list[Any] = [(same[id(o)], s.array.dtype, s.steps, *s.state) for s, _, o in entries]
+        for name in self.tensor_state:
+            values = [name in s.state and s.state[name].tobytes() for s, _, _ in entries]
+            keys = list(zip(keys, values, strict=True))
+        runs, start = [], 0
+        for key, equal in groupby(keys):
+            runs.append((key, entries[start : (start := start + len(list(equal)))]))
+        if len(dict(runs)) == len(runs) or not are_apart(
+            [slot.array for slot, _, _ in entries], [grad for _, grad, _ in entries]
+        ):
+            return [run for _, run in runs]
+        merged = defaultdict(list)
+        for key, run in runs:
+            merged[key] += run
+        return list(merged.values())
 
-
-def _joined(arrays: Sequence[Array]) -> Array:
-    return np.concatenate([array.ravel() for array in arrays])
+    def _step_together(self, entries: list[Entry]) -> None:
+        first, grad, options = entries[0]
+        if len(entries) == 1:
+            self._update(first, grad, options)
+            return
+        slots, grads = [slot for slot, _, _ in entries], [grad for _, grad, _ in entries]
+        self._update(
+            Leader(first.tensor, first.array, first.state, first.steps, slots, grads), grad, options
+        )
+        for name in first.state.keys() & self.tensor_state:
+            for slot in slots[1:]:
+                slot.state[name] = first.state[name].copy()

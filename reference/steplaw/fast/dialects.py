@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from steplaw.fast.batches import Batched
 from steplaw.fast.blockwise import Blockwise, zero_if
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.sgd import with_momentum
@@ -13,14 +14,14 @@ from steplaw.numbers.arrays import Array
 from steplaw.rules import BUILT_IN
 
 
-class TapeSGD(Blockwise, rule=BUILT_IN["sgd.tape"]):
+class TapeSGD(Batched, rule=BUILT_IN["sgd.tape"]):
     """BendTorch's step, `p - lr * g`."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
         self._sweep(partial(_add_scaled, -options["lr"]), slot, grad)
 
 
-class AutodiffSGD(Blockwise, rule=BUILT_IN["sgd.autodiff"]):
+class AutodiffSGD(Batched, rule=BUILT_IN["sgd.autodiff"]):
     """auto-diff's step, `p + lr * g`."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

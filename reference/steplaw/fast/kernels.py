@@ -96,6 +96,10 @@ class Kernels:
             return self.multiply_add(weight, distance, start, out=start)
         return self.multiply_add(weight - 1, distance, end, out=start)
 
+    def narrow(self, wide: Array, out: Array) -> Array:
+        """Rounds a float64 block once."""
+        return narrow(wide, out)
+
     def _operation(self, operation: Operation) -> Operation:
         """The operation, with its floats narrowed and its subnormals flushed as need be."""
         flushes, constants = self.profile.flushes_subnormals, self._constants
@@ -103,9 +107,9 @@ class Kernels:
             return operation  # NumPy itself narrows a Python float to float32
 
         def adapted(*operands: Operand, out: Array) -> Array:
-            arrays = [x if isinstance(x, np.ndarray) else constants[x] for x in operands]
+            arrays = [constants[x] if isinstance(x, float) else x for x in operands]
             if flushes:
-                out[...] = _flushed(operation(*map(_flushed, arrays), out=out))
+                out[...] = self._flushed(operation(*map(self._flushed, arrays), out=out))
                 return out
             return operation(*arrays, out=out)
 
@@ -121,16 +125,15 @@ class Kernels:
         return fma_narrow(a, x, y, out, *self.wide)
 
     def _multiply_in_float64(self, a: Operand, x: Operand, out: Array) -> Array:
-        return narrow(np.multiply(a, x, out=self.wide[0], dtype=np.float64), out)
+        return self.narrow(np.multiply(a, x, out=self.wide[0], dtype=np.float64), out)
 
     def _multiply_add_in_float64(self, a: Array, x: Array, y: Array, out: Array) -> Array:
         product = np.multiply(a, x, out=self.wide[0], dtype=np.float64)
-        return narrow(np.add(product, y, out=product), out)
+        return self.narrow(np.add(product, y, out=product), out)
 
-
-def _flushed(x: Array) -> Array:
-    tiny = np.abs(x) < x.dtype.type(format_of(x.dtype).smallest_normal)
-    return np.where(tiny, np.copysign(x.dtype.type(0), x), x) if tiny.any() else x
+    def _flushed(self, x: Array) -> Array:
+        tiny = np.abs(x) < x.dtype.type(format_of(x.dtype).smallest_normal)
+        return np.where(tiny, np.copysign(x.dtype.type(0), x), x) if tiny.any() else x
 
 
 def _aligned(size: int, dtype: np.dtype[Any]) -> Array:

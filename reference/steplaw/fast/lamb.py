@@ -9,8 +9,9 @@ from steplaw.fast.adam import moments
 from steplaw.fast.blockwise import Blockwise
 from steplaw.fast.decay import decay_kind, shrink_before
 from steplaw.fast.kernels import Kernels
-from steplaw.fast.norms import sum_of_squares
+from steplaw.fast.norms import sums_of_squares
 from steplaw.fast.rounding import narrowed
+from steplaw.fast.sweeps import Sweeper
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.numbers.arrays import Array
 from steplaw.rules import BUILT_IN
@@ -28,7 +29,7 @@ class Lamb(Blockwise, rule=BUILT_IN["lamb"]):
             rate = rate * math.sqrt(weights[1]) / weights[0]
         direction = partial(_direction, o, weights if correction == "both" else [1.0, 1.0])
         self._sweep(direction, slot, grad, u, exp_avg=0.0, exp_avg_sq=0.0)
-        ratio = _trust_ratio(o, self._sweeper.kernels(p.dtype), p, u)
+        ratio = _trust_ratio(o, self._sweeper, p, u)
         self._sweep(
             partial(_move, float(narrowed(rate, p.dtype) * narrowed(ratio, p.dtype))), slot, u
         )
@@ -54,11 +55,11 @@ def _direction(
     shrink_before(o, k, p)
 
 
-def _trust_ratio(o: Options, k: Kernels, p: Array, u: Array) -> float:
+def _trust_ratio(o: Options, sweeper: Sweeper, p: Array, u: Array) -> float:
     trust = o["chosen"]["trust"]
     if trust == "with-decay" and not o["weight_decay"]:
         return 1.0
-    p_norm, u_norm = (np.sqrt(sum_of_squares(k, [x])) for x in (p, u))
+    p_norm, u_norm = np.sqrt(sums_of_squares(sweeper, [p], [u]))
     if p_norm == 0 or (u_norm == 0 and not np.isnan(p_norm)):
         return 1.0
     ratio = float(p_norm / u_norm)

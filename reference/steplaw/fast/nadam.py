@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from steplaw.fast.adam import moments
-from steplaw.fast.blockwise import Blockwise
+from steplaw.fast.batches import Batched
 from steplaw.fast.decay import loss_gradient, shrink_after, shrink_before
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrowed
@@ -15,8 +15,7 @@ from steplaw.numbers.arrays import Array
 from steplaw.rules import BUILT_IN
 
 
-# Not batched: `mu_product` has no cells to join, and `Optimizer.step` may have to share it.
-class NAdam(Blockwise, rule=BUILT_IN["nadam"]):
+class NAdam(Batched, rule=BUILT_IN["nadam"]):
     """PyTorch's NAdam."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

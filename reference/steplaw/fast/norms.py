@@ -1,33 +1,48 @@
 """Sums in the order of the reference, and the inverse cube root that both STORMs take of one."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from steplaw.fast.blocks import block_cells, block_indices
+from steplaw.fast.compiled.passes import squares_adder
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrowed
+from steplaw.fast.sweeps import Sweeper
 from steplaw.numbers.arrays import Array
 
 _SUMS_ABREAST = 16
 
 
-def sum_of_squares(k: Kernels, grads: Iterable[Array]) -> Array:
+def sum_of_squares(sweeper: Sweeper, *tensors: Array) -> Array:
     """Left to right in row-major order. `np.sum` adds in pairs, which gives other bits."""
-    total = np.zeros((), k.dtype)
-    for grad in map(np.atleast_1d, grads):
-        for at in block_indices(grad) if grad.size else ():
-            block = grad[at]
-            k.fit(block.shape)
-            squares = np.multiply(block, block, out=k.spare[0]).reshape(-1)
-            if k.dtype.itemsize > 2:  # NumPy may not reorder a subtraction, so this runs in order
-                total[...] = -np.subtract.reduce(squares, initial=-total)
-            else:  # four times as slow, but a reduction would keep float16's total in float32
-                squares[0] += total
-                total[...] = np.add.accumulate(squares, out=k.spare[1].reshape(-1))[-1]
-    return total
+    return sums_of_squares(sweeper, tensors).reshape(())
+
+
+def sums_of_squares(sweeper: Sweeper, *lists: Sequence[Array]) -> Array:
+    """One such sum for each list, in one pass. The lists have tensors of the same shapes."""
+    totals = np.zeros(len(lists), lists[0][0].dtype)
+    compiled = squares_adder(sweeper.mode, sum(x.size for x in lists[0]) * len(lists), totals)
+    add = compiled or partial(_add_squares, sweeper.kernels(totals.dtype), totals)
+    for abreast in zip(*lists, strict=True):
+        tensors = [np.atleast_1d(each) for each in abreast]
+        for at in block_indices(tensors[0]) if tensors[0].size else ():
+            add([each[at] for each in tensors])
+    return totals
+
+
+def _add_squares(k: Kernels, totals: Array, blocks: Sequence[Array]) -> None:
+    for n, block in enumerate(blocks):
+        k.fit(block.shape)
+        squares = np.multiply(block, block, out=k.spare[0]).reshape(-1)
+        if k.dtype.itemsize > 2:  # NumPy may not reorder a subtraction, so this runs in order
+            totals[n] = -np.subtract.reduce(squares, initial=-totals[n])
+        else:  # four times as slow, but a reduction would keep float16's total in float32
+            squares[0] += totals[n]
+            totals[n] = np.add.accumulate(squares, out=k.spare[1].reshape(-1))[-1]
 
 
 def sum_along(x: Array, axis: int) -> Array:

@@ -5,7 +5,8 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from steplaw.fast.blocks import Sweeper, block_cells
+from steplaw.fast.blocks import block_cells
+from steplaw.fast.sweeps import Sweeper
 from steplaw.numbers.arrays import Array
 
 

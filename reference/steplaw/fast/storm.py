@@ -23,8 +23,7 @@ class Storm(StepsTogether, Blockwise, rule=BUILT_IN["storm"]):
         with np.errstate(all="ignore"):
             k, w, c = (narrowed(options[name], dtype) for name in ("k", "w", "c"))
             before = first.state.get("grad_sq_sum", np.zeros((), dtype))
-            grads = (grad for _, grad, _ in admitted)
-            total = before + sum_of_squares(self._sweeper.kernels(dtype), grads)
+            total = before + sum_of_squares(self._sweeper, *(grad for _, grad, _ in admitted))
             previous, step_size = (k * inverse_cbrt(float(w + s), dtype) for s in (before, total))
             keep = dtype.type(1) - c * previous * previous
         for slot, grad, previous_grad in admitted:

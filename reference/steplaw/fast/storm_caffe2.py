@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from steplaw.fast.blocks import Sweeper
 from steplaw.fast.blockwise import Blockwise
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.norms import inverse_cbrt, sum_of_squares
-from steplaw.fast.rounding import narrow, narrowed
+from steplaw.fast.rounding import narrowed
 from steplaw.fast.rows import run_rows
+from steplaw.fast.sweeps import Sweeper
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.interface.steps import TakesRows
 from steplaw.numbers.arrays import Array
@@ -35,7 +35,7 @@ def dense_step(
     sweeper: Sweeper, o: Options, param: Array, moment: Array, grad_sq_sum: Array, grad: Array
 ) -> None:
     """Updates `param`, `moment` and the one cell of `grad_sq_sum` in place."""
-    step = _scheduled(sweeper.kernels(param.dtype), o, grad_sq_sum, grad)
+    step = _scheduled(sweeper, o, grad_sq_sum, grad)
     sweeper.run(step, param, [grad], {"moment": moment})
 
 
@@ -49,18 +49,21 @@ def sparse_step(
     rows: Array,
 ) -> None:
     """The same for the listed rows, as `checked_sparse` returns them. At least one is listed."""
-    step = _scheduled(sweeper.kernels(param.dtype), o, grad_sq_sum, grad)
+    step = _scheduled(sweeper, o, grad_sq_sum, grad)
     run_rows(sweeper, step, param, rows, grad, {"moment": moment})
 
 
-def _scheduled(k: Kernels, o: Options, grad_sq_sum: Array, grad: Array) -> Callable[..., None]:
+def _scheduled(
+    sweeper: Sweeper, o: Options, grad_sq_sum: Array, grad: Array
+) -> Callable[..., None]:
     """Adds the gradient to the sum of squares, and returns the step at the rate that follows."""
-    wide = np.dtype(np.float64) if k.profile.widens else k.dtype
+    dtype = grad.dtype
+    wide = np.dtype(np.float64) if sweeper.profile.widens else dtype
     with np.errstate(all="ignore"):
-        lr, momentum, beta = (narrowed(o[name], k.dtype) for name in ("lr", "momentum", "beta"))
-        grad_sq_sum += sum_of_squares(k, [grad])
+        lr, momentum, beta = (narrowed(o[name], dtype) for name in ("lr", "momentum", "beta"))
+        grad_sq_sum += sum_of_squares(sweeper, grad)
         root = inverse_cbrt(float(beta + grad_sq_sum.reshape(())), wide)
-        rate = narrowed(float(lr.astype(wide) * root), k.dtype)
+        rate = narrowed(float(lr.astype(wide) * root), dtype)
         keep = wide.type(1) - (momentum * rate * rate).astype(wide)
     return partial(_step, float(rate), float(keep))
 
@@ -70,7 +73,7 @@ def _step(rate: float, keep: float, k: Kernels, p: Array, g: Array, moment: Arra
     if k.profile.widens:
         kept, wide_g = k.wide
         kept[...], wide_g[...] = moment, g
-        narrow(np.add(np.multiply(kept, keep, out=kept), wide_g, out=kept), out=moment)
+        k.narrow(np.add(np.multiply(kept, keep, out=kept), wide_g, out=kept), out=moment)
     else:
         k.multiply_add(keep, moment, g, out=moment)
     k.multiply_add(rate, moment, p, out=p)

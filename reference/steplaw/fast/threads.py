@@ -8,24 +8,27 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_MOST_BY_DEFAULT = 4  # each thread takes the GIL between kernels, and has scratch of its own
+_MOST_FOR_NUMPY = 4  # each thread takes the GIL between kernels, and has scratch of its own
 
 _chosen: int | None = None
 
 
 def set_threads(count: int | None) -> None:
-    """Sets how many threads share a large tensor. None means one for each core, up to four."""
+    """Sets how many threads share a large tensor. None means one for each core.
+
+    NumPy's kernels then take at most four.
+    """
     global _chosen
     if count is not None and (not isinstance(count, int) or count < 1):
         raise ValueError(f"the number of threads must be 1 or more, or None, not {count!r}")
     _chosen = count
 
 
-def thread_count() -> int:
+def thread_count(compiled: bool = False) -> int:
     if _chosen is not None:
         return _chosen
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_BY_DEFAULT)
+    return (cores or 1) if compiled else min(cores or 1, _MOST_FOR_NUMPY)
 
 
 def share(work: Callable[[int, Iterator[T]], None], items: Iterator[T], threads: int) -> None:

@@ -202,27 +202,40 @@ class Optimizer(ABC):
 
     def _listed(self, grads: Sequence[Any]) -> list[tuple[int, Slot, Any, Options]]:
         """The parameters that have a gradient, with their positions and options."""
-        listed = [(slot, group.options) for group in self._groups for slot in group.slots]
-        if len(grads) != len(listed):
-            raise ValueError(f"{len(grads)} gradients were given for {len(listed)} parameters")
+        if len(grads) != len(self._listing):
+            raise ValueError(
+                f"{len(grads)} gradients were given for {len(self._listing)} parameters"
+            )
         found: list[tuple[int, Slot, Any, Options]] = []
-        for index, ((slot, options), grad) in enumerate(zip(listed, grads, strict=True)):
-            if grad is not None:
-                if slot.array is not slot.tensor or not slot.array.flags.writeable:
-                    slot.array = as_parameter(slot.tensor, f"parameter {index}")
-                found.append((index, slot, grad, self._as_applied(slot, options)))
+        numbered = enumerate(grads)
+        for group in self._groups:
+            applied: dict[object, Options] = {}  # they depend only on the format and the rank
+            for slot, (index, grad) in zip(group.slots, numbered, strict=False):
+                if grad is None:
+                    continue
+                array = slot.array
+                if array is not slot.tensor or not array.flags.writeable:
+                    array = slot.array = as_parameter(slot.tensor, f"parameter {index}")
+                if (kind := (array.dtype, array.ndim)) not in applied:
+                    applied[kind] = self._as_applied(slot, group.options)
+                found.append((index, slot, grad, applied[kind]))
         return found
 
     def _admit(self, grads: Sequence[Tensor | None]) -> list[tuple[Slot, Array, Options]]:
         """Checks every gradient before any is used. Then the step must be taken."""
-        admitted = [
-            (slot, self._as_gradient(slot, grad, f"gradient {i}"), options)
-            for i, slot, grad, options in self._listed(grads)
-        ]
+        admitted = self._with_gradients(self._listed(grads))
         if self.definition.shares_count:  # the others count this step as they take it
             for slot, grad in zip(self._listing, grads, strict=True):
                 slot.steps += grad is None
         return admitted
+
+    def _with_gradients(
+        self, listed: list[tuple[int, Slot, Any, Options]]
+    ) -> list[tuple[Slot, Array, Options]]:
+        return [
+            (slot, self._as_gradient(slot, grad, f"gradient {i}"), options)
+            for i, slot, grad, options in listed
+        ]
 
     def _as_gradient(self, slot: Slot, grad: object, what: str) -> Array:
         return as_matching(grad, slot.array.dtype, slot.array.shape, what)
