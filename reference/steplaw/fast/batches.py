@@ -1,8 +1,7 @@
 """Finds the parameters that take the same step, so that it is worked out once for them all."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +12,14 @@ from steplaw.interface.optimizer import Options, Slot
 from steplaw.numbers.arrays import Array, Tensor
 
 Entry: TypeAlias = tuple[Slot, Array, Options]
+
+
+@dataclass(slots=True)
+class _Run:
+    options: Options
+    kind: tuple[object, ...]  # all else that a step depends on, apart from the cells
+    slots: list[Slot]
+    grads: list[Array]
 
 
 class Batched(Blockwise):
@@ -27,16 +34,14 @@ class Batched(Blockwise):
             super().step(grads)  # a parameter that is listed twice takes two different steps
             return
         admitted = self._admit(grads)
-        for slot, _, _ in admitted:
-            slot.steps += 1
-        stepped = [entry for entry in admitted if entry[0].array.size]
-        for entries in self._alike(stepped):
-            self._step_together(entries)
+        runs = self._counted_in_runs(admitted)
+        for run in _merged(runs):
+            self._step_together(run)
         for slot, _, _ in admitted:
             if slot.array is not slot.tensor:
                 self._publish(slot)
-        if stepped:
-            self._share_state(stepped[0][0], self._slots())
+        if runs:
+            self._share_state(runs[0].slots[0], self._slots())
 
     def _with_gradients(self, listed: list[tuple[int, Slot, Any, Options]]) -> list[Entry]:
         matching = [
@@ -48,36 +53,44 @@ class Batched(Blockwise):
         ]
         return matching if len(matching) == len(listed) else super()._with_gradients(listed)
 
-    def _alike(self, entries: list[Entry]) -> list[list[Entry]]:
-        """Only neighbours are put together, unless the order cannot matter."""
-        distinct = {id(options): options for _, _, options in entries}
-        # By identity, since equality would take -0.0 for 0.0.
-        same = {key: tuple(map(id, options.values())) for key, options in distinct.items()}
-        keys: list[Any] = [(same[id(o)], s.array.dtype, s.steps, *s.state) for s, _, o in entries]
-        for name in self.tensor_state:
-            values = [name in s.state and s.state[name].tobytes() for s, _, _ in entries]
-            keys = list(zip(keys, values, strict=True))
-        runs, start = [], 0
-        for key, equal in groupby(keys):
-            runs.append((key, entries[start : (start := start + len(list(equal)))]))
-        if len(dict(runs)) == len(runs) or not are_apart(
-            [slot.array for slot, _, _ in entries], [grad for _, grad, _ in entries]
-        ):
-            return [run for _, run in runs]
-        merged = defaultdict(list)
-        for key, run in runs:
-            merged[key] += run
-        return list(merged.values())
+    def _counted_in_runs(self, admitted: list[Entry]) -> list[_Run]:
+        """Counts the step of each, and puts neighbours together where they are alike."""
+        runs: list[_Run] = []
+        last, small = None, self.tensor_state
+        for slot, grad, options in admitted:
+            slot.steps += 1
+            array, state = slot.array, slot.state
+            if not array.size:
+                continue
+            kind: tuple[object, ...] = (array.dtype, slot.steps, *state)
+            for name in small:
+                kind += (name in state and state[name].tobytes(),)
+            if last is None or options is not last.options or kind != last.kind:
+                runs.append(last := _Run(options, kind, [], []))
+            last.slots.append(slot)
+            last.grads.append(grad)
+        return runs
 
-    def _step_together(self, entries: list[Entry]) -> None:
-        first, grad, options = entries[0]
-        if len(entries) == 1:
-            self._update(first, grad, options)
-            return
-        slots, grads = [slot for slot, _, _ in entries], [grad for _, grad, _ in entries]
-        self._update(
-            Leader(first.tensor, first.array, first.state, first.steps, slots, grads), grad, options
-        )
+    def _step_together(self, run: _Run) -> None:
+        first, slots, grads = run.slots[0], run.slots, run.grads
+        if len(slots) > 1:
+            first = Leader(first.tensor, first.array, first.state, first.steps, slots, grads)
+        self._update(first, grads[0], run.options)
         for name in first.state.keys() & self.tensor_state:
             for slot in slots[1:]:
                 slot.state[name] = first.state[name].copy()
+
+
+def _merged(runs: list[_Run]) -> list[_Run]:
+    """Puts runs that are alike together too, if their order cannot matter."""
+    merged: dict[object, _Run] = {}
+    for run in runs:
+        same_options = tuple(map(id, run.options.values()))  # equality would take -0.0 for 0.0
+        whole = merged.setdefault((same_options, run.kind), _Run(run.options, run.kind, [], []))
+        whole.slots += run.slots
+        whole.grads += run.grads
+    if len(merged) < len(runs) and are_apart(
+        [slot.array for run in runs for slot in run.slots], [g for run in runs for g in run.grads]
+    ):
+        return list(merged.values())
+    return runs

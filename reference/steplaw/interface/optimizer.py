@@ -216,9 +216,9 @@ class Optimizer(ABC):
                 array = slot.array
                 if array is not slot.tensor or not array.flags.writeable:
                     array = slot.array = as_parameter(slot.tensor, f"parameter {index}")
-                if (kind := (array.dtype, array.ndim)) not in applied:
-                    applied[kind] = self._as_applied(slot, group.options)
-                found.append((index, slot, grad, applied[kind]))
+                if (options := applied.get(kind := (array.dtype, array.ndim))) is None:
+                    options = applied[kind] = self._as_applied(slot, group.options)
+                found.append((index, slot, grad, options))
         return found
 
     def _admit(self, grads: Sequence[Tensor | None]) -> list[tuple[Slot, Array, Options]]:

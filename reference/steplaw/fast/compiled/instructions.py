@@ -12,6 +12,7 @@ from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Format
 
 _INSTRUCTIONS = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 _SUFFIXES = {"float": "f32", "double": "f64", "i16": "i16", "half": "f16"}
+_UPPER_HALF = f"splat (i32 {-1 << 16})"
 
 
 def held_as(fmt: Format) -> str:
@@ -41,6 +42,16 @@ class Writer:
         name = f"%v{len(self.lines)}"
         self.write(f"{name} = {instruction}")
         return name
+
+    def word(self, table: str, row: int, columns: str, column: str) -> str:
+        """The place of a word in a table that is stored row by row."""
+        index = self.value(f"add i64 {self.value(f'mul i64 {columns}, {row}')}, {column}")
+        return self.value(f"getelementptr i64, ptr {table}, i64 {index}")
+
+    def repeat(self, label: str, counter: str, limit: str) -> None:
+        """Closes the outermost loop, which therefore runs at least once."""
+        goes_on = self.value(f"icmp slt i64 {counter}, {limit}")
+        self.write(f"br i1 {goes_on}, label {label}, label %exit", "exit:")
 
     def vector(self, element: str) -> str:
         return f"<{self.lanes} x {element}>"
@@ -73,6 +84,8 @@ class Writer:
                 return self._rounded(
                     fmt, self._binary(_INSTRUCTIONS[operation], element, *operands)
                 )
+            case "sqrt" if fmt is BFLOAT16:  # a root is never on a tie
+                return self._to_bfloat16(self._intrinsic("sqrt", element, x), "zeroinitializer")
             case "sqrt":
                 return self._rounded(fmt, self._intrinsic("sqrt", element, x))
             case "fma":
@@ -121,31 +134,47 @@ class Writer:
         return self._rounded(target, self._select(is_nan, "float", _float("float", math.nan), odd))
 
     def unpacked(self, fmt: Format, stored: str) -> str:
-        if fmt is BFLOAT16:
+        """bfloat16 cells come out with the even ones first, which moves none across a word."""
+        if fmt is not BFLOAT16:
+            return self._cast("fpext", stored, "half", "float") if fmt is FLOAT16 else stored
+        if self.lanes == 1:
             low = self._cast("zext", stored, "i16", "i32")
             return self._from_bits(self._binary("shl", "i32", low, _word(16)))
-        return self._cast("fpext", stored, "half", "float") if fmt is FLOAT16 else stored
+        pairs = f"<{self.lanes // 2} x i32>"
+        words = self.value(f"bitcast {self.vector('i16')} {stored} to {pairs}")
+        even = self.value(f"shl {pairs} {words}, {_word(16)}")
+        odd = self.value(f"and {pairs} {words}, {_UPPER_HALF}")
+        return self._from_bits(self._picked(pairs, even, odd, range(self.lanes)))
 
     def packed(self, fmt: Format, x: str) -> str:
-        if fmt is BFLOAT16:
-            low = self._binary("lshr", "i32", self._bits(x), _word(16))
-            return self._cast("trunc", low, "i32", "i16")
-        return self._cast("fptrunc", x, "float", "half") if fmt is FLOAT16 else x
+        if fmt is not BFLOAT16:
+            return self._cast("fptrunc", x, "float", "half") if fmt is FLOAT16 else x
+        bits, half = self._bits(x), self.lanes // 2
+        if self.lanes == 1:
+            return self._cast("trunc", self._binary("lshr", "i32", bits, _word(16)), "i32", "i16")
+        pairs, kind = f"<{half} x i32>", self.vector("i32")
+        even, odd = (self._picked(kind, bits, bits, range(n, n + half)) for n in (0, half))
+        words = self.value(f"or {pairs} {self.value(f'lshr {pairs} {even}, {_word(16)}')}, {odd}")
+        return self.value(f"bitcast {pairs} {words} to {self.vector('i16')}")
+
+    def _picked(self, kind: str, x: str, y: str, lanes: range) -> str:
+        listed = ", ".join(f"i32 {lane}" for lane in lanes)
+        return self.value(f"shufflevector {kind} {x}, {kind} {y}, <{len(lanes)} x i32> <{listed}>")
 
     def _rounded(self, fmt: Format, x: str) -> str:
         if fmt is BFLOAT16:
-            return self._to_bfloat16(x, self._is_odd_bfloat16(x))
+            return self._to_bfloat16(x, self._binary("icmp ne", "i32", self._last_bit(x), _word(0)))
         return self.unpacked(fmt, self.packed(fmt, x))
 
-    def _is_odd_bfloat16(self, x: str) -> str:
-        last_bit = self._binary("and", "i32", self._bits(x), _word(1 << 16))
-        return self._binary("icmp ne", "i32", last_bit, _word(0))
+    def _last_bit(self, x: str) -> str:
+        """That of bfloat16, left in its place."""
+        return self._binary("and", "i32", self._bits(x), _word(1 << 16))
 
     def _to_bfloat16(self, x: str, tie_goes_up: str) -> str:
         """A NaN stays one: it is an operand's or the default, so its lower half is zero."""
         half = self._select(tie_goes_up, "i32", _word(0x8000), _word(0x7FFF))
         raised = self._binary("add", "i32", self._bits(x), half)
-        return self._from_bits(self._binary("and", "i32", raised, _word(-1 << 16)))
+        return self._from_bits(self._binary("and", "i32", raised, _UPPER_HALF))
 
     def _fma(self, fmt: Format, a: str, x: str, y: str) -> str:
         if fmt is FLOAT16:  # where float64 cannot hold this sum, it is far from any tie
@@ -158,11 +187,10 @@ class Writer:
         # is the product alone, with y lost. In both cases `error` is exact. Elsewhere it is unused.
         rest = self._intrinsic("fma", "float", a, x, self.operate("negative", fmt, total))
         error = self._binary("fadd", "float", rest, y)
-        signs = self._binary("xor", "i32", self._bits(error), self._bits(total))
-        is_short = self._binary("icmp sge", "i32", signs, _word(0))
-        is_exact = self._binary("fcmp oeq", "float", error, _float("float", 0))
-        goes_up = self._select(is_exact, "i1", self._is_odd_bfloat16(total), is_short)
-        return self._to_bfloat16(total, goes_up)
+        unit = self._intrinsic("copysign", "float", _float("float", 1), total)
+        outward = self._intrinsic("fma", "float", error, unit, _float("float", 0))  # never -0
+        leaning = self._binary("or", "i32", self._bits(outward), self._last_bit(total))
+        return self._to_bfloat16(total, self._binary("icmp sgt", "i32", leaning, _word(0)))
 
     def _binary(self, instruction: str, element: str, x: str, y: str) -> str:
         return self.value(f"{instruction} {self.vector(element)} {x}, {y}")

@@ -1,11 +1,15 @@
 """The functions that get compiled, in LLVM's assembly. Each is named `run`."""
 
+from itertools import product
+
 from steplaw.fast.compiled.instructions import Writer, held_as, stored_as
 from steplaw.fast.compiled.tracing import Program
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FLOAT64, FORMATS, Format
 
-_CACHE_LINE = 64  # each turn of the loop takes this many bytes of each array
+_CACHE_LINE = 64
+_TAIL_LANES = 16
+_HALF_LANES = 64  # their roundings make long chains, and several must run abreast
 _AHEAD = 1024  # bytes. The processor's own prefetching stops at the end of every page.
 
 
@@ -15,7 +19,9 @@ def step_loop(program: Program) -> str:
     `table` has a column for each tensor: its number of cells, then the address of each array.
     """
     fmt = FORMATS[program.fmt]
-    w = Writer(_CACHE_LINE // dtype_of(fmt).itemsize)
+    itemsize = dtype_of(fmt).itemsize
+    lanes = _HALF_LANES if fmt.is_half else _CACHE_LINE // itemsize
+    w = Writer(1)
     w.write("entry:")
     numbers = {
         position: _number(w, FORMATS[name], operands[0])
@@ -28,9 +34,9 @@ def step_loop(program: Program) -> str:
         "%column = phi i64 [0, %entry], [%next_column, %done]",
         "%before = phi i64 [0, %entry], [%after, %done]",
     )
-    size = w.value(f"load i64, ptr {_entry(w, '%table', 0, '%tensors', '%column')}")
+    size = w.value(f"load i64, ptr {w.word('%table', 0, '%tensors', '%column')}")
     arrays = [
-        w.value(f"load ptr, ptr {_entry(w, '%table', 1 + row, '%tensors', '%column')}")
+        w.value(f"load ptr, ptr {w.word('%table', 1 + row, '%tensors', '%column')}")
         for row in range(program.arrays)
     ]
     first = w.call("i64", "smax.i64", ("i64", w.value("sub i64 %start, %before")), ("i64", "0"))
@@ -38,46 +44,49 @@ def step_loop(program: Program) -> str:
     w.write(
         "br label %test",
         "test:",
-        f"%cell = phi i64 [{first}, %tensor], [%next_cell, %whole]",
+        f"%cell = phi i64 [{first}, %tensor], [%past_whole, %whole], [%past_tail, %tail]",
         f"%left = sub i64 {end}, %cell",
     )
     places = [w.value(f"getelementptr {stored_as(fmt)}, ptr {x}, i64 %cell") for x in arrays]
     w.write(
-        f"%is_whole = icmp sge i64 %left, {w.lanes}",
+        f"%is_whole = icmp sge i64 %left, {lanes}",
         "br i1 %is_whole, label %whole, label %rest",
         "whole:",
     )
-    for place in places:
-        ahead = w.value(f"getelementptr i8, ptr {place}, i64 {_AHEAD}")
+    for place, line in product(places, range(0, lanes * itemsize, _CACHE_LINE)):
+        ahead = w.value(f"getelementptr i8, ptr {place}, i64 {_AHEAD + line}")
         w.call("void", "prefetch.p0", ("ptr", ahead), ("i32", "0"), ("i32", "3"), ("i32", "1"))
+    w.lanes = lanes
     _step_vector(w, program, numbers, places, "splat (i1 true)")
     w.write(
-        f"%next_cell = add i64 %cell, {w.lanes}",
+        f"%past_whole = add i64 %cell, {lanes}",
         "br label %test",
         "rest:",
         "%has_tail = icmp sgt i64 %left, 0",
         "br i1 %has_tail, label %tail, label %done",
         "tail:",
     )
-    lanes = ", ".join(f"i8 {lane}" for lane in range(w.lanes))
-    left = w.splat("i8", w.value("trunc i64 %left to i8"))
-    _step_vector(
-        w, program, numbers, places, w.value(f"icmp sgt {w.vector('i8')} {left}, <{lanes}>")
-    )
+    w.lanes = min(lanes, _TAIL_LANES)
+    counting = ", ".join(f"i32 {lane}" for lane in range(w.lanes))
+    left = w.splat("i32", w.value("trunc i64 %left to i32"))
+    inside = w.value(f"icmp sgt {w.vector('i32')} {left}, <{counting}>")
+    _step_vector(w, program, numbers, places, inside)
     w.write(
-        "br label %done",
+        f"%past_tail = add i64 %cell, {w.lanes}",
+        "br label %test",
         "done:",
         f"%after = add i64 %before, {size}",
         "%next_column = add i64 %column, 1",
     )
-    _repeat(w, "%tensor", "%next_column", "%tensors")
+    w.repeat("%tensor", "%next_column", "%tensors")
     w.write("ret void")
     return w.module("ptr %table, i64 %tensors, i64 %start, i64 %stop, ptr %numbers")
 
 
 def _number(w: Writer, fmt: Format, position: int) -> str:
     place = w.value(f"getelementptr double, ptr %numbers, i64 {position}")
-    return w.convert(w.splat("double", w.value(f"load double, ptr {place}")), FLOAT64, fmt)
+    number = w.convert(w.value(f"load <1 x double>, ptr {place}, align 1"), FLOAT64, fmt)
+    return w.value(f"extractelement <1 x {held_as(fmt)}> {number}, i32 0")
 
 
 def _step_vector(
@@ -94,7 +103,7 @@ def _step_vector(
             stored = w.call(kind, f"masked.load.{suffix}.p0", place, unaligned, mask, others)
             values.append(w.unpacked(fmt, stored))
         elif operation == "number":
-            values.append(numbers[position])
+            values.append(w.splat(held_as(FORMATS[name]), numbers[position]))
         elif operation == "convert":
             source = FORMATS[program.nodes[operands[0]][1]]
             values.append(w.convert(values[operands[0]], source, FORMATS[name]))
@@ -110,9 +119,7 @@ def squares_loop(fmt: Format, arrays: int) -> str:
     w = Writer(arrays)
     element, kind = stored_as(fmt), w.vector(stored_as(fmt))
     w.write("entry:")
-    addresses = [
-        w.value(f"load ptr, ptr {_entry(w, '%table', n, '1', '0')}") for n in range(arrays)
-    ]
+    addresses = [w.value(f"load ptr, ptr {w.word('%table', n, '1', '0')}") for n in range(arrays)]
     start = w.unpacked(fmt, w.value(f"load {kind}, ptr %totals, align 1"))
     w.write(
         "br label %add",
@@ -128,62 +135,6 @@ def squares_loop(fmt: Format, arrays: int) -> str:
     x = w.unpacked(fmt, cells)
     total = w.operate("add", fmt, "%before", w.operate("multiply", fmt, x, x))
     w.write(f"%after = freeze {w.vector(held_as(fmt))} {total}", "%next_cell = add i64 %cell, 1")
-    _repeat(w, "%add", "%next_cell", "%cells")
+    w.repeat("%add", "%next_cell", "%cells")
     w.write(f"store {kind} {w.packed(fmt, '%after')}, ptr %totals, align 1", "ret void")
     return w.module("ptr %table, i64 %cells, ptr %totals")
-
-
-def layout_loop() -> str:
-    """Fills four rows for a list of arrays: number of cells, type number, flags and address.
-
-    Asking from Python would take longer than a small tensor's step. These fields are part of
-    NumPy's binary interface: they are what `PyArray_DATA` and its like read in any extension.
-    """
-    head = f"[{object.__basicsize__} x i8]"
-    array = f"{{{head}, ptr, i32, ptr, ptr, ptr, ptr, i32}}"  # PyArrayObject_fields
-    dtype = f"{{{head}, ptr, i8, i8, i8, i8, i32}}"  # PyArray_Descr
-    w = Writer(1)
-
-    def field(layout: str, owner: str, position: int, kind: str) -> str:
-        place = w.value(f"getelementptr {layout}, ptr {owner}, i32 0, i32 {position}")
-        loaded = w.value(f"load {kind}, ptr {place}")
-        return w.value(f"zext i32 {loaded} to i64") if kind == "i32" else loaded
-
-    w.write("entry:", "br label %array", "array:", "%column = phi i64 [0, %entry], [%next, %done]")
-    owner = w.value(f"load ptr, ptr {_entry(w, '%objects', 0, '%count', '%column')}")
-    address, axes = field(array, owner, 1, "i64"), field(array, owner, 2, "i32")
-    shape, flags = field(array, owner, 3, "ptr"), field(array, owner, 7, "i32")
-    type_number = field(dtype, field(array, owner, 6, "ptr"), 6, "i32")
-    w.write(
-        "br label %test",
-        "test:",
-        "%axis = phi i64 [0, %array], [%next_axis, %multiply]",
-        "%cells = phi i64 [1, %array], [%product, %multiply]",
-        f"%has_axis = icmp slt i64 %axis, {axes}",
-        "br i1 %has_axis, label %multiply, label %done",
-        "multiply:",
-        f"%place = getelementptr i64, ptr {shape}, i64 %axis",
-        "%length = load i64, ptr %place",
-        "%product = mul i64 %cells, %length",
-        "%next_axis = add i64 %axis, 1",
-        "br label %test",
-        "done:",
-    )
-    for row, fact in enumerate(("%cells", type_number, flags, address)):
-        w.write(f"store i64 {fact}, ptr {_entry(w, '%table', row, '%count', '%column')}")
-    w.write("%next = add i64 %column, 1")
-    _repeat(w, "%array", "%next", "%count")
-    w.write("ret void")
-    return w.module("ptr %objects, i64 %count, ptr %table")
-
-
-def _entry(w: Writer, table: str, row: int, columns: str, column: str) -> str:
-    """The place of a word in a table that is stored row by row."""
-    index = w.value(f"add i64 {w.value(f'mul i64 {columns}, {row}')}, {column}")
-    return w.value(f"getelementptr i64, ptr {table}, i64 {index}")
-
-
-def _repeat(w: Writer, label: str, counter: str, limit: str) -> None:
-    """Closes the outermost loop, which therefore runs at least once."""
-    goes_on = w.value(f"icmp slt i64 {counter}, {limit}")
-    w.write(f"br i1 {goes_on}, label {label}, label %exit", "exit:")

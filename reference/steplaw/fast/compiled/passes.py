@@ -10,13 +10,11 @@ import numpy as np
 
 from steplaw.fast.blocks import cells_per_thread
 from steplaw.fast.compiled import library, loops
+from steplaw.fast.compiled.layouts import table_loop
 from steplaw.fast.compiled.library import Function, Mode
 from steplaw.fast.compiled.tracing import Program
 from steplaw.fast.threads import share, thread_count
 from steplaw.numbers.arrays import Array, format_of
-
-_CONTIGUOUS = 0b11  # NumPy's flags for row-major and for column-major order
-_WRITEABLE = 0x400
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,7 @@ class Pass:
     """One step, with its numbers, as a compiled loop."""
 
     loop: Function
+    tabulate: Function
     program: Program
     numbers: bytes
     dtype: np.dtype[Any]
@@ -33,26 +32,30 @@ class Pass:
         cls, mode: Mode, work: int, dtype: np.dtype[Any], program: Program, numbers: list[float]
     ) -> "Pass | None":
         loop = library.function(mode, work, loops.step_loop, program)
-        return cls(loop, program, _packed("d", numbers), dtype) if loop else None
+        if loop is None:
+            return None
+        written = tuple(array for array, _ in program.stores)
+        tabulate = library.function(
+            "always", 0, table_loop, dtype.itemsize, program.arrays, written
+        )
+        assert tabulate is not None
+        return cls(loop, tabulate, program, _packed("d", numbers), dtype)
 
     def over(self, arrays: Sequence[Sequence[Array]], irregular: Callable[[int], None]) -> None:
         """Steps tensors in order. `arrays` has their parameters, then their gradients, and so on.
 
         Calls `irregular(i)` for tensor i unless its arrays are dense, alike and off its parameter.
         """
-        cells, types, flags, addresses = _layouts(arrays)
-        sizes = cells[0]
-        fits = (cells == sizes) & (types == self.dtype.num)
-        fits[1:] &= abs(addresses[1:] - addresses[0]) >= sizes * self.dtype.itemsize
-        for array, _ in self.program.stores:
-            fits[array] &= flags[array] & _WRITEABLE != 0
-        orders = np.bitwise_and.reduce(flags * fits) & _CONTIGUOUS
-        table, start = np.concatenate((cells[:1], addresses)), 0
-        for index in (orders == 0).nonzero()[0].tolist():
-            self._over_dense(table[:, start:index])
-            irregular(index)
-            start = index + 1
-        self._over_dense(table[:, start:])
+        objects = tuple(chain.from_iterable(arrays))
+        items = id(objects) + tuple.__basicsize__  # where CPython keeps their addresses
+        table = np.empty((1 + len(arrays), len(arrays[0])), np.int64)
+        self.tabulate(items, table.shape[1], self.dtype.num, table.ctypes.data)
+        sizes, start = table[0].tolist(), 0
+        for end in [n for n, size in enumerate(sizes) if not size]:
+            self._over_dense(table[:, start:end], sum(sizes[start:end]))
+            irregular(end)
+            start = end + 1
+        self._over_dense(table[:, start:], sum(sizes[start:]))
 
     def __call__(self, kernels: object, *blocks: Array, **state: Array) -> None:
         """Stands in for the step on one block. Blocks with strides go through a dense copy."""
@@ -66,8 +69,8 @@ class Pass:
             if dense[array] is not blocks[array]:
                 blocks[array][...] = dense[array]
 
-    def _over_dense(self, table: Array) -> None:
-        if not (total := int(table[0].sum())):
+    def _over_dense(self, table: Array, total: int) -> None:
+        if not total:
             return
         words, tensors = table.tobytes(), table.shape[1]
         at_a_time = cells_per_thread(self.dtype.itemsize)
@@ -96,16 +99,6 @@ def squares_adder(mode: Mode, work: int, totals: Array) -> Callable[[Sequence[Ar
         loop(_packed("q", [x.ctypes.data for x in dense]), dense[0].size, totals.ctypes.data)
 
     return add
-
-
-def _layouts(arrays: Sequence[Sequence[Array]]) -> Array:
-    """The four facts of `layout_loop`, each as a table with the shape of `arrays`."""
-    read = library.function("always", 0, loops.layout_loop)
-    assert read is not None
-    objects = list(map(id, chain.from_iterable(arrays)))  # in CPython, their addresses
-    facts = np.empty((4, len(arrays), len(arrays[0])), np.int64)
-    read(_packed("q", objects), len(objects), facts.ctypes.data)
-    return facts
 
 
 def _any_overlap(table: Array, itemsize: int) -> bool:
