@@ -1,4 +1,4 @@
-"""The fast path gives the bits of the reference."""
+"""The fast path gives the bits of the reference, in NumPy and compiled."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from steplaw import fast, optim
 from steplaw.fast.batches import Batched
 from steplaw.numbers.formats import FLOAT32, FORMATS
+from tests.fast.paths import on_both_paths
 from tests.fast.runs import (
     LAYOUTS,
     NEWER,
@@ -37,8 +38,12 @@ SETTINGS = [
     for profile in getattr(optim, name).profiles
     for fmt in FORMATS.values()
 ]
+SPARSE_SETTINGS = [
+    pytest.param(profile, fmt, id=f"{profile}-{fmt.name}")
+    for profile in ("caffe2", "plain")
+    for fmt in FORMATS.values()
+]
 
-every_format = pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
 fewer_examples = settings(max_examples=settings().max_examples // 3)
 layouts = st.sampled_from(LAYOUTS)
 blockings = st.tuples(st.sampled_from([1 << 16, 1, 2, 3, 5, 8]), st.integers(1, 3))
@@ -61,7 +66,7 @@ class Pair:
         assert snapshot(self.params[1], self.fast.state()) == expected
 
 
-@pytest.mark.parametrize(("name", "profile", "fmt"), SETTINGS)
+@on_both_paths(("name", "profile", "fmt"), SETTINGS, one_in=5)
 @fewer_examples
 @given(st.data(), layouts, layouts, blockings)
 def test_dense_steps(name, profile, fmt, data, param_layout, grad_layout, blocking):
@@ -87,8 +92,7 @@ def test_dense_steps(name, profile, fmt, data, param_layout, grad_layout, blocki
             assert [bits(g) for g in grads if g is not None] == before
 
 
-@every_format
-@pytest.mark.parametrize("profile", ["caffe2", "plain"])
+@on_both_paths(("profile", "fmt"), SPARSE_SETTINGS, one_in=3)
 @fewer_examples
 @given(st.data(), st.sampled_from([(5,), (4, 3), (3, 2, 2), (2, 0)]), layouts, blockings)
 def test_sparse_steps(profile, fmt, data, shape, layout, blocking):
@@ -103,7 +107,7 @@ def test_sparse_steps(profile, fmt, data, shape, layout, blocking):
             pair.assert_agreement()
 
 
-@pytest.mark.parametrize("name", BATCHED)
+@on_both_paths(("name",), BATCHED, one_in=4)
 @settings(max_examples=settings().max_examples // 4)
 @given(st.data(), st.sampled_from([1 << 16, 24]), st.booleans())
 def test_many_small_tensors_in_groups(name, data, block_cells, shares_memory):
@@ -131,7 +135,7 @@ def test_many_small_tensors_in_groups(name, data, block_cells, shares_memory):
     assert results[0] == results[1]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@on_both_paths(("name",), NAMES, one_in=4)
 @settings(max_examples=settings().max_examples // 8)
 @given(st.data(), blockings)
 def test_a_gradient_may_overlap_its_parameter(name, data, blocking):

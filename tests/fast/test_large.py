@@ -2,18 +2,20 @@
 
 import copy
 import pickle
+import sys
 import tracemalloc
-from unittest import mock
 
 import numpy as np
 import pytest
 
 from steplaw import fast, optim
 from steplaw.fast.blocks import BLOCK_CELLS, BLOCKS_PER_THREAD
-from steplaw.fast.sweeps import Sweeper
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
+from tests.fast.paths import on_both_paths
 from tests.fast.runs import GUARD, LAYOUTS, bits, laid_out
+
+pytestmark = on_both_paths()
 
 TWO_THREADS = 2 * BLOCKS_PER_THREAD * BLOCK_CELLS
 SGD = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.01}
@@ -107,12 +109,21 @@ def test_a_sparse_step_copies_nothing_of_the_size_of_the_table():
     assert np.flatnonzero(table.any(axis=1)).tolist() == [5, 9]
 
 
-@pytest.mark.parametrize("name", ["SGD", "AdamW"])
-def test_small_tensors_share_one_sweep(name):
-    optimizer = getattr(fast, name)([cells(10) for _ in range(50)])
-    with mock.patch.object(Sweeper, "run", autospec=True, side_effect=Sweeper.run) as run:
-        optimizer.step([cells(10) for _ in range(50)])
-    assert run.call_count == 1
+@pytest.mark.parametrize("name", ["SGD", "AdamW", "NAdam", "TapeSGD"])
+def test_small_tensors_take_no_python_call_each(name):
+    def calls(count):
+        optimizer = getattr(fast, name)([cells(10) for _ in range(count)], lr=0.1)
+        grads, events = [cells(10) for _ in range(count)], []
+        optimizer.step(grads)
+        optimizer.step(grads)
+        sys.setprofile(lambda frame, event, _: events.append((event, frame.f_code.co_name)))
+        try:
+            optimizer.step(grads)
+        finally:
+            sys.setprofile(None)
+        return sum(event == "call" and name != "<genexpr>" for event, name in events)
+
+    assert calls(400) - calls(100) < 100
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

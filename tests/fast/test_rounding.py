@@ -1,18 +1,20 @@
 """The vectorized fma and casts, against the soft-float, on inputs built to sit beside ties."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
 
-from steplaw.fast.kernels import Kernels
-from steplaw.fast.rounding import narrow
+from steplaw.fast.sweeps import Sweeper
 from steplaw.numbers import softfloat
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FLOAT32, FLOAT64, FORMATS
 from steplaw.numbers.profiles import TORCH_FMA
+from tests.fast.paths import on_both_paths
 from tests.fast.runs import Source, bits
 
+pytestmark = on_both_paths()
 every_format = pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
 
 
@@ -23,12 +25,15 @@ def assert_fused(fmt, a, x, y):
         a = a if isinstance(a, float) else np.asarray(a).astype(dtype_of(fmt))
         columns = (np.broadcast_to(each, x.shape).astype(np.float64).tolist() for each in (a, x, y))
         expected = [softfloat.fma(fmt, *operands).hex() for operands in zip(*columns, strict=True)]
-        kernels = Kernels(dtype_of(fmt), TORCH_FMA)
-        kernels.fit(x.shape)
-        assert bits(kernels.multiply_add(a, x, y, out=np.empty_like(x))) == expected
-        in_place = y.copy()
-        assert bits(kernels.multiply_add(a, x, in_place, out=in_place)) == expected
-        assert bits(kernels.multiply_add(a, x, y, out=x)) == expected
+    factors, sweeper = [] if isinstance(a, float) else [a], Sweeper(TORCH_FMA)
+    for position in range(3):  # the result goes to a block of its own, to x, and to y
+
+        def step(k, out, x, y, a=a, position=position):
+            out[...] = k.multiply_add(a, x, y, out=(out, x, y)[position])
+
+        result = np.empty_like(x)
+        sweeper.run(step, result, [x.copy(), y.copy(), *factors], {})
+        assert bits(result) == expected
 
 
 def test_an_fma_through_a_double_is_not_an_fma():
@@ -91,5 +96,12 @@ def test_a_cast_rounds_once(fmt):
     ties = np.array([*ties, fmt.largest + u * 2.0**fmt.max_exponent, FLOAT64.largest, 0, np.nan])
     with np.errstate(all="ignore"):
         wide = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), -ties])
-        cast = narrow(wide, np.empty(wide.size, dtype_of(fmt)))
-    assert bits(cast) == [softfloat.cast(fmt, x).hex() for x in wide.tolist()]
+
+    def cast(x, k, out):
+        k.wide[0][...] = x
+        k.narrow(k.wide[0], out)
+
+    for x in wide.tolist():
+        result = np.empty(1, dtype_of(fmt))
+        Sweeper(TORCH_FMA).run(partial(cast, x), result, [], {})
+        assert bits(result) == [softfloat.cast(fmt, x).hex()]

@@ -4,13 +4,14 @@ Where a floor wins over a cell, it is still an option, and stays in float64 unti
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from steplaw.fast.blockwise import Blockwise
 from steplaw.fast.decay import decay_kind, loss_gradient, shrink_before
 from steplaw.fast.kernels import Kernels
-from steplaw.fast.norms import sum_along, sum_of_squares
+from steplaw.fast.norms import sum_along, sums_of_squares
 from steplaw.fast.rounding import narrowed
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.numbers.arrays import Array
@@ -24,63 +25,89 @@ class Adafactor(Blockwise, rule=BUILT_IN["adafactor"]):
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
         if not (p := slot.array).size:
             return
-        o, k = self._with_choices(self.definition.values_of(options)), self._kernels_for_whole(p)
-        g = loss_gradient(o, k, p, grad)
-        v = _second_moment(o, k, slot, g)
-        root = np.sqrt(v)
+        o, u = self._with_choices(self.definition.values_of(options)), np.empty_like(p)
+        beta = 1 - math.pow(slot.steps, o["beta2_decay"])
+        if axes := _factored_axes(o["chosen"]["factors"], p.shape):
+            self._sweep(partial(_square, o), slot, grad, u)
+            factors = (np.broadcast_to(x, p.shape) for x in self._factors(o, beta, slot, u, axes))
+            self._sweep(partial(_factored_direction, o), slot, grad, u, *factors)
+        else:
+            self._sweep(partial(_full_direction, o, beta), slot, grad, u, variance=0.0)
+        measured = [[u]] if o["chosen"]["rate"] == "as-given" else [[u], [p]]
+        u_rms, *p_rms = np.sqrt(
+            sums_of_squares(self._sweeper, *measured) / narrowed(p.size, p.dtype)
+        )
+        step_size, shrink = _step_size(o, slot.steps, *p_rms)
+        clipping = np.maximum(u_rms / narrowed(o["d"], p.dtype), np.ones((), p.dtype))
+        clipped = float(narrowed(step_size, p.dtype) / clipping)
+        self._sweep(partial(_move, o, clipped, shrink), slot, u)
+
+    def _factors(
+        self, o: Options, beta: float, slot: Slot, square: Array, axes: list[int]
+    ) -> tuple[Array, Array]:
+        """Advances both averages. The product of the results is the second moment."""
+        for name, axis in (("row_var", axes[1]), ("col_var", axes[0])):
+            new = _mean(square, axis)
+            if name not in slot.state:
+                slot.state[name] = np.zeros(new.shape, new.dtype)
+            self._sweeper.run(lambda k, x, y: k.lerp(x, y, 1 - beta), slot.state[name], [new], {})
+        rows = slot.state["row_var"]
+        mean = _mean(rows, axes[0])
         if o["chosen"]["eps"] == "floor":
-            floor = np.float64(o["eps1"] * o["eps1"])
-            root = np.where(v <= floor, narrowed(math.sqrt(floor), p.dtype), root)
-        u = k.divide(g, root, out=k.spare[1])
-        if decay_kind(o) == "before-rms":
-            k.multiply(p, 1 - o["lr"] * o["weight_decay"], out=p)
-        step_size, shrink = self._step_size(o, p, slot.steps)
-        if decay_kind(o) == "by-step-size":
-            k.multiply(p, shrink, out=p)
-        shrink_before(o, k, p)
-        clipping = np.maximum(self._rms(u) / narrowed(o["d"], p.dtype), np.ones((), p.dtype))
-        k.multiply_add(-float(narrowed(step_size, p.dtype) / clipping), u, p, out=p)
-
-    def _step_size(self, o: Options, p: Array, t: int) -> tuple[float, float]:
-        """With the factor of a weight decay that follows it."""
-        kind = o["chosen"]["rate"]
-        rate = min(o["lr"], 1 / math.sqrt(t)) if kind == "relative" else o["lr"]
-        if kind != "as-given":
-            size = self._rms(p)
-            if not float(size) < o["eps2"]:
-                scaled = narrowed(rate, p.dtype) * size
-                share = scaled * narrowed(o["weight_decay"], p.dtype)
-                return float(scaled), float(np.ones((), p.dtype) - share)
-            rate *= o["eps2"]
-        return rate, 1 - rate * o["weight_decay"]
-
-    def _rms(self, x: Array) -> Array:
-        total = sum_of_squares(self._sweeper, x)
-        return np.asarray(np.sqrt(total / narrowed(x.size, x.dtype)))
+            mean = np.where(mean <= np.float64(o["eps1"]), narrowed(o["eps1"], mean.dtype), mean)
+        return rows / mean, slot.state["col_var"]
 
 
-def _second_moment(o: Options, k: Kernels, slot: Slot, g: Array) -> Array:
-    beta = 1 - math.pow(slot.steps, o["beta2_decay"])
-
-    def averaged(name: str, new: Array) -> Array:
-        if name not in slot.state:
-            slot.state[name] = np.zeros(new.shape, new.dtype)
-        k.fit(new.shape)
-        k.lerp(slot.state[name], new, 1 - beta)
-        k.fit(g.shape)
-        return slot.state[name]
-
-    square = k.multiply(g, g, out=k.spare[1])
+def _square(o: Options, k: Kernels, p: Array, g: Array, square: Array) -> Array:
+    """Fills `square`, and returns the gradient of the loss."""
+    g = loss_gradient(o, k, p, g)
+    k.multiply(g, g, out=square)
     if o["chosen"]["eps"] == "added":
         k.add(square, o["eps1"], out=square)
-    if not (axes := _factored_axes(o["chosen"]["factors"], g.shape)):
-        return averaged("variance", square)
-    rows = averaged("row_var", _mean(square, axes[1]))
-    columns = averaged("col_var", _mean(square, axes[0]))
-    mean = _mean(rows, axes[0])
+    return g
+
+
+def _full_direction(
+    o: Options, beta: float, k: Kernels, p: Array, g: Array, u: Array, variance: Array
+) -> None:
+    g = _square(o, k, p, g, u)
+    _direction(o, k, p, g, k.lerp(variance, u, 1 - beta), u)
+
+
+def _factored_direction(
+    o: Options, k: Kernels, p: Array, g: Array, u: Array, rows: Array, columns: Array
+) -> None:
+    _direction(o, k, p, loss_gradient(o, k, p, g), k.multiply(rows, columns, out=u), u)
+
+
+def _direction(o: Options, k: Kernels, p: Array, g: Array, v: Array, u: Array) -> None:
+    """Fills u, and applies a decay that comes before the norms."""
+    root = k.sqrt(v, out=k.spare[1])
     if o["chosen"]["eps"] == "floor":
-        mean = np.where(mean <= np.float64(o["eps1"]), narrowed(o["eps1"], g.dtype), mean)
-    return k.multiply(rows / mean, columns, out=square)
+        floor = o["eps1"] * o["eps1"]
+        np.copyto(root, narrowed(math.sqrt(floor), k.dtype), where=v <= np.float64(floor))
+    k.divide(g, root, out=u)
+    if decay_kind(o) == "before-rms":
+        k.multiply(p, 1 - o["lr"] * o["weight_decay"], out=p)
+
+
+def _step_size(o: Options, t: int, p_rms: Array | None = None) -> tuple[float, float]:
+    """With the factor of a weight decay that follows it."""
+    rate = min(o["lr"], 1 / math.sqrt(t)) if o["chosen"]["rate"] == "relative" else o["lr"]
+    if p_rms is not None:
+        if not float(p_rms) < o["eps2"]:
+            scaled = narrowed(rate, p_rms.dtype) * p_rms
+            share = scaled * narrowed(o["weight_decay"], p_rms.dtype)
+            return float(scaled), float(np.ones((), p_rms.dtype) - share)
+        rate *= o["eps2"]
+    return rate, 1 - rate * o["weight_decay"]
+
+
+def _move(o: Options, step_size: float, shrink: float, k: Kernels, p: Array, u: Array) -> None:
+    if decay_kind(o) == "by-step-size":
+        k.multiply(p, shrink, out=p)
+    shrink_before(o, k, p)
+    k.multiply_add(-step_size, u, p, out=p)
 
 
 def _factored_axes(kind: str, shape: tuple[int, ...]) -> list[int]:

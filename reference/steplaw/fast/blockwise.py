@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrowed
 from steplaw.fast.sweeps import Sweeper
 from steplaw.interface.optimizer import Optimizer, Options, Params, Slot
@@ -34,12 +33,6 @@ class Blockwise(Optimizer):
 
     def _with_choices(self, options: Options) -> Options:
         return {**options, "chosen": self.definition.chosen}
-
-    def _kernels_for_whole(self, param: Array) -> Kernels:
-        """For a rule that cannot go block by block. This scratch is too large to keep."""
-        kernels = Kernels(param.dtype, self._profile)
-        kernels.fit(param.shape)
-        return kernels
 
     def _sweep(
         self, step: Callable[..., object], slot: Slot, *grads: Array, **initial: float | None

@@ -23,7 +23,11 @@ class Muon(Blockwise, rule=BUILT_IN["muon"]):
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
         if not (p := slot.array).size:
             return
-        o, k = self._with_choices(self.definition.values_of(options)), self._kernels_for_whole(p)
+        o, k = (
+            self._with_choices(self.definition.values_of(options)),
+            Kernels(p.dtype, self._profile),
+        )
+        k.fit(p.shape)  # this scratch is too large to keep
         iteration = o["chosen"]["iteration"]
         inner = p.dtype if iteration == "input" else dtype_of(FORMATS[iteration])
         wide = np.dtype(np.float64 if p.dtype == np.float64 else np.float32)

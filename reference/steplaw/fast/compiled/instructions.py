@@ -109,6 +109,8 @@ class Writer:
                 return self._select(is_tiny, element, zero, x)
             case "not_equal":
                 return self._binary("fcmp une", element, *operands)
+            case "less_equal":
+                return self._binary("fcmp ole", element, *operands)
             case "choose":
                 return self._select(x, element, *operands[1:])
         raise NotImplementedError(f"a compiled step has no operation {operation!r}")

@@ -5,6 +5,7 @@ Only this module imports llvmlite. One thread uses it at a time.
 
 import os
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,6 @@ _FEATURES = llvm.get_host_cpu_features()
 _DIGEST_BYTES = sha256().digest_size
 _NO_CACHE = (OSError, RuntimeError)  # the second where the user has no home
 
-_engines: list[Any] = []  # each owns the memory of its code
-
 
 def is_supported() -> bool:
     """Without instructions for fma and float16, the code would need a runtime library."""
@@ -34,8 +33,6 @@ def is_supported() -> bool:
 
 def address_of(assembly: str) -> int:
     """That of the module's function `run`, which lasts as long as the process."""
-    target = llvm.Target.from_triple(_TRIPLE)
-    machine = target.create_target_machine(_PROCESSOR, _FEATURES.flatten(), jit=True)
     origin = (
         llvmlite.__version__,
         llvm.llvm_version_info,
@@ -43,15 +40,23 @@ def address_of(assembly: str) -> int:
         _PROCESSOR,
         _FEATURES.flatten(),
     )
-    name = sha256(repr((origin, assembly)).encode()).hexdigest()
-    if (code := _cached(name)) is None:
-        code = _compiled(machine, assembly)
-        _keep(name, code)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    _engines.append(engine)
-    return int(engine.get_function_address("run"))
+    name = "run_" + sha256(repr((origin, assembly)).encode()).hexdigest()
+    machine, engine = _machine_and_engine()
+    if not engine.get_function_address(name):
+        if (code := _cached(name)) is None:
+            code = _compiled(machine, assembly.replace("@run(", f"@{name}("))
+            _keep(name, code)
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+    return int(engine.get_function_address(name))
+
+
+@cache
+def _machine_and_engine() -> tuple[Any, Any]:
+    """The one writes code, and the other owns the memory that it runs in."""
+    target = llvm.Target.from_triple(_TRIPLE)
+    machine = target.create_target_machine(_PROCESSOR, _FEATURES.flatten(), jit=True)
+    return machine, llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
 
 
 def _compiled(machine: Any, assembly: str) -> bytes:

@@ -67,7 +67,9 @@ class _Symbol:
             return self.like()
         if function is np.copyto:
             target, source = operands
-            return target.becomes("choose", keywords["where"], source, target)
+            values = [self.record.read(each, target.fmt) for each in (source, target)]
+            target.node = self.record.add("choose", target.fmt, keywords["where"].node, *values)
+            return None
         return NotImplemented
 
     def __setitem__(self, everywhere: Any, source: Any) -> None:
@@ -76,6 +78,10 @@ class _Symbol:
 
     def __ne__(self, other: object) -> Any:
         return self.like().becomes("not_equal", self, other)
+
+    def __le__(self, other: np.float64) -> Any:
+        """In float64, as NumPy compares with such a scalar."""
+        return _Symbol(self.record, FLOAT64.name).becomes("less_equal", self, other)
 
 
 class Tracer(Kernels):
