@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steplaw import fast
-from steplaw.cli import main
 from steplaw.fast.compiled import library
 from steplaw.fast.compiled.passes import Pass
 from steplaw.fast.sweeps import Sweeper
@@ -153,12 +152,3 @@ def test_read_only_memory_is_never_written():
     with pytest.raises(ValueError, match="read-only"):
         Sweeper(PLAIN).run(lambda k, p, m: k.add(p, m, out=m), np.ones(3), [], {"m": frozen})
     assert not frozen.any()
-
-
-@pytest.mark.parametrize(
-    ("rule", "name", "profile", "dtype"),
-    [("sgd", "SGD", "torch-fma", "float32"), ("adamw", "AdamW", "torch-fma", "bfloat16")],
-)
-def test_the_oracle_passes_it_under_its_profile(rule, name, profile, dtype):
-    arguments = ["check", rule, f"steplaw.fast:{name}", "--dtype", dtype]
-    assert main([*arguments, "--with", f"profile={profile}", "--profile", profile]) == 0

@@ -32,8 +32,8 @@ def run(program, cache):
     """In a process of its own, which has compiled nothing yet."""
     command = [sys.executable, "-W", "error", "-c", PRELUDE + dedent(program)]
     environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
-    assert (done.returncode, done.stderr) == (0, "")
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
 
 
 def test_a_wrong_setting_is_refused_by_the_constructor(monkeypatch):
@@ -102,3 +102,19 @@ def test_threads_compile_at_once_while_the_process_forks(tmp_path):
             each.result()
     """
     run(program, tmp_path)
+
+
+@pytest.mark.parametrize("jit", ["always"], indirect=True)
+@pytest.mark.parametrize(
+    "words",
+    [
+        pytest.param("sgd steplaw.fast:SGD --quick", marks=pytest.mark.live),
+        pytest.param("adamw steplaw.fast:AdamW --case bits", marks=pytest.mark.live),
+        pytest.param("sgd steplaw.fast:SGD", marks=pytest.mark.exhaustive),
+        pytest.param("adamw steplaw.fast:AdamW --dtype bfloat16", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_the_oracle_passes_the_compiled_path_under_its_profile(words, tmp_path):
+    arguments = f"check {words} --with profile=torch-fma --profile torch-fma".split()
+    run(f"from steplaw.cli import main; sys.exit(main({arguments}))", tmp_path)
+    assert list(tmp_path.rglob("run_*")), "the workers compiled nothing"

@@ -1,17 +1,22 @@
-"""`steplaw.fast` beside PyTorch and beside whole-array NumPy."""
+"""`steplaw.fast`, compiled and in NumPy, beside PyTorch and beside a plain pass over memory."""
 
 import math
+import os
 import tracemalloc
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 import torch
 
 from steplaw import fast
+from steplaw.fast.sweeps import Sweeper
+from steplaw.numbers.profiles import PLAIN
 from tools.benchmarks.timing import hardware, interleaved, report, report_ratio
 
 LARGE = 1 << 24
 SGD_OPTIONS = {"lr": 0.01, "momentum": 0.9, "weight_decay": 1e-4}
+STATES = {"SGD": 1, "AdamW": 2}  # arrays beside the parameter and the gradient
 random = np.random.default_rng(0)
 
 
@@ -24,13 +29,49 @@ def fast_step(name, params, grads, **options):
 
 
 def torch_step(name, params, grads, **options):
-    tensors = [torch.tensor(p) for p in params]
+    def as_tensor(array):
+        return torch.tensor(array.astype(np.float32), dtype=getattr(torch, array.dtype.name))
+
+    tensors = [as_tensor(p) for p in params]
     for tensor, grad in zip(tensors, grads, strict=True):
-        tensor.grad = torch.tensor(grad)
+        tensor.grad = as_tensor(grad)
     return getattr(torch.optim, name)(tensors, **options).step
 
 
-def beside_pytorch(label, name, sizes, targets, rounds=15, **options):
+def plain_pass(nbytes, states):
+    """Reads and writes as many bytes as a step does, with one addition for each word written."""
+
+    def add(k, p, g, **state):
+        for written in (p, *state.values()):
+            k.add(written, g, out=written)
+
+    p, g, *kept = (np.ones(nbytes // 4, np.float32) for _ in range(2 + states))
+    return partial(Sweeper(PLAIN).run, add, p, [g], {f"state{n}": x for n, x in enumerate(kept)})
+
+
+def beside_fused(label, name, sizes, target, dtype=np.float32, rounds=15, **options):
+    params, grads = ([cells(size).astype(dtype) for size in sizes] for _ in range(2))
+    works = {
+        "compiled": fast_step(name, params, grads, profile="torch-fma", **options),
+        "fused": torch_step(name, params, grads, fused=True, **options),
+        "pass": plain_pass(sum(p.nbytes for p in params), STATES[name]),
+    }
+    seconds = interleaved(works, rounds, warm_up=2)
+    title = f"{name} torch-fma, {label}"
+    report_ratio(f"{title} / PyTorch's fused", seconds["compiled"], seconds["fused"], target)
+    report_ratio(f"{title} / a plain pass", seconds["compiled"], seconds["pass"])
+
+
+def beside_numpy(name, **options):
+    params, grads, works = [cells(2048, 2048)], [cells(2048, 2048)], {}
+    for mode in ("never", "always"):
+        os.environ["STEPLAW_JIT"] = mode
+        works[mode] = fast_step(name, params, grads, **options)
+    seconds = interleaved(works, rounds=5)
+    report_ratio(f"{name}, 2^22 cells / the NumPy path", seconds["always"], seconds["never"])
+
+
+def beside_pytorch(label, name, sizes, targets, rounds=9, **options):
     """`targets` has each profile's largest acceptable ratio to PyTorch's default step on a CPU."""
     params, grads = [cells(size) for size in sizes], [cells(size) for size in sizes]
     works = {p: fast_step(name, params, grads, profile=p, **options) for p in targets}
@@ -89,14 +130,16 @@ def sparse_storm(width=32, listed=1 << 14):
     report_ratio(label, seconds["one row, over and over"], repeated)
 
 
-def scaling():
-    p, g = cells(10**8), cells(10**8)
+def scaling(name, p, g, target=None, **options):
     works = {}
     for size in (10**7, 10**8):
-        works[size] = partial(fast.SGD([p[:size]], **SGD_OPTIONS).step, [g[:size]])
-    seconds = interleaved(works, rounds=5)
-    del works
-    report_ratio("SGD, time per cell at 10^8 / at 10^7", seconds[10**8], 10 * seconds[10**7])
+        works[size] = partial(getattr(fast, name)([p[:size]], **options).step, [g[:size]])
+    seconds = interleaved(works, rounds=5, warm_up=2)
+    label = f"{name}, time per cell at 10^8 / at 10^7"
+    report_ratio(label, seconds[10**8], 10 * seconds[10**7], target)
+
+
+def memory(p, g):
     for name, options in {
         "SGD": SGD_OPTIONS | {"profile": "torch-fma"},
         "AdamW": {},
@@ -116,8 +159,20 @@ def extra_mb(name, p, g, options):
     return (peak - sum(state.nbytes for state in states)) / 1e6
 
 
-def main():
-    print(hardware("torch"))
+def compiled_path(p, g):
+    os.environ["STEPLAW_JIT"] = "always"
+    for name, options in {"SGD": SGD_OPTIONS, "AdamW": {}}.items():
+        beside_fused("2^24 cells", name, [LARGE], 1, **options)
+        beside_fused("200 x 1,000 cells", name, [1000] * 200, 1, rounds=201, **options)
+        scaling(name, p, g, 1.2, profile="torch-fma", **options)
+    beside_fused("2^24 bfloat16 cells", "AdamW", [LARGE], 1.25, ml_dtypes.bfloat16)
+    beside_numpy("Lamb")
+    beside_numpy("Adafactor")
+    beside_numpy("Caffe2Storm", lr=-0.1)
+
+
+def numpy_path(p, g):
+    os.environ["STEPLAW_JIT"] = "never"
     beside_pytorch("2^24 cells", "SGD", [LARGE], {"plain": 0.6, "torch-fma": 2}, **SGD_OPTIONS)
     small = {"plain": 1, "torch-fma": 1}
     beside_pytorch("200 x 1,000 cells", "SGD", [1000] * 200, small, rounds=101, **SGD_OPTIONS)
@@ -125,7 +180,18 @@ def main():
     beside_pytorch("200 x 1,000 cells", "AdamW", [1000] * 200, small, rounds=51)
     dense_storm()
     sparse_storm()
-    scaling()
+    scaling("SGD", p, g, **SGD_OPTIONS)
+    memory(p, g)
+
+
+def main():
+    fast.set_threads(torch.get_num_threads())
+    print(f"{hardware('torch', 'llvmlite')}; {torch.get_num_threads()} threads each")
+    p, g = (np.resize(cells(10**6), 10**8) for _ in range(2))
+    print("-- compiled")
+    compiled_path(p, g)
+    print("-- in NumPy")
+    numpy_path(p, g)
 
 
 if __name__ == "__main__":
