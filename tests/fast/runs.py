@@ -9,7 +9,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from steplaw import fast
-from steplaw.fast import blocks
+from steplaw.fast import cutting
 from steplaw.numbers.arrays import dtype_of, format_of
 
 EDGES = (-0.0, math.nan, math.inf, 1e-42, 1e-310, 1e30)
@@ -149,7 +149,7 @@ def tiny_blocks(cells, threads):
     """Makes small tensors meet block boundaries and threads."""
     fast.set_threads(threads)
     try:
-        with mock.patch.multiple(blocks, BLOCK_CELLS=cells, BLOCKS_PER_THREAD=1):
+        with mock.patch.multiple(cutting, BLOCK_CELLS=cells, BLOCKS_PER_THREAD=1):
             yield
     finally:
         fast.set_threads(None)

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steplaw import fast
+from steplaw.fast.blocks import Sweeper
 from steplaw.fast.compiled import library
 from steplaw.fast.compiled.passes import Pass
-from steplaw.fast.sweeps import Sweeper
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FORMATS
 from steplaw.numbers.profiles import EXECUTORCH_WHEEL, OPTAX_JIT, PLAIN, TORCH_FMA

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from steplaw import fast, optim
-from steplaw.fast.blocks import BLOCK_CELLS, BLOCKS_PER_THREAD
+from steplaw.fast.cutting import BLOCK_CELLS, BLOCKS_PER_THREAD
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
 from tests.fast.paths import on_both_paths

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from steplaw.fast.sweeps import Sweeper
+from steplaw.fast.blocks import Sweeper
 from steplaw.numbers import softfloat
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FLOAT32, FLOAT64, FORMATS

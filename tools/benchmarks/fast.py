@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from steplaw import fast
-from steplaw.fast.sweeps import Sweeper
+from steplaw.fast.blocks import Sweeper
 from steplaw.numbers.profiles import PLAIN
 from tools.benchmarks.timing import hardware, interleaved, report, report_ratio
 

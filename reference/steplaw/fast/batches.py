@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from steplaw.fast.blocks import are_apart
 from steplaw.fast.blockwise import Blockwise, Leader
-from steplaw.fast.sweeps import are_apart
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.numbers.arrays import Array, Tensor
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from steplaw.fast.blocks import Sweeper
 from steplaw.fast.rounding import narrowed
-from steplaw.fast.sweeps import Sweeper
 from steplaw.interface.optimizer import Optimizer, Options, Params, Slot
 from steplaw.numbers.arrays import Array
 

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from steplaw.fast.adam import moments
+from steplaw.fast.blocks import Sweeper
 from steplaw.fast.blockwise import Blockwise
 from steplaw.fast.decay import decay_kind, shrink_before
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.norms import sums_of_squares
 from steplaw.fast.rounding import narrowed
-from steplaw.fast.sweeps import Sweeper
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.numbers.arrays import Array
 from steplaw.rules import BUILT_IN

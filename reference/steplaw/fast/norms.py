@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.fast.blocks import block_cells, block_indices
+from steplaw.fast.blocks import Sweeper
 from steplaw.fast.compiled.passes import squares_adder
+from steplaw.fast.cutting import block_cells, block_indices
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrowed
-from steplaw.fast.sweeps import Sweeper
 from steplaw.numbers.arrays import Array
 
 _SUMS_ABREAST = 16

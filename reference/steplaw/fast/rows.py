@@ -5,8 +5,8 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from steplaw.fast.blocks import block_cells
-from steplaw.fast.sweeps import Sweeper
+from steplaw.fast.blocks import Sweeper
+from steplaw.fast.cutting import block_cells
 from steplaw.numbers.arrays import Array
 
 

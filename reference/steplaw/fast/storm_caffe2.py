@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from steplaw.fast.blocks import Sweeper
 from steplaw.fast.blockwise import Blockwise
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.norms import inverse_cbrt, sum_of_squares
 from steplaw.fast.rounding import narrowed
 from steplaw.fast.rows import run_rows
-from steplaw.fast.sweeps import Sweeper
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.interface.steps import TakesRows
 from steplaw.numbers.arrays import Array

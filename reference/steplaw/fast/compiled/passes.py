@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.fast.blocks import cells_per_thread
 from steplaw.fast.compiled import library, loops
 from steplaw.fast.compiled.layouts import table_loop
 from steplaw.fast.compiled.library import Function, Mode
 from steplaw.fast.compiled.tracing import Program
+from steplaw.fast.cutting import cells_per_thread
 from steplaw.fast.threads import share, thread_count
 from steplaw.numbers.arrays import Array, format_of
 
