@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from steplaw import fast
 from steplaw.fast.blocks import Sweeper
-from steplaw.fast.compiled import library
+from steplaw.fast.compiled import library, passes
 from steplaw.fast.compiled.passes import Pass
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FORMATS
@@ -124,8 +124,15 @@ def test_threads_share_views_of_one_buffer_only_if_the_order_cannot_matter(overl
             optimizer.step([np.cos(np.arange(p.size, dtype=p.dtype)) for p in params])
         return words(memory), snapshot(params[::7], optimizer.state()[::7])
 
-    with tiny_blocks(700, threads=3):
+    def share_backwards(work, starts, threads):
+        work(0, reversed(list(starts)))
+
+    with (
+        tiny_blocks(700, threads=3),
+        mock.patch.object(passes, "share", side_effect=share_backwards) as share,
+    ):
         assert_same_on_both_paths(run)
+    assert share.called != overlapping
 
 
 def test_a_schedule_compiles_nothing_more():

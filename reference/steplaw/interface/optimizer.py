@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import new_class
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
@@ -98,10 +99,17 @@ class Optimizer(ABC):
         if not entries or not all(isinstance(entry, Mapping) for entry in entries):
             entries = [{"params": entries}]
         self._groups: list[Group] = []
-        self._listing: list[Slot] = []
-        self._by_identity: dict[int, Slot] = {}
         for entry in entries:
             self.add_group(**entry)
+
+    # `add_group` keeps both up to date. An optimizer that the first release pickled has neither.
+    @cached_property
+    def _listing(self) -> list[Slot]:
+        return [slot for group in self._groups for slot in group.slots]
+
+    @cached_property
+    def _by_identity(self) -> dict[int, Slot]:
+        return {id(slot.tensor): slot for slot in self._listing}
 
     def add_group(self, params: Iterable[Tensor] | None = None, **options: Any) -> None:
         """Appends parameters, with options of their own over the constructor's."""
