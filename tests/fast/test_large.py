@@ -2,17 +2,20 @@
 
 import copy
 import pickle
+import sys
 import tracemalloc
-from unittest import mock
 
 import numpy as np
 import pytest
 
 from steplaw import fast, optim
-from steplaw.fast.blocks import BLOCK_CELLS, BLOCKS_PER_THREAD, Sweeper
+from steplaw.fast.cutting import BLOCK_CELLS, BLOCKS_PER_THREAD
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
-from tests.fast.runs import GUARD, LAYOUTS, bits, laid_out
+from tests.fast.paths import on_both_paths
+from tests.fast.runs import GUARD, LAYOUTS, bits, laid_out, snapshot
+
+pytestmark = on_both_paths()
 
 TWO_THREADS = 2 * BLOCKS_PER_THREAD * BLOCK_CELLS
 SGD = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.01}
@@ -106,12 +109,21 @@ def test_a_sparse_step_copies_nothing_of_the_size_of_the_table():
     assert np.flatnonzero(table.any(axis=1)).tolist() == [5, 9]
 
 
-@pytest.mark.parametrize("name", ["SGD", "AdamW"])
-def test_small_tensors_share_one_sweep(name):
-    optimizer = getattr(fast, name)([cells(10) for _ in range(50)])
-    with mock.patch.object(Sweeper, "run", autospec=True, side_effect=Sweeper.run) as run:
-        optimizer.step([cells(10) for _ in range(50)])
-    assert run.call_count == 1
+@pytest.mark.parametrize("name", ["SGD", "AdamW", "NAdam", "TapeSGD"])
+def test_small_tensors_take_no_python_call_each(name):
+    def calls(count):
+        optimizer = getattr(fast, name)([cells(10) for _ in range(count)], lr=0.1)
+        grads, events = [cells(10) for _ in range(count)], []
+        optimizer.step(grads)
+        optimizer.step(grads)
+        sys.setprofile(lambda frame, event, _: events.append((event, frame.f_code.co_name)))
+        try:
+            optimizer.step(grads)
+        finally:
+            sys.setprofile(None)
+        return sum(event == "call" and name != "<genexpr>" for event, name in events)
+
+    assert calls(400) - calls(100) < 100
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
@@ -123,6 +135,17 @@ def test_a_copy_goes_on_as_the_original_does(duplicate):
     for each in (optimizer, optimizer_copy):
         each.step([g])
     assert bits(p_copy) == bits(p)
+
+
+def test_an_optimizer_that_the_first_release_pickled_goes_on():
+    """It has only these attributes, and names `steplaw.fast.blocks.Sweeper`."""
+    optimizer = fast.SGD([cells(3), cells(2)], **SGD)
+    old, grads = copy.deepcopy(optimizer), [cells(3, seed=1), cells(2, seed=1)]
+    old.__dict__ = {name: getattr(old, name) for name in ("_profile", "_defaults", "_groups")}
+    for each in (optimizer, old):
+        each.step(grads)
+    assert snapshot(grads, old.state()) == snapshot(grads, optimizer.state())
+    assert b"steplaw.fast.blocks" in pickle.dumps(old)
 
 
 @pytest.mark.parametrize("bad", [np.ones(4, np.float32), np.ones(3), "ones"])
