@@ -38,7 +38,7 @@ def chosen_mode() -> Mode:
         case "always" if _is_installed():
             return "always"
         case "always":
-            raise ValueError("STEPLAW_JIT=always needs the extra: pip install 'steplaw[jit]'")
+            raise ValueError("STEPLAW_JIT=always needs the extra steplaw[jit], which is llvmlite")
         case "never":
             return "never"
         case other:
