@@ -1,10 +1,15 @@
 """The table of findings is the command's, and each failure in it has lines that confirm it."""
 
+import os
 import re
+import sys
+from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
 import steplaw
+from tools.findings import gpu
 from tools.findings.__main__ import PAGE, main
 from tools.findings.confirmed import SECTIONS
 from tools.findings.table import UNCONFIRMED, verdict
@@ -20,6 +25,17 @@ def test_every_failure_is_confirmed_by_lines_that_do_not_use_steplaw():
     for section in SECTIONS:
         assert ">>> " in bodies[section.title]
     assert not re.search(r"(?m)^(>>>|\.\.\.) .*steplaw", page)
+
+
+def test_each_defect_names_its_library_and_the_version_that_its_script_runs_on():
+    defects = re.search(r"(?s)\n## Defects\n(.*?)\n## ", PAGE.read_text())[1]
+    sections = defects.split("\n### ")[1:]
+    assert sections
+    for section in sections:
+        library, package, stated = re.match(r"(\w+).*\n\n\*(\S+) (\S+)\.\* ", section).groups()
+        assert package.endswith(library.lower().replace("pytorch", "torch")), section
+        assert stated == version(package).partition("+")[0], section
+        assert ">>> " in section
 
 
 def test_a_failure_that_no_section_covers_is_marked():
@@ -39,3 +55,12 @@ def test_the_command_gives_the_rows_of_the_page_and_resumes(tmp_path, capsys, mo
     monkeypatch.setattr(steplaw, "check", None)
     assert main(command) == 0
     assert capsys.readouterr().out == printed
+
+
+@pytest.mark.exhaustive
+def test_the_command_for_a_gpu_says_that_there_is_none(capfd, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setattr(gpu, "COMMANDS", [gpu.COMMANDS[0], *gpu.COMMANDS[-2:]])
+    assert gpu.main() == 2
+    assert len(re.findall("no device cuda|no usable CUDA device", capfd.readouterr().err)) == 3
