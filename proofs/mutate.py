@@ -41,7 +41,7 @@ def run(scopes: Sequence[str], record: Record, verbose: bool = False) -> bool:
     explained = [m for m in alive if _entry(m) in listed and m not in unproved]
     unexplained = [m for m in alive if m not in explained and m not in unproved]
     stale = [f"{function}: {change}" for function, change in listed.keys() - map(_entry, explained)]
-    stale += NOT_PROVED.keys() - {each.function.name for each in unproved}
+    stale += NOT_PROVED - {each.function.name for each in unproved}
     stale = sorted(each for each in stale if _is_in(each, scopes))
     catches = {each: record.caught[str(each)] for each in changes if each not in alive}
     for mutant, catch in catches.items() if verbose else ():

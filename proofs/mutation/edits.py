@@ -94,9 +94,10 @@ def edits(definition: ast.FunctionDef, sums: Collection[str]) -> Iterator[tuple[
 
 
 def _in_order(nodes: Collection[ast.AST]) -> Iterator[ast.AST]:
-    """Without annotations, and without the text of messages."""
+    """Without annotations, messages, and the checks that `zip` makes."""
     for node in nodes:
-        if not isinstance(node, ast.arguments | ast.Raise):
+        is_a_length_check = isinstance(node, ast.keyword) and node.arg == "strict"
+        if not (isinstance(node, ast.arguments | ast.Raise) or is_a_length_check):
             yield node
             hints = getattr(node, "annotation", None), getattr(node, "returns", None)
             yield from _in_order([x for x in ast.iter_child_nodes(node) if x not in hints])

@@ -30,12 +30,9 @@ MODULES = [
 @dataclass(frozen=True, eq=False)
 class Function:
     module: ModuleType
-    decorated: Any
+    loaded: Any
     definition: ast.FunctionDef
-
-    @property
-    def loaded(self) -> Any:
-        return inspect.unwrap(getattr(self.decorated, "fget", self.decorated))
+    memories: list[dict[Any, Any]]  # of the decorators around it
 
     @property
     def name(self) -> str:
@@ -59,9 +56,8 @@ class Function:
             if hasattr(value, "cache_clear") and value.__module__ == self.module.__name__:
                 value.cache_clear()
         for each in functions(self.module.__name__):
-            for cell in getattr(each.decorated, "__closure__", None) or ():
-                if isinstance(cell.cell_contents, dict):  # the results of `remembered`
-                    cell.cell_contents.clear()
+            for memory in each.memories:
+                memory.clear()
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +88,20 @@ def functions(name: str) -> list[Function]:
             if isinstance(node, ast.ClassDef):
                 yield from within(vars(scope)[node.name], node.body)
             elif isinstance(node, ast.FunctionDef) and _computes(name, node):
-                yield Function(module, vars(scope)[node.name], node)
+                yield _undecorated(module, vars(scope)[node.name], node)
 
     return list(within(module, ast.parse(inspect.getsource(module)).body))
+
+
+def _undecorated(module: ModuleType, value: Any, definition: ast.FunctionDef) -> Function:
+    value, memories = getattr(value, "fget", value), []
+    if not inspect.isfunction(value):
+        value = value.__wrapped__
+    while value.__code__.co_name != definition.name:
+        held = [cell.cell_contents for cell in value.__closure__]
+        memories += [each for each in held if isinstance(each, dict)]
+        (value,) = filter(inspect.isfunction, held)
+    return Function(module, value, definition, memories)
 
 
 def _computes(module: str, definition: ast.FunctionDef) -> bool:

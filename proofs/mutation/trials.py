@@ -6,9 +6,11 @@ import json
 import signal
 import time
 from collections.abc import Collection, Sequence
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple, NoReturn
+from unittest import mock
 
 import proofs
 import spec
@@ -16,6 +18,7 @@ import steplaw
 from proofs.drivers import RULES, spec_of
 from proofs.mutation.mutants import ENCLOSURE, MODULES, Line, Mutant, lines_reached
 from proofs.outcome import Outcome, Verdict
+from proofs.provers import inequalities
 from proofs.theorem import Theorem
 
 PATIENCE = 5  # seconds of CPU beyond five times what the proof itself takes
@@ -23,7 +26,7 @@ PATIENCE = 5  # seconds of CPU beyond five times what the proof itself takes
 
 class Catch(NamedTuple):
     theorem: str
-    how: str  # "refuted", "stopped" by an error or a lack of proof, or "timed out"
+    how: str  # "refuted", or "stopped" by an error or a lack of proof
 
 
 class Record:
@@ -64,6 +67,8 @@ def modules_judged_by(theorem: Theorem) -> set[str]:
     return {module.__name__ for module in found if module}
 
 
+# A mutant leaves most claims as they were.
+@mock.patch.object(inequalities, "_holds", cache(inequalities._holds))
 def try_mutants(
     mutants: Sequence[Mutant],
     theorems: Sequence[Theorem],
@@ -100,6 +105,8 @@ def _run(theorem: Theorem, modules: Sequence[str]) -> tuple[float, Theorem, set[
 
 
 def _how_caught(mutant: Mutant, theorem: Theorem, seconds: float) -> str | None:
+    """To run out of time shows nothing."""
+
     def give_up(*_: object) -> NoReturn:
         raise TimeoutError
 
@@ -109,5 +116,5 @@ def _how_caught(mutant: Mutant, theorem: Theorem, seconds: float) -> str | None:
         outcome: Outcome = theorem.check()
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     if outcome.verdict is Verdict.UNDECIDED:
-        return "timed out" if "TimeoutError" in outcome.detail else "stopped"
+        return None if "TimeoutError" in outcome.detail else "stopped"
     return "refuted" if outcome.verdict is Verdict.REFUTED else None

@@ -95,6 +95,10 @@ class _Translation:
 
 def holds(goal: Basic, given: Sequence[Basic] = ()) -> Outcome:
     """That the goal is defined and true for all reals that meet the hypotheses."""
+    return _holds(goal, tuple(given))
+
+
+def _holds(goal: Basic, given: tuple[Basic, ...]) -> Outcome:
     translation = _Translation()
     hypotheses = [translation.term(sympy.S(each)) for each in given]
     conclusion = translation.term(sympy.S(goal))

@@ -8,7 +8,7 @@ from itertools import combinations, product
 from typing import Any
 from unittest import mock
 
-from sympy import Symbol, symarray, symbols
+from sympy import S, Symbol, symarray, symbols
 
 import spec.adafactor
 import spec.muon
@@ -19,7 +19,7 @@ from proofs.induction import Induction, any_past, in_every_case, same_point
 from proofs.outcome import PROVED, Outcome, all_of, refuted
 from proofs.provers.branches import Path
 from proofs.provers.cells import AnyMap
-from proofs.provers.counts import Count
+from proofs.provers.counts import ANY_STEP, Count
 from proofs.provers.identities import equal
 from proofs.provers.symbols import Real, options, run, run_on_tensors
 from proofs.theorem import Claims, Theorem, by_enumeration, by_sympy
@@ -240,3 +240,8 @@ def regression_equals_spec(step: Step = drivers.regression_step) -> Claims:
         return same_point(Point(whole.weights, {"accumulator": whole.accumulators}), expected)
 
     yield in_every_case(one_update)
+    # The oracle steps a coordinate on its own, with no state at first, and with a count.
+    o, (w, g) = options(rule.options_type, **values), symbols("w g")
+    alone = partial(run, rule.step, o, w, g, t=ANY_STEP)
+    yield same_point(alone({}), alone({"accumulator": S.Zero}))
+    yield equal([run(regression.prediction, [])], [spec.regression.prediction([], [])])

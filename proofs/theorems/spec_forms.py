@@ -76,12 +76,15 @@ def spec_sums_over_cells(axes: tuple[int, int] = (0, 1)) -> Claims:
     yield equal(found, [Add(*x[:, 2]) / 2, Add(*x[1]) / 3])
 
 
-@by_sympy("lamb", "adafactor", control="eps1 is said to be twice as large", machine_epsilon=2 * eps)
+@by_sympy(
+    "lamb", "adafactor", "sgd", control="eps1 is said to be twice as large", machine_epsilon=2 * eps
+)
 def spec_fills_in_what_is_open(machine_epsilon: Expr = eps) -> Claims:
-    """In the spec's first step, Adafactor's eps1 of None is the machine epsilon, and a LAMB update
-    of exactly zero moves nothing."""
+    """In the spec's first step, Adafactor's eps1 of None is the machine epsilon, a LAMB update of
+    exactly zero moves nothing, and an option that is a float is taken exactly."""
     adafactor = partial(spec.adafactor.trajectory, [p], [G[:1]], lr=lr)
     (left_open,) = adafactor(eps=(None, beta), machine_epsilon=machine_epsilon)
     yield equal(left_open.param, adafactor(eps=(eps, beta))[0].param)
-    (still,) = spec.lamb.trajectory([p], [[0]], lr=lr, choices={"trust": "clamped"})
-    yield equal(still.param, [p])
+    (still,) = spec.lamb.trajectory(Written([[1]]), [[0]], lr=lr, choices={"trust": "clamped"})
+    yield equal(still.param, [1])
+    yield equal([spec.sgd.trajectory(p, [1], lr=0.1)[0].param], [p - Rational(0.1)])

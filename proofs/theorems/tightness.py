@@ -4,10 +4,13 @@ The theorems of error_bound.py would also hold of a bound that allows everything
 every fault. These pin it from above.
 """
 
+import operator
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
+from itertools import product
 from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from sympy import (
@@ -24,15 +27,18 @@ from sympy import (
     Piecewise,
     S,
     Symbol,
+    exp,
+    subsets,
     symbols,
 )
 
-from proofs.outcome import Outcome
-from proofs.provers.arrays import Symbolic, expression
+from proofs.outcome import PROVED, Outcome, refuted
+from proofs.provers.arrays import MATH, Symbolic, expression
 from proofs.provers.inequalities import holds
-from proofs.theorem import Claims, by_z3
+from proofs.theorem import Claims, by_enumeration, by_z3
 from proofs.theorems.error_bound import unknown
 from spec.principles import exact
+from steplaw.numbers import enclosure
 from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic, Range
 from steplaw.numbers.formats import FLOAT32, FLOAT64
 from steplaw.numbers.tally import Tally
@@ -138,7 +144,8 @@ def _general_parts(x: Enclosure) -> tuple[Any, Any]:
 def ranges_are_tight(spare: int = 1) -> Claims:
     """The error that the oracle applies is exactly the one in its formula, and is 0 whenever the
     result can be stored as a multiple of its grain. A rounding is counted in the format and in
-    float64 alone, and a subnormal is lost only where it may be flushed."""
+    float64 alone, and a subnormal is lost only where it may be flushed. In float32 the growth is
+    finite for 2 roundings, and infinite for 2^40."""
     for tracks_grain in (False, True):
         x = _operand("x", 2, 3, tracks_grain)
         error = expression(sum(_general_parts(x)) + x.inherited)
@@ -151,6 +158,7 @@ def ranges_are_tight(spare: int = 1) -> Claims:
     yield _has(EnclosureArithmetic(FLOAT32, flushes=False), roundoff=roundoff, underflow=lost)
     ar, lost = EnclosureArithmetic(FLOAT32), lost + FLOAT32.smallest_normal
     yield _has(ar, underflow=lost)
+    yield holds(S(ar.growth(2) <= 3 * roundoff and ar.growth(2**40) == np.inf))
     shown = exact(roundoff) * Abs(a) + exact(lost)
     yield _has(ar.shown(Symbolic(a)), value=a, error=shown, may_overflow=False)
 
@@ -203,7 +211,7 @@ def roots_and_reciprocals_are_tight(allowance: int = 8) -> Claims:
 def selections_are_tight(is_shut: Any = lambda: c <= -e) -> Claims:
     """If the test is unmarked and its range lies on one side, a selection has exactly the range and
     the mark of the operand on that side. Otherwise it has the smallest range that holds both, and
-    any of the three marks. A maximum is marked exactly if an operand is."""
+    any of the three marks. A maximum reaches as high as its operands, and is marked if one is."""
     low, high = Min(a - e1, b - e2), Max(a + e1, b + e2)
     for test, first, second in np.eye(4, 3, dtype=bool):
         z = _Counting().select(
@@ -219,4 +227,79 @@ def selections_are_tight(is_shut: Any = lambda: c <= -e) -> Claims:
                 yield _has(z, [given], value=value, inherited=error, may_overflow=mark)
     marks = _mark("x"), _mark("y")
     z = _Counting().maximum(_ranging(a, e1, marks[0]), _ranging(b, e2, marks[1]))
-    yield _has(z, value=Max(a, b), may_overflow=marks[0] | marks[1])
+    yield _has(
+        z,
+        value=Max(a, b),
+        inherited=Max(a + e1, b + e2) - Max(a, b),
+        may_overflow=marks[0] | marks[1],
+    )
+
+
+@by_z3("oracle", control="2 less the rate is said to be its complement", one=2)
+def tallies_and_complements_are_passed_on(one: int = 1) -> Claims:
+    """A sum or a product has the sum or the product of its operands' tallies, if both have one.
+    Where a rate holds its complement, that is what an exact 1 less the rate gives, and no other
+    number does. Tallied roundings grow as others do. The counts are checked on one pair."""
+    x, y, plain = _operand("x", 2, 3), _operand("y", 5, 7), _operand("z", 1, 1)
+    x.tally, y.tally = Tally(2.0, 3.0, 5.0), Tally(7.0, 11.0, 13.0)
+    for operation in (operator.add, operator.mul):
+        yield holds(S(astuple(operation(x, y).tally) == astuple(operation(x.tally, y.tally))))
+        untallied = operation(x, plain), operation(plain, x)
+        yield holds(S(all(each.tally is None for each in untallied)))
+    for value, error in ((1, 0), (2, 0), (1, 1)):
+        rate = replace(plain, complement=y)
+        z = replace(plain, value=np.float64(value), inherited=np.float64(error)) - rate
+        is_one = (value, error) == (one, 0)
+        yield _has(z, value=y.value if is_one else value - plain.value)
+    ar: Any = EnclosureArithmetic(FLOAT32)
+    ar.roundoff, ar.underflow = Symbolic(e1), Symbolic(e2)
+    with mock.patch.object(enclosure, "math", MATH):
+        yield holds(Eq(expression(ar.growths(2)), (1 + e1 + e2) ** 2 - 1))
+
+
+@by_z3("oracle", control="the operand's range is said to count twice", times=2)
+def cube_roots_and_overflows_are_tight(times: int = 1) -> Claims:
+    """The error of an inverse cube root, before its allowance, is attained at the low end of its
+    operand's range. If its operand or a divisor may overflow, the error reaches to 0 and no
+    further, unless it is larger anyway."""
+    ar, (root, share, allowance) = _Counting(), symbols("root share allowance", positive=True)
+    for is_marked in (np.False_, np.True_):
+        z = ar.inverse_cbrt(_ranging(root**-3, (1 - share**3) / root**3, is_marked))
+        z.inherited = expression(z.inherited).replace(exp, lambda _: 1 + allowance)
+        moved = times * (root / share - root)
+        error = Max(moved + allowance * (root + moved), root if is_marked else 0, evaluate=False)
+        yield _has(z, [share <= 1], value=root, inherited=error)
+    _, reciprocal = ar.as_divisor(_ranging(root, root * (1 - share), np.True_))
+    yield _has(reciprocal, [share <= 1], inherited=Max(1 / share - 1, 1) / root)
+
+
+@by_enumeration("oracle", control="grains are said to be capped at 2", cap=2)
+def grains_are_lowest_bits(cap: int = 1) -> Claims:
+    """For every finite float16 number as an exact input, the grain is its lowest set bit, capped at
+    1, and infinite for zero. An input with an error has no grain."""
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    values = values[np.isfinite(values)].astype(np.float64)
+    expected = np.full(values.shape, np.inf)
+    for bit in (2.0**n for n in range(-24, cap)):
+        expected[(values % bit == 0) & (values != 0)] = bit
+    ar = EnclosureArithmetic(FLOAT32, tracks_grain=True)
+    wrong = values[ar.cells(values).grain != expected]
+    yield refuted(f"at {wrong[0]}") if wrong.size else PROVED
+    inexact = ar.within(Range(values, np.float64(0.5), NO_MARK))
+    yield refuted("an inexact input has a grain") if inexact.grain.any() else PROVED
+
+
+@by_enumeration("oracle", control="a sum is said to drop its axes", keepdims=False)
+def sums_count_their_terms(keepdims: bool = True) -> Claims:
+    """Along any axes of a tensor whose one to three sides are 1, 2 or 3, a sum has NumPy's shape,
+    and counts one term for each cell that it adds, and so does its tally. An error that the cells
+    share is added once for each. A sum of nothing is 0."""
+    ar = EnclosureArithmetic(FLOAT32)
+    for shape in (each for rank in (1, 2, 3) for each in product((1, 2, 3), repeat=rank)):
+        x = replace(ar.inexact(np.ones(shape), 1.0, NO_MARK), tally=Tally(0.0, 1.0, 1.0))
+        for axes in (each for each in subsets(range(len(shape))) if each):
+            z, cells = ar.sum_along(x, *axes), np.ones(shape).sum(axes, keepdims=keepdims)
+            counts = z.inherited, getattr(z.tally, "terms", 0), np.full(np.shape(z.value), z.terms)
+            is_right = all(np.array_equal(each, cells) for each in counts)
+            yield PROVED if is_right else refuted(f"{shape}, along {axes}")
+    yield PROVED if ar.sum([]).value == 0 else refuted("a sum of nothing")
