@@ -92,7 +92,10 @@ SURVIVORS: dict[str, dict[str, list[str]]] = {
         ],
     },
     "Equivalent over the reals: it matters only at inf, at NaN, or where a divisor may be 0.": {
-        f"{_NUMBER}.__truediv__": ["size > 0 -> size >= 0"],
+        f"{_NUMBER}.__truediv__": [
+            "size > 0 -> size >= 0",
+            "np.where(vanishes, 0.0, product.reach) -> np.where(0.0, vanishes, product.reach)",
+        ],
         f"{_NUMBER}.range": [
             "error = np.fmin(error, np.inf) -> pass",
             "np.fmin(error, np.inf) -> error",

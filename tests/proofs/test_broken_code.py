@@ -117,15 +117,15 @@ def test_a_broken_sparse_loop_stops_the_proofs(theorem, owner, name, wrong, monk
 
 def is_its_subject(theorem, code):
     """Not the code that merely declares a rule, or hands it its options."""
-    file = Path(code.co_filename)
+    file = code.co_filename
     if theorem.name.startswith("spec-"):
-        return file.is_relative_to(spec.__path__[0])
-    if not file.is_relative_to(steplaw.__path__[0]):
+        return file.startswith(spec.__path__[0])
+    if not file.startswith(steplaw.__path__[0]):
         return False
-    if "refus" in theorem.name:
+    if theorem.name.endswith(("-refusals", "no-number-is-refused")):
         return code.co_name == "refusal"
-    declares = file.name in ("options.py", "rule.py")
-    return "oracle" in theorem.rules or (file.parent.name == "rules" and not declares)
+    declares = Path(file).name in ("options.py", "rule.py")
+    return "oracle" in theorem.rules or (Path(file).parent.name == "rules" and not declares)
 
 
 @pytest.mark.parametrize("theorem", THEOREMS.values(), ids=THEOREMS)

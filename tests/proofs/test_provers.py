@@ -52,13 +52,16 @@ def test_an_equation_that_fails_only_beyond_a_switch_is_refuted(left, right):
     ("left", "right"),
     [
         (Piecewise((x, y > Rational(1, 10**40)), (0, True)), Piecewise((x, y > 0), (0, True))),
-        (x + 1 + Rational(1, 10**40), x + 1),
         (sqrt(x + Rational(1, 10**40)), sqrt(x)),
         (1 / (sqrt(x) + y + Rational(1, 10**40)), 1 / (sqrt(x) + y)),
     ],
 )
 def test_a_false_equation_that_holds_at_the_sample_point_is_not_proved(left, right):
     assert equal([left], [right]).verdict is Verdict.UNDECIDED
+
+
+def test_the_normal_form_refutes_what_is_too_small_for_a_sample():
+    assert equal([x + 1 + Rational(1, 10**40)], [x + 1]).verdict is Verdict.REFUTED
 
 
 @pytest.mark.parametrize(
