@@ -91,5 +91,6 @@ def spec_may_not_compare() -> Iterator[None]:
         return refusing
 
     methods = {"__eq__": Expr.__eq__, "__ne__": Expr.__ne__, "__bool__": lambda _: True}
-    with mock.patch.multiple(Expr, create=True, **{k: guarded(v) for k, v in methods.items()}):
+    guards: Any = {name: guarded(method) for name, method in methods.items()}
+    with mock.patch.multiple(Expr, create=True, **guards):
         yield

@@ -115,7 +115,7 @@ def adamw_is_adam_without_decay(weight_decay: Any = 0) -> Claims:
             {},
             {name: Tree(name) for name in CELLWISE["adam"].state_of_kind("like_param")},
         ):
-            inputs = Tree("p"), Tree("g"), state, ANY_STEP
+            inputs: Any = Tree("p"), Tree("g"), state, ANY_STEP
             found, expected = (adam.step(TreeArithmetic(), o, *inputs) for o in both)
             yield same_operations(_numbers(found), _numbers(expected))
 

@@ -28,7 +28,7 @@ from spec.principles import Point
 from spec.tensors import Cells, tensor
 from steplaw.rules import adafactor, muon, regression
 
-Proof = Callable[[Induction, Step], Claims]
+Proof = Callable[..., Claims]  # takes an `Induction` and a step
 
 SIDES = tuple(map(Count, symbols("side:3", integer=True, positive=True)))
 

@@ -23,8 +23,8 @@ from proofs.provers.identities import equal
 from proofs.provers.inequalities import holds
 from proofs.provers.symbols import as_written, options, run_on_tensors
 from proofs.theorem import Claims, by_sympy, by_z3
-from spec.principles import smallest
-from spec.tensors import Tensor, cellwise, squared_length, tensor
+from spec.principles import Tensor, smallest
+from spec.tensors import cellwise, squared_length, tensor
 from steplaw.rules import adafactor, lamb, muon
 
 lr, d, eps1, eps2 = symbols("lr d eps1 eps2", positive=True)
