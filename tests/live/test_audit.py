@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import steplaw
-from steplaw.auditing import WrongStepError, audit, history, verdict
+from steplaw.auditing import WrongStepError, audit, clearing, history
 from steplaw.oracle.errors import CheckError
 
 torch = pytest.importorskip("torch")
@@ -136,7 +136,7 @@ def test_silent_over_200_sound_steps_and_training_is_unchanged(name, path):
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize(("name", "path"), EVERY_PATH)
 def test_the_bound_alone_passes_every_cell_in_every_format(name, path, dtype, monkeypatch):
-    monkeypatch.setattr(verdict, "_fast_step", lambda *arguments: None)
+    monkeypatch.setattr(clearing, "evaluations_of", lambda transition: [])
     eps = {"eps": 1e-3} if dtype == torch.float16 and name != "SGD" else {}  # 1e-8 would be 0
     training = Training(name, path, dtype, maximize=True, **eps)
     if (name, path) == ("SGD", "fused") and dtype.itemsize == 2:  # pytorch#191763

@@ -1,186 +1,277 @@
-"""Says which rule a PyTorch optimizer follows, and refuses what the audit cannot model."""
+"""Reads a PyTorch optimizer's parameters and state, and refuses what the audit cannot model."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from steplaw import fast
-from steplaw.auditing.verdict import Setting
-from steplaw.catalog import RULES
+from steplaw.auditing import names, settings, shards
+from steplaw.auditing.counts import Counts, as_count
+from steplaw.auditing.scales import Scales
+from steplaw.auditing.tensors import format_of_tensor
+from steplaw.auditing.transition import COUNTER, Setting
+from steplaw.auditing.wrappers import parameters_of, unwrapped
 from steplaw.numbers.arrays import Array
-from steplaw.numbers.formats import FLOAT64, FORMATS, Format
+from steplaw.numbers.formats import FORMATS, Format
 from steplaw.numbers.precision import UNDECLARED, Precision
 from steplaw.oracle.errors import CheckError
 from steplaw.oracle.report.describe import as_text
 from steplaw.oracle.rule import CheckedRule
-from steplaw.subjects.torch_state import decoded_state
+from steplaw.subjects.torch_state import code_of, decoded_state, is_quantized
 
-# These have one name in `torch.optim` and in `steplaw.fast`. An AdamW is also an Adam.
-MODELLED = (
-    *("SGD", "AdamW", "Adam", "Adagrad", "RMSprop"),
-    *("NAdam", "RAdam", "Adamax", "Adadelta", "Adafactor", "Muon"),
-)
-_UNMODELLED_FLAGS = ("capturable", "differentiable")
-_NOT_OF_THE_RULE = {"foreach", "fused", "decoupled_weight_decay", *_UNMODELLED_FLAGS}
+
+@dataclass(frozen=True)
+class Claims:
+    """What the user has said of an optimizer."""
+
+    rule: CheckedRule | None = None
+    precision: Precision = UNDECLARED
+    state: Mapping[str, str | Callable[[Any], Any]] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A parameter of the optimizer."""
+    """A parameter of the optimizer, or this rank's shard of one."""
 
     index: int  # counted through all groups
     label: str
-    tensor: Any
+    param: Any  # as the optimizer has it
+    tensor: Any  # the cells that are here
+    grad: Any
     group: Mapping[str, Any]
     setting: Setting
 
+    @property
+    def size(self) -> int:
+        return int(self.tensor.numel())
+
+    @property
+    def quantized_cells(self) -> int:
+        code = self.setting.precision.code
+        return self.size if code and code.takes(self.size) else 0
+
+
+class State(NamedTuple):
+    """Of one parameter, under the rule's names."""
+
+    cells: dict[str, Any]  # tensors with the parameter's cells
+    small: dict[str, Array]  # copies, in float64
+    count: int | None
+    keys: dict[str, str]  # under which the optimizer's `state` has them
+    others: list[str]  # its other keys
+
 
 def precision_of(optimizer: Any, words: Mapping[str, Any] | None) -> Precision:
-    groups = getattr(optimizer, "param_groups", ())  # without them, it is refused by its class
-    tensors = (tensor for group in groups for tensor in group["params"])
+    params = [param for param, _, _ in parameters_of(unwrapped(optimizer))]
+    if hasattr(optimizer, "param_groups"):  # which has those of other ranks too
+        params += [param for param, _, _ in parameters_of(optimizer)]
     try:
-        return Precision.of(words, set(filter(None, map(_format_of, tensors))))
+        return Precision.of(words, set(filter(None, map(format_of_tensor, params))))
     except ValueError as error:
         raise CheckError(str(error)) from error
 
 
-def members_of(
-    optimizer: Any, rule: CheckedRule | None, precision: Precision = UNDECLARED
-) -> Iterator[Member]:
-    """Every parameter that has cells, with its options as they are now."""
-    import torch
+class Subject:
+    """The audited optimizer, with all that has been learnt of how it keeps things."""
 
-    name = "" if rule else _modelled_class(optimizer)
-    plain = torch.backends.cpu.get_cpu_capability() == "DEFAULT"
-    index, places = -1, dict[object, int]()
-    for group in optimizer.param_groups:
-        if rule:
-            setting = _setting(rule, None, "plain", group)
-        else:
-            setting = _stock_setting(
-                name, optimizer.defaults, group, "plain" if plain else "torch-fma"
-            )
-        setting = replace(setting, precision=precision)
-        names = group.get("param_names")
-        for position, tensor in enumerate(group["params"]):
-            index += 1
-            if torch.nn.parameter.is_lazy(tensor) or not tensor.numel():
+    def __init__(self, optimizer: Any, claims: Claims) -> None:
+        self.optimizer, self.claims = unwrapped(optimizer), claims
+        self._outer = optimizer if hasattr(optimizer, "param_groups") else self.optimizer
+        # PyTorch's ways of keeping options, state and count cannot be expected of a third party.
+        is_pytorchs = type(self.optimizer).__module__.startswith("torch.optim")
+        self.is_third_party = claims.rule is not None and not is_pytorchs
+        self.counts, self.scales = Counts(), Scales()
+        self.assumed: dict[str, float | bool] = {}  # options that were not found, and are not off
+        self.given_up: set[int] = set()  # parameters whose state was not found, by identity
+        declared = claims.precision
+        self._precision = replace(declared, state=declared.state or code_of(self.optimizer))
+        self._keys = tuple((n, key) for n, key in claims.state.items() if isinstance(key, str))
+        self._check_claims()
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether other ranks step cells that this one does not."""
+        own = [param for param, _, _ in parameters_of(self.optimizer)]
+        return any(map(shards.is_split, own)) or len(own) < len(list(parameters_of(self._outer)))
+
+    def members(self, refuse: Callable[[CheckError], None]) -> list[Member]:
+        """Every parameter that has cells here and can be judged, with its options as they are now."""
+        import torch
+
+        listed = list(enumerate(parameters_of(self._outer)))[::-1]
+        known = {id(param): (index, name) for index, (param, _, name) in listed}
+        members, places = [], dict[object, int]()
+        found: dict[int, Setting] = {}
+        for own_index, (param, group, _) in enumerate(parameters_of(self.optimizer)):
+            if torch.nn.parameter.is_lazy(param) or id(param) in self.given_up:
                 continue
-            label = f"parameter {index}" + (f" ({as_text(str(names[position]))})" if names else "")
-            _check_parameter(tensor, label)
-            if setting.rule.ranks and tensor.ndim not in setting.rule.ranks:
-                raise CheckError(f"cannot audit {label}: {setting.rule.name} takes no such shape")
-            first = places.setdefault((tensor.device, tensor.data_ptr() or id(tensor)), index)
-            if first != index:
-                raise CheckError(f"cannot audit {label}: it shares memory with parameter {first}")
-            member = Member(index, label, tensor, group, setting)
-            check_state(optimizer, member)
-            _check_like(tensor, tensor.grad, f"the gradient of {label}", precision.grad)
-            yield member
+            index, name = known.get(id(param), (own_index, None))
+            label = f"parameter {index}" + (f" ({as_text(name)})" if name else "")
+            try:
+                if id(group) not in found:
+                    found[id(group)] = self._setting(group)
+                tensor, grad = shards.local(param), shards.local(param.grad)
+                member = Member(index, label, param, tensor, grad, group, found[id(group)])
+                _check_parameter(member)
+                if member.size:
+                    place = tensor.device, tensor.data_ptr() or id(param)
+                    if place in places:
+                        problem = f"it shares memory with parameter {places[place]}"
+                        raise CheckError(f"cannot audit {label}: {problem}")
+                    places[place] = index
+                    _check_like(member, param.grad, "the gradient", self._precision.grad)
+                    members.append(member)
+            except CheckError as error:
+                refuse(error)
+        return members
+
+    def cells(self) -> int:
+        """All that this rank steps."""
+        import torch
+
+        params = (param for param, _, _ in parameters_of(self.optimizer))
+        return sum(shards.local(p).numel() for p in params if not torch.nn.parameter.is_lazy(p))
+
+    def state(self, member: Member) -> State:
+        rule, stored = member.setting.rule, self.optimizer.state.get(member.param, {})
+        stored = {key: x for key, x in stored.items() if x is not None}
+        keys = names.usual_keys(rule, tuple(stored), self._keys)
+        named = {name: stored[key] for name, key in keys.items()}
+        named |= {n: read(member.param) for n, read in self.claims.state.items() if callable(read)}
+        for name in rule.cell_state:
+            _check_placement(member, named.get(name), name)
+        others = [key for key in stored if key not in keys.values()]
+        raw = {key: stored[key] for key in others if key not in rule.state} | named
+        raw = {key: shards.local(x) for key, x in raw.items()}
+        found = decoded_state(rule, raw)
+        cells = {name: found[name] for name in rule.cell_state if name in found}
+        if cells and is_quantized(raw) != bool(member.quantized_cells):
+            problem = "it is not quantized as any code that steplaw knows, or that precision names"
+            raise CheckError(f"cannot audit the state of {member.label}: {problem}")
+        fmt = format_of_tensor(member.tensor)
+        assert fmt
+        for name, tensor in cells.items():
+            _check_cells(member, tensor, name, self._precision.state_format(fmt, member.size))
+        small = {name: _in_float64(found[name]) for name in rule.small_state if name in found}
+        return State(cells, small, as_count(named.get(COUNTER)), keys, others)
+
+    def notes(self) -> list[str]:
+        """What the audit had to take on trust."""
+        notes = [f"found no {name}, and took it for {x}" for name, x in self.assumed.items()]
+        rule = self.claims.rule
+        notes += [f"learnt that {scale}" for scale in self.scales]
+        if rule and self.is_third_party:
+            used = {*names.OPTIONS, *map(str, self.claims.options.values())}
+            foreign = settings.foreign_options(self.optimizer, rule)
+            if ignored := [as_text(str(key)) for key in foreign if key not in used]:
+                notes.append(f"ignored options that {rule.name} lacks: {', '.join(ignored)}")
+        if self._outer is not self.optimizer:
+            outer, inner = (type(each).__name__ for each in (self._outer, self.optimizer))
+            notes.append(f"judged the step of the inner {inner}, and not what {outer} adds to it")
+        return notes
+
+    def guesses(self) -> list[str]:
+        """What would make a right step look wrong, until one has passed."""
+        guesses = [
+            f"its {name} is {value}, since none was found (give options={{{name!r}: ...}})"
+            for name, value in self.assumed.items()
+        ]
+        if self.counts.is_guessed:
+            guesses.append(
+                "it had taken no step, since no count was found (give state={'step': ...})"
+            )
+        return guesses
+
+    def _setting(self, group: Mapping[str, Any]) -> Setting:
+        rule = self.claims.rule or settings.stock_rule(self.optimizer, group)
+        is_captured = bool(group.get("capturable"))
+        if group.get("differentiable"):
+            raise CheckError(f"cannot audit {rule.name} with differentiable=True")
+        if is_captured and not self.is_third_party and any(p.is_cpu for p in group["params"]):
+            raise CheckError(f"cannot audit {rule.name} with capturable=True on a CPU")
+        keywords = [group]
+        if self.claims.rule:
+            keywords = settings.keywords_of(self.optimizer, group, self.claims.options)
+        setting, missing = settings.setting_of(rule, keywords, self._precision, is_captured)
+        if self.is_third_party:
+            self.assumed |= {name: rule.assumed[name] for name in missing if rule.assumed[name]}
+        return setting
+
+    def _check_claims(self) -> None:
+        rule, state, options = self.claims.rule, self.claims.state, self.claims.options
+        if rule is None:
+            settings.modelled_class(self.optimizer)
+            return
+        is_together = rule.totals_span_parameters or rule.takes_two_gradients
+        if is_together or rule.takes_sparse or rule.setting_keywords:
+            raise CheckError(
+                f"cannot audit against {rule.name}, which does not treat each tensor alone"
+            )
+        known = dict.fromkeys([*rule.state, COUNTER])
+        for name, source in state.items():
+            if name not in known:
+                raise CheckError(f"{rule.name} has no state {name!r}; it has {', '.join(known)}")
+            if not (isinstance(source, str) or callable(source)):
+                raise CheckError(f"state[{name!r}] must be a key, or a function of the parameter")
+        for keyword in options:
+            if not rule.spelled_for([keyword]):
+                offered = ", ".join(option.name for option in rule.options)
+                raise CheckError(f"{rule.name} has no option {keyword!r}; it has {offered}")
 
 
-def state_of(optimizer: Any, member: Member) -> dict[str, Any]:
-    """What has the parameter's shape."""
-    rule, state = member.setting.rule, optimizer.state.get(member.tensor, {})  # [] would add one
-    return {name: x for name, x in decoded_state(rule, state).items() if name in rule.cell_state}
+def _in_float64(value: Any) -> Array:
+    return np.array(value.tolist() if hasattr(value, "tolist") else value, np.float64)
 
 
-def small_state_of(optimizer: Any, member: Member) -> dict[str, Array]:
-    """Copies of what is smaller than the parameter, in float64."""
-    import torch
-
-    state = optimizer.state.get(member.tensor, {})
-    found = (name for name in member.setting.rule.small_state if state.get(name) is not None)
-    return {
-        name: np.array(torch.as_tensor(state[name], dtype=torch.float64).tolist()) for name in found
-    }
+def _check_like(member: Member, tensor: Any, what: str, declared: Format | None) -> None:
+    if tensor is not None:
+        _check_placement(member, tensor, what)
+        _check_cells(member, shards.local(tensor), what, declared)
 
 
-def check_state(optimizer: Any, member: Member) -> None:
-    tensor, fmt = member.tensor, _format_of(member.tensor)
-    assert fmt
-    declared = member.setting.precision.state_format(fmt, tensor.numel())
-    for name, state in state_of(optimizer, member).items():
-        _check_like(tensor, state, f"{name} of {member.label}", declared)
-
-
-def _check_like(parameter: Any, tensor: Any, what: str, declared: Format | None) -> None:
-    if tensor is None:
+def _check_placement(member: Member, tensor: Any, what: str) -> None:
+    if tensor is None or not shards.is_distributed(tensor):
         return
-    if tensor.layout != parameter.layout:
-        raise CheckError(f"cannot audit {what}: it is sparse")
-    if _format_of(tensor) != (declared or _format_of(parameter)) or tensor.shape != parameter.shape:
-        found, needed = (f"{each.dtype} {list(each.shape)}" for each in (tensor, parameter))
-        claim = f"precision has {declared.name}" if declared else "precision has no other format"
+    found, needed = shards.placements_of(tensor), shards.placements_of(member.param)
+    if found != needed:
         raise CheckError(
-            f"cannot audit {what}: it is {found}, and the parameter is {needed}; {claim}"
+            f"cannot audit {what} of {member.label}: it is placed as {found}, and the parameter "
+            f"as {needed}, so its cells are not all on this rank"
         )
 
 
-def _modelled_class(optimizer: Any) -> str:
+def _check_cells(member: Member, tensor: Any, what: str, declared: Format | None) -> None:
+    fmt = format_of_tensor(tensor)
+    if not hasattr(tensor, "layout"):
+        problem = f"it is a {type(tensor).__name__}, not a tensor"
+    elif tensor.layout != member.tensor.layout:
+        problem = "it is sparse"
+    elif fmt is None or tensor.shape not in (member.tensor.shape, (member.size,)):
+        found, needed = (f"{each.dtype} {list(each.shape)}" for each in (tensor, member.tensor))
+        problem = f"it is {found}, and the parameter is {needed}"
+    elif declared and fmt != declared:
+        problem = f"it is {tensor.dtype}, and precision has {declared.name}"
+    else:
+        return
+    raise CheckError(f"cannot audit {what} of {member.label}: {problem}")
+
+
+def _check_parameter(member: Member) -> None:
     import torch
 
-    for name in MODELLED:
-        if isinstance(optimizer, getattr(torch.optim, name, ())):  # older versions lack some
-            return name
-    raise CheckError(
-        f"cannot audit a {type(optimizer).__name__}: the audit models "
-        f"torch.optim's {', '.join(MODELLED)}, and their subclasses; for another, give rule=..."
-    )
-
-
-def _stock_setting(
-    name: str, defaults: Mapping[str, Any], group: Mapping[str, Any], profile: str
-) -> Setting:
-    for flag in _UNMODELLED_FLAGS:
-        if group.get(flag):
-            raise CheckError(f"cannot audit {name} with {flag}=True")
-    if "decoupled_weight_decay" in group and name in ("Adam", "AdamW"):
-        name = "AdamW" if group["decoupled_weight_decay"] else "Adam"
-    fast_class = getattr(fast, name)
-    rule = RULES[fast_class.rule]
-    keywords = [spelling.keyword for spelling in rule.spelled_for(defaults)]
-    # Schedulers and users add keys of their own to a group, but only an option has a default.
-    if foreign := sorted(defaults.keys() - {*keywords, *_NOT_OF_THE_RULE}):
-        raise CheckError(f"cannot audit the option {foreign[0]!r}: {rule.name} has no such option")
-    return _setting(rule, fast_class, profile, {keyword: group[keyword] for keyword in keywords})
-
-
-def _setting(rule: CheckedRule, fast_class: Any, profile: str, group: Mapping[str, Any]) -> Setting:
-    if rule.totals_span_parameters or rule.takes_sparse or rule.setting_keywords:
-        raise CheckError(f"cannot audit against {rule.name}, which does not treat each cell alone")
-    keywords = [spelling.keyword for spelling in rule.spelled_for(group)]
-    offered = {name for spelling in rule.spelled_for(group) for name in spelling.options}
-    if lacking := [o.name for o in rule.options if o.name not in {*offered, *rule.assumed}]:
-        raise CheckError(f"cannot audit against {rule.name}: the groups have no {lacking[0]}")
-    formats = [FLOAT64]
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, tuple | list):
-            return tuple(map(plain, value))
-        formats.append(_format_of(value) or FLOAT64)
-        return value if isinstance(value, bool | str | None) else float(value)
-
-    options = {keyword: plain(group[keyword]) for keyword in keywords}
-    fast_class = None if rule.needs.couples_cells else fast_class  # its sums have another order
-    return Setting(rule, fast_class, profile, options, min(formats, key=lambda f: f.precision))
-
-
-def _check_parameter(tensor: Any, label: str) -> None:
-    import torch
-
-    if _format_of(tensor) is None:
+    tensor, rule = member.tensor, member.setting.rule
+    if format_of_tensor(tensor) is None:
         problem = f"it is {tensor.dtype}, and the formats are {', '.join(FORMATS)}"
     elif tensor.layout != torch.strided:
         problem = "it is sparse"
     elif tensor.is_meta or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        problem = "its cells cannot be read, as with a meta or a distributed tensor"
+        problem = "its cells cannot be read, as with a meta or a quantized tensor"
+    elif rule.needs.couples_cells and shards.is_split(member.param):
+        problem = f"{rule.name} needs the whole tensor, and this rank has only a shard of it"
+    elif member.size and rule.ranks and tensor.ndim not in rule.ranks:
+        problem = f"{rule.name} takes no such shape"
     else:
         return
-    raise CheckError(f"cannot audit {label}: {problem}")
-
-
-def _format_of(value: Any) -> Format | None:
-    return FORMATS.get(str(getattr(value, "dtype", "")).removeprefix("torch."))
+    raise CheckError(f"cannot audit {member.label}: {problem}")

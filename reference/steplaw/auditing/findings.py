@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from steplaw.auditing.inspection import COUNTER
 from steplaw.auditing.reproducer import Reproducer
-from steplaw.auditing.verdict import PARAM
+from steplaw.auditing.transition import COUNTER, PARAM
 from steplaw.oracle.judging.symptoms import WRONG_STATE, WRONG_VALUE
 from steplaw.oracle.report import report
 from steplaw.oracle.rule import OWN_RULES
@@ -35,21 +34,25 @@ class Finding(report.Finding):
     parameter: int  # counted through all groups, from 0
     label: str
     quantity: str  # "param", or a key of the optimizer's state
-    cell: tuple[int, ...]
+    cell: tuple[int, ...]  # in the whole tensor, even where a rank has only a shard of it
     expected: float
     bound: float
     got: float | None  # None: the optimizer has no such state
     wrong_cells: int
-    cells: int
+    cells: int  # that were judged
     idle: bool  # it had no gradient, or a gradient scaler skipped the step
     strides: dict[str, tuple[int, ...]]
     reproducer: Reproducer | None = None
     default_used: str | None = None  # an option for which the step ignores its group's value
     words: str | None = None  # what was seen over many steps, where no single one is wrong
+    rank: int | None = None  # of torch.distributed, if there are several
+    is_partial: bool = False  # a budget or a shard leaves some of the parameter's cells out
 
     def __post_init__(self) -> None:
         kind = WRONG_VALUE if self.quantity == PARAM else WRONG_STATE
         what = self.label if self.quantity == PARAM else f"{self.quantity} of {self.label}"
+        when = f"step {self.step}" + ("" if self.rank is None else f", rank {self.rank}")
+        judged = "judged " if self.is_partial else ""
         got = "no such state" if self.got is None else repr(self.got)
         described: dict[str, object] = {
             "id": kind.id,
@@ -57,14 +60,14 @@ class Finding(report.Finding):
             "clause": f"spec/{BUILT_IN[self.rule].page}.md#{kind.clause or 'the-update'}"
             if self.rule in BUILT_IN
             else OWN_RULES,
-            "place": f"step {self.step}, {what}",
+            "place": f"{when}, {what}",
             "outcome": f"expected a count of {self.expected}, got {got}",
             "is_cause": self.default_used is not None,
         }
         if self.quantity != COUNTER:
-            described["place"] = f"step {self.step}, {what}, cell {list(self.cell)}"
+            described["place"] = f"{when}, {what}, cell {list(self.cell)}"
             described["outcome"] = f"expected {self.expected!r} within {self.bound:.3g}, got {got}"
-            described["pattern"] = f"{self.wrong_cells} of {self.cells} cells are wrong"
+            described["pattern"] = f"{self.wrong_cells} of {self.cells} {judged}cells are wrong"
         if self.words:
             described |= {"id": "update-not-kept", "clause": "spec/precision.md#update"}
             described |= {"text": "the parameter is not stored as its contract demands"}

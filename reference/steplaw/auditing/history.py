@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steplaw.auditing.verdict import PARAM, Comparison, Transition, compare
+from steplaw.auditing.transition import PARAM, Transition
+from steplaw.auditing.verdict import Comparison, compare
 from steplaw.oracle.judging.allowed import Answer
 
 SAMPLED_CELLS = 128
@@ -44,6 +45,15 @@ class Extreme:
                 float(shares[at]),
             )
 
+    def merged(self, other: "Extreme") -> "Extreme":
+        worse = other if other.share > self.share else self
+        return replace(worse, unbounded=self.unbounded + other.unbounded)
+
+
+def sample_of(transition: Transition) -> Transition:
+    """A copy of a few cells, which holds on to no others."""
+    return transition.take(np.arange(0, transition.size, -(-transition.size // SAMPLED_CELLS)))
+
 
 class History:
     """A sound step may need no bound at all, so a few of its cells are kept to be bounded later."""
@@ -53,14 +63,11 @@ class History:
         self._added, self._stride = 0, 1
         self._first_wrong: int | None = None
 
-    def add(self, step: int, extreme: Extreme, stepped: list[Transition]) -> None:
+    def add(self, step: int, extreme: Extreme, samples: list[Transition]) -> None:
         if extreme.share > 1 and self._first_wrong is None:
             self._first_wrong = self._added
         if self._keeps(self._added):
-            sample = None
-            if stepped:
-                chosen = stepped[len(self._kept) % len(stepped)]
-                sample = chosen.take(np.arange(0, chosen.size, -(-chosen.size // SAMPLED_CELLS)))
+            sample = samples[len(self._kept) % len(samples)] if samples else None
             self._kept[self._added] = step, extreme, sample
         self._added += 1
         if len(self._kept) > MOST_STEPS_KEPT:

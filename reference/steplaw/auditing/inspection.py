@@ -1,41 +1,70 @@
-"""Judges one whole step of an optimizer, and locates the first thing that is wrong in it."""
+"""Judges one step of a batch of parameters, and locates the first thing that is wrong in it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from steplaw.auditing.admission import Member, state_of
+from steplaw.auditing import scales
+from steplaw.auditing.admission import Member, State, Subject
+from steplaw.auditing.budget import Part
 from steplaw.auditing.history import Extreme
-from steplaw.auditing.snapshot import Batch, steps_of
-from steplaw.auditing.verdict import PARAM, Transition, compare_small_state, judge
-from steplaw.numbers.arrays import Array
+from steplaw.auditing.snapshot import Batch
+from steplaw.auditing.transition import COUNTER, GRAD, PARAM, Transition, ranges_of
+from steplaw.auditing.verdict import compare_small_state, judge
+from steplaw.oracle.errors import CheckError
 from steplaw.oracle.judging.allowed import Answer
-
-GRAD = "grad"
-COUNTER = "step"
+from steplaw.oracle.report.describe import as_text
 
 
 @dataclass(frozen=True, eq=False)
 class Discrepancy:
     """The first wrong cell of one quantity of one parameter."""
 
-    member: Member
-    transition: Transition  # of that parameter alone
+    part: Part
+    transition: Transition  # of that part alone
     quantity: str
-    cell: tuple[int, ...]
+    cell: tuple[int, ...]  # in this rank's tensor
     expected: float
     bound: float
     got: float | None  # None: the optimizer has no such state
     wrong_cells: int
     words: str | None = None  # what was seen over many steps, where no single one is wrong
+    position: int = 0  # of the cell, in the part
+
+    @property
+    def member(self) -> Member:
+        return self.part.member
+
+    @property
+    def order(self) -> tuple[int, bool]:
+        """The earliest parameter comes first: its cells if they are wrong, or else its state."""
+        return self.member.index, self.quantity != PARAM
 
 
-def inspect_step(optimizer: Any, batches: list[Batch], extreme: Extreme) -> Discrepancy | None:
-    """The earliest parameter that is wrong: its cells if they are, or else its state."""
-    found = (each for batch in batches for each in _inspect(optimizer, batch, extreme))
-    return min(found, key=lambda d: (d.member.index, d.quantity != PARAM), default=None)
+class Inspection(NamedTuple):
+    batch: Batch
+    found: Discrepancy | None
+    extreme: Extreme
+
+
+def inspected(subject: Subject, batch: Batch, may_rescale: bool = False) -> Inspection:
+    """Raises `CheckError` where a third party's step is wrong only for want of its state."""
+    rule = subject.claims.rule
+    if rule and subject.scales:  # which may have been learnt since the batch was made
+        batch = replace(batch, transition=scales.at_scales(batch.transition, rule, subject.scales))
+    extreme = Extreme()
+    found = min(_inspect(subject, batch, extreme), key=lambda each: each.order, default=None)
+    if found and rule and subject.is_third_party and batch.transition.grad is not None:
+        _require_state(subject, batch)
+        if may_rescale:
+            fitted = scales.fitted(found.transition, found.position, rule, subject.scales)
+            if fitted != subject.scales:
+                subject.scales = fitted
+                return inspected(subject, batch)
+    return Inspection(batch, found, extreme)
 
 
 def default_in_place_of_option(optimizer: Any, found: Discrepancy) -> str | None:
@@ -45,44 +74,65 @@ def default_in_place_of_option(optimizer: Any, found: Discrepancy) -> str | None
         default = optimizer.defaults.get(name)
         if isinstance(default, int | float) and default != value:
             other = replace(setting, options={**setting.options, name: default})
-            comparisons = judge(replace(found.transition, setting=other))
-            is_wrong = any(Answer.NOT_ALLOWED in each.answers for each in comparisons)
-            if found.quantity != COUNTER and not is_wrong:
+            t = replace(found.transition, setting=other)
+            comparisons = (each for part in (compare_small_state(t), judge(t)) for each in part)
+            if not any(Answer.NOT_ALLOWED in each.answers for each in comparisons):
                 return name
     return None
 
 
-def strides_of(optimizer: Any, member: Member) -> dict[str, tuple[int, ...]]:
-    tensors = {PARAM: member.tensor, GRAD: member.tensor.grad, **state_of(optimizer, member)}
+def strides_of(member: Member, state: State) -> dict[str, tuple[int, ...]]:
+    tensors = {PARAM: member.tensor, GRAD: member.grad, **state.cells}
     return {name: tensor.stride() for name, tensor in tensors.items() if tensor is not None}
 
 
-def _inspect(optimizer: Any, batch: Batch, extreme: Extreme) -> Iterator[Discrepancy]:
-    transition = batch.transition
-    wrong: dict[str, Array] = {}
-    firsts: dict[tuple[Member, str], tuple[int, float, float, float]] = {}
+@np.errstate(all="ignore")
+def _require_state(subject: Subject, batch: Batch) -> None:
+    t = batch.transition
+    needed = ranges_of(t if t.shape is not None else t.take(slice(1))).keys()
+    if missing := sorted(needed - {*t.before, *t.after, *t.small_before, *t.small_after}):
+        subject.given_up.update(id(part.member.param) for part in batch.parts)
+        keys = ", ".join(as_text(repr(key)) for key in batch.states[0].others) or "none"
+        raise CheckError(
+            f"cannot audit {batch.parts[0].member.label}: found no {' or '.join(missing)} in its "
+            f"state, whose other keys are {keys}; give the key, or a function of the parameter, "
+            f"as in state={{{missing[0]!r}: ...}}"
+        )
+
+
+def _inspect(subject: Subject, batch: Batch, extreme: Extreme) -> Iterator[Discrepancy]:
+    transition, spans = batch.transition, [span for _, span in batch.spans()]
+
+    def own(number: int) -> Transition:
+        return transition if len(spans) == 1 else transition.take(spans[number])
+
+    ends = np.array([span.stop for span in spans])
+    firsts: dict[tuple[int, str], tuple[int, float, float, float]] = {}
+    wrong_cells = Counter[tuple[int, str]]()
     for comparison in judge(transition):
         extreme.include(comparison)
         quantity, cells, expected, got, _, bound, answers = comparison
         if (outside := np.flatnonzero(answers == Answer.NOT_ALLOWED)).size:
-            wrong.setdefault(quantity, np.zeros(transition.size, bool))[cells[outside]] = True
-            for member, span in batch.spans():
-                for at in outside[np.searchsorted(cells[outside], span.start) :][:1]:
-                    if cells[at] < span.stop:
-                        first = cells[at] - span.start, expected[at], bound[at], got[at]
-                        firsts.setdefault((member, quantity), first)
-    spans = dict(batch.spans())
-    for (member, quantity), (offset, value, allowed, seen) in firsts.items():
-        present = quantity == PARAM or quantity in state_of(optimizer, member)
+            owners = np.searchsorted(ends, cells[outside], side="right")
+            numbers, starts, counts = np.unique(owners, return_index=True, return_counts=True)
+            for number, at, count in zip(numbers.tolist(), outside[starts], counts, strict=True):
+                position = int(cells[at]) - spans[number].start
+                first = position, float(expected[at]), float(bound[at]), float(got[at])
+                firsts.setdefault((number, quantity), first)
+                wrong_cells[number, quantity] += int(count)
+    for (number, quantity), (position, value, allowed, seen) in firsts.items():
+        part = batch.parts[number]
+        is_present = quantity == PARAM or quantity in batch.states[number].cells
         yield Discrepancy(
-            member,
-            transition.take(spans[member]),
+            part,
+            own(number),
             quantity,
-            tuple(map(int, np.unravel_index(offset, member.tensor.shape))),
-            float(value),
-            float(allowed),
-            float(seen) if present else None,
-            int(wrong[quantity][spans[member]].sum()),
+            part.cell_at(position),
+            value,
+            allowed,
+            seen if is_present else None,
+            wrong_cells[number, quantity],
+            position=position,
         )
     for name, _, expected, got, _, bound, answers in compare_small_state(transition):
         if (outside := np.flatnonzero(answers == Answer.NOT_ALLOWED)).size:
@@ -90,10 +140,18 @@ def _inspect(optimizer: Any, batch: Batch, extreme: Extreme) -> Iterator[Discrep
             cell = tuple(map(int, np.unravel_index(at, shape)))
             value, allowed, seen = (float(x[at]) for x in (expected, bound, got))
             yield Discrepancy(
-                batch.members[0], transition, name, cell, value, allowed, seen, outside.size
+                batch.parts[0], transition, name, cell, value, allowed, seen, outside.size
             )
-    if transition.setting.rule.reference.shows_step:
-        due = transition.steps + (transition.grad is not None)
-        for member, span in spans.items():
-            if (counted := steps_of(optimizer, member)) != due:
-                yield Discrepancy(member, transition.take(span), COUNTER, (), due, 0, counted, 1)
+    for number, due, counted in _wrong_counts(subject, batch):
+        yield Discrepancy(batch.parts[number], own(number), COUNTER, (), due, 0, counted, 1)
+
+
+def _wrong_counts(subject: Subject, batch: Batch) -> Iterator[tuple[int, int, int]]:
+    t, rule = batch.transition, batch.transition.setting.rule
+    due = t.steps + (t.grad is not None)
+    for number, state in enumerate(batch.states if rule.reference.shows_step else ()):
+        if state.count is None and batch.count is None and subject.is_third_party:
+            continue  # it counts elsewhere, which shows in the parameter
+        counted = 0 if state.count is None else state.count - subject.counts.offset
+        if counted != due and not (rule.shares_count and counted == t.steps + 1):
+            yield number, due, counted

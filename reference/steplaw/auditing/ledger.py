@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from steplaw.auditing.admission import Member
+from steplaw.auditing.budget import Part
 from steplaw.auditing.inspection import Discrepancy
 from steplaw.auditing.snapshot import Batch
-from steplaw.auditing.verdict import PARAM, Transition, carried_before, ranges_of
+from steplaw.auditing.transition import PARAM, Transition, carried_before, ranges_of
 from steplaw.numbers.arrays import Array
 from steplaw.numbers.enclosure import Range
 from steplaw.numbers.grid import gap_at
@@ -18,7 +18,6 @@ from steplaw.oracle.judging.randomness import unbiased
 from steplaw.oracle.judging.ranges import flat, select
 from steplaw.oracle.judging.roundings import Rounding
 
-SAMPLED_CELLS = 256
 LARGE_LOSS = 0.25
 MOST_ROUNDINGS = 2048  # steps of a parameter, of all parameters together, that are tested for bias
 
@@ -38,7 +37,7 @@ class _Account:
 class Ledger:
     _accounts: dict[int, _Account] = field(default_factory=dict)
     _roundings: list[Rounding] = field(default_factory=list)
-    _latest: dict[int, tuple[Member, Transition]] = field(default_factory=dict)
+    _latest: dict[int, tuple[Part, Transition]] = field(default_factory=dict)
 
     @property
     def lost(self) -> dict[str, float]:
@@ -48,19 +47,20 @@ class Ledger:
     @np.errstate(all="ignore")
     def add(self, step: int, batch: Batch) -> Iterator[Discrepancy]:
         """Gives the parameters that have left the wide trajectory which their contract promises."""
-        cells = [_sampled(span) for _, span in batch.spans()]
+        cells = [span.start + part.followed for part, span in batch.spans()]
         t, ends = batch.transition.take(np.concatenate(cells)), np.cumsum(list(map(len, cells)))
         parts = [slice(end - len(each), end) for each, end in zip(cells, ends, strict=True)]
         before, after, storing = flat(t.before[PARAM]), flat(t.after[PARAM]), t.storing
         carried = Range(*map(np.array, np.broadcast_arrays(*carried_before(t))))
-        accounts = [self._accounts.setdefault(m.index, _Account(m.label)) for m in batch.members]
+        members = [each.member for each in batch.parts]
+        accounts = [self._accounts.setdefault(m.index, _Account(m.label)) for m in members]
         for account, part in zip(accounts, parts, strict=True):
             _resume(account, step, before[part], Range(*(x[part] for x in carried)))
         due = Range(*np.broadcast_arrays(*ranges_of(t, carried)[PARAM]))
         move, visible = due.value - carried.value, storing.visible(due)
         is_finite, is_wrong = np.isfinite(move + after), Allowed.of(visible).refuses(after)
         following = storing.after_seeing(due, after, ~is_finite)
-        for member, account, part in zip(batch.members, accounts, parts, strict=True):
+        for owner, account, part in zip(batch.parts, accounts, parts, strict=True):
             counted = is_finite[part]
             account.due += abs(move[part][counted]).sum()
             account.done += ((after - before) * np.sign(move))[part][counted].sum()
@@ -69,43 +69,43 @@ class Ledger:
             if storing.update in (MASTER, COMPENSATED) and t.shape is None:
                 account.last = step + 1, after[part], Range(*(x[part] for x in following))
                 yield from _strayed(
-                    member, t.take(part), Range(*(x[part] for x in visible)), is_wrong[part]
+                    owner, t.take(part), Range(*(x[part] for x in visible)), is_wrong[part]
                 )
             if storing.update == STOCHASTIC and len(self._roundings) < MOST_ROUNDINGS:
                 own = Range(*(x[part] for x in due))
                 self._roundings.append(
                     Rounding(
-                        step, member.index, storing, before[part], after[part], own, move[part]
+                        step,
+                        owner.member.index,
+                        storing,
+                        before[part],
+                        after[part],
+                        own,
+                        move[part],
                     )
                 )
-                self._latest[member.index] = member, t.take(part)
+                self._latest[owner.member.index] = owner, t.take(part)
 
     def bias(self) -> Discrepancy | None:
         """One test of all the stochastic roundings that were kept."""
         if (symptom := unbiased(self._roundings).symptom) is None:
             return None
-        member, transition = self._latest[symptom.parameter or 0]
-        return Discrepancy(member, transition, PARAM, (), np.nan, np.nan, np.nan, 0, symptom.words)
-
-
-def _sampled(span: slice) -> Array:
-    size = span.stop - span.start
-    return np.asarray(span.start + np.arange(count := min(size, SAMPLED_CELLS)) * size // count)
+        owner, transition = self._latest[symptom.parameter or 0]
+        return Discrepancy(owner, transition, PARAM, (), np.nan, np.nan, np.nan, 0, symptom.words)
 
 
 def _resume(account: _Account, step: int, before: Array, carried: Range) -> None:
     """Narrows `carried` in place, unless a step was not seen or the user has changed the cell."""
-    if account.last and account.last[0] == step:
+    if account.last and account.last[0] == step and account.last[1].size == before.size:
         _, shown, known = account.last
         for target, values in zip(carried, select(shown == before, known, carried), strict=True):
             target[...] = values
 
 
-def _strayed(member: Member, t: Transition, known: Range, wrong: Array) -> Iterator[Discrepancy]:
+def _strayed(owner: Part, t: Transition, known: Range, wrong: Array) -> Iterator[Discrepancy]:
     if wrong.any():
         at = int(wrong.argmax())
-        offset = _sampled(slice(0, member.tensor.numel()))[at]
-        cell = tuple(map(int, np.unravel_index(offset, member.tensor.shape)))
+        cell = owner.cell_at(int(owner.followed[at]))
         value, error, got = (float(x[at]) for x in (known.value, known.error, t.after[PARAM]))
         words = f"its moves have added up to {value!r} within {error:.3g}, but it holds {got!r}"
-        yield Discrepancy(member, t, PARAM, cell, value, error, got, int(wrong.sum()), words)
+        yield Discrepancy(owner, t, PARAM, cell, value, error, got, int(wrong.sum()), words)

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.auditing.history import Extreme
-from steplaw.auditing.inspection import COUNTER, GRAD, Discrepancy, inspect_step, strides_of
-from steplaw.auditing.snapshot import after_step, before_step
-from steplaw.auditing.verdict import PARAM
+from steplaw.auditing import shards
+from steplaw.auditing.admission import Claims, Subject
+from steplaw.auditing.budget import Budget
+from steplaw.auditing.inspection import Discrepancy, inspected, strides_of
+from steplaw.auditing.scales import Scales
+from steplaw.auditing.snapshot import Memory, after_step, before_step
+from steplaw.auditing.tensors import as_tensor
+from steplaw.auditing.transition import COUNTER, GRAD, PARAM
 from steplaw.numbers.arrays import Array
 from steplaw.oracle.diagnosis.shrink import smallest, windows
-from steplaw.oracle.rule import CheckedRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,47 +31,56 @@ class Reproducer:
     counter: Any  # the optimizer's count of steps, as it keeps it, or None
     scaler: Mapping[str, Any]  # what a gradient scaler had left on the optimizer
     assertion: str = ""  # what failed when this very case was run
-    rule: CheckedRule | None = None  # if the audit was given one
+    claims: Claims = field(default_factory=Claims)
+    scales: Scales = ()
     small_state: Mapping[str, Any] = field(default_factory=dict)  # as tensors
+    keys: Mapping[str, str] = field(default_factory=dict)  # of its state, for the rule's names
+    # A third party may keep more than a fresh optimizer is given, and so go wrong in another way.
+    must_give: tuple[str, float | None] | None = None  # the wrong quantity, and its value
 
     @classmethod
-    def of(
-        cls, optimizer: Any, found: Discrepancy, rule: CheckedRule | None = None
-    ) -> "Reproducer":
-        """The whole parameter's step. Call it before anything else changes the optimizer."""
+    def of(cls, subject: Subject, found: Discrepancy) -> "Reproducer | None":
+        """The step of all the cells that were judged. Call it before the optimizer next changes."""
         import torch
 
-        member, transition = found.member, found.transition
-        tensor, strides = member.tensor, strides_of(optimizer, member)
+        optimizer, member, transition = subject.optimizer, found.member, found.transition
+        if not _can_be_repeated(subject, found):
+            return None
+        state, tensor = subject.state(member), member.tensor
         values = dict(transition.before)
         if transition.grad is not None:
             values[GRAD] = transition.grad
-        elif tensor.grad is not None:  # a skipped step, which does not read it
+        elif member.grad is not None:  # a skipped step, which does not read it
             values[GRAD] = np.zeros_like(values[PARAM])
+        shape, strides = tensor.shape, strides_of(member, state)
+        if found.part.cells is not None:
+            shape, strides = (found.part.size,), {PARAM: (1,)}
+        stored = {name: optimizer.state[member.param][key] for name, key in state.keys.items()}
         counter = None
-        has_state = len(transition.before) > 1 or transition.small_before
-        if transition.setting.rule.reference.shows_step and has_state:
-            kept = optimizer.state[tensor].get(COUNTER)
-            counter = (
-                torch.full_like(kept, transition.steps)
-                if torch.is_tensor(kept)
-                else transition.steps
-            )
-        scaler = {name: getattr(optimizer, name, None) for name in ("grad_scale", "found_inf")}
+        if COUNTER in stored and (len(transition.before) > 1 or transition.small_before):
+            kept, counter = shards.local(stored[COUNTER]), transition.steps + subject.counts.offset
+            counter = torch.full_like(kept, counter) if torch.is_tensor(kept) else counter
+        scaler = {name: vars(optimizer).get(name) for name in ("grad_scale", "found_inf")}
         return cls(
             type(optimizer),
-            {name: _own(member.group[name]) for name in optimizer.defaults},
-            {name: cells.reshape(tensor.shape).copy() for name, cells in values.items()},
-            {name: strides.get(name, strides[PARAM]) for name in values},
+            {name: _own(member.group[name]) for name in optimizer.defaults if name in member.group},
+            {name: cells.reshape(shape).copy() for name, cells in values.items()},
+            {
+                n: x if len(x := strides.get(n, ())) == len(shape) else strides[PARAM]
+                for n in values
+            },
             tensor.dtype,
             tensor.device,
             counter,
             {name: _own(value) for name, value in scaler.items() if value is not None},
-            rule=rule,
+            claims=subject.claims,
+            scales=subject.scales,
             small_state={
-                name: torch.tensor(each).to(torch.as_tensor(optimizer.state[tensor].get(name, 0.0)))
+                name: torch.tensor(each).to(torch.as_tensor(shards.local(stored.get(name, 0.0))))
                 for name, each in transition.small_before.items()
             },
+            keys=state.keys,
+            must_give=(found.quantity, found.got) if subject.is_third_party else None,
         )
 
     @property
@@ -80,14 +92,16 @@ class Reproducer:
         import torch
 
         def laid_out(name: str) -> Any:
-            values, strides = self.values[name], self.strides[name]
+            cells, strides = as_tensor(self.values[name]), self.strides[name]
             tensor = torch.empty_strided(
-                values.shape, strides, dtype=self.dtype, device=self.device
+                cells.shape, strides, dtype=cells.dtype, device=self.device
             )
-            return tensor.copy_(torch.from_numpy(values.astype(np.float64)))
+            return tensor.copy_(cells)
 
         tensors = {name: laid_out(name) for name in self.values}
         param = tensors.pop(PARAM)
+        if self._has_other_gradient_format:
+            param.grad_dtype = None
         param.grad = tensors.pop(GRAD, None)
         keywords, others = self._split_options()
         optimizer = self.optimizer_class([param], **keywords)
@@ -95,7 +109,7 @@ class Reproducer:
         if self.counter is not None:
             tensors[COUNTER] = _own(self.counter)
         tensors |= {name: _own(each) for name, each in self.small_state.items()}
-        optimizer.state[param].update(tensors)
+        optimizer.state[param].update({self._key(name): x for name, x in tensors.items()})
         vars(optimizer).update(self.scaler)
         return optimizer
 
@@ -103,25 +117,28 @@ class Reproducer:
         """A program that needs no steplaw, and ends in an assertion that fails."""
         cls = self.optimizer_class
         keywords, others = self._split_options()
-        place = f"dtype={self.dtype}, device={str(self.device)!r}"
         lines = ["from math import inf, nan", "import torch", "from torch import tensor"]
         lines.append(f"from {cls.__module__} import {cls.__name__}")
         for name, values in self.values.items():
+            place = f"dtype=torch.{values.dtype.name}, device={str(self.device)!r}"
             lines.append(
                 f"{name} = torch.empty_strided({values.shape}, {self.strides[name]}, {place})"
             )
             lines.append(f"{name}.copy_(tensor({values.astype(np.float64).tolist()}, {place}))")
+        if self._has_other_gradient_format:
+            lines.append("param.grad_dtype = None")
         if GRAD in self.values:
             lines.append("param.grad = grad")
         lines.append(f"optimizer = {cls.__name__}([param], {_listed(keywords)})")
         if others:
             lines.append(f"optimizer.param_groups[0].update({_listed(others)})")
-        state = [f"{name}={name}" for name in self.values if name not in (PARAM, GRAD)]
-        state += [f"{name}={_literal(each)}" for name, each in self.small_state.items()]
+        state = {name: name for name in self.values if name not in (PARAM, GRAD)}
+        state |= {name: _literal(each) for name, each in self.small_state.items()}
         if self.counter is not None:
-            state.append(f"{COUNTER}={_literal(self.counter)}")
+            state[COUNTER] = _literal(self.counter)
         if state:
-            lines.append(f"optimizer.state[param].update({', '.join(state)})")
+            entries = ", ".join(f"{self._key(name)!r}: {text}" for name, text in state.items())
+            lines.append(f"optimizer.state[param].update({{{entries}}})")
         lines += [f"optimizer.{name} = {_literal(value)}" for name, value in self.scaler.items()]
         return "\n".join([*lines, "optimizer.step()", self.assertion])
 
@@ -134,8 +151,10 @@ class Reproducer:
 
         if (whole := attempt(self)) is None:
             return None
+        if self.must_give and repr(self.must_give) != repr((whole[1].quantity, whole[1].got)):
+            return None
         case, found = smallest(whole, [lambda each: each[0]._windows(each[1].cell)], attempt)
-        return replace(case, assertion=_assertion(found))
+        return replace(case, assertion=_assertion(found, self._key(found.quantity)))
 
     def _run(self) -> Discrepancy | None:
         import torch
@@ -143,12 +162,20 @@ class Reproducer:
         # A subclass may draw random numbers, need other arguments, or refuse a small tensor.
         with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
             try:
-                optimizer = self.build()
-                batches = before_step(optimizer, self.rule)
-                optimizer.step()
+                subject = Subject(self.build(), self.claims)
+                subject.scales = self.scales
+                [batch] = before_step(subject, Budget(None), Memory(), refuse=lambda _: None)
+                subject.optimizer.step()
+                return inspected(subject, after_step(subject, batch)).found
             except Exception:
                 return None
-        return inspect_step(optimizer, after_step(optimizer, batches), Extreme())
+
+    def _key(self, name: str) -> str:
+        return self.keys.get(name, name)
+
+    @property
+    def _has_other_gradient_format(self) -> bool:
+        return GRAD in self.values and self.values[GRAD].dtype != self.values[PARAM].dtype
 
     def _windows(self, cell: tuple[int, ...]) -> Iterator["Reproducer"]:
         shape = self.values[PARAM].shape
@@ -165,6 +192,16 @@ class Reproducer:
         options = {name: _own(value) for name, value in self.options.items()}
         others = {name: options.pop(name) for name in list(options) if name not in named}
         return options, others
+
+
+def _can_be_repeated(subject: Subject, found: Discrepancy) -> bool:
+    """A fresh optimizer could not be given what a contract hides, or what is not in its state.
+
+    One rank must not run foreign code alone, which might wait for the others.
+    """
+    is_pytorchs = type(subject.optimizer).__module__.startswith("torch.optim")
+    is_hidden = found.member.setting.precision or any(map(callable, subject.claims.state.values()))
+    return not is_hidden and (is_pytorchs or shards.rank() is None)
 
 
 def _rescaled(
@@ -185,7 +222,7 @@ def _own(value: Any) -> Any:
     """A scheduler changes a tensor option in place."""
     if isinstance(value, tuple | list):
         return tuple(map(_own, value))
-    return value.detach().clone() if hasattr(value, "detach") else value
+    return shards.local(value).clone() if hasattr(value, "detach") else value
 
 
 def _literal(value: Any) -> str:
@@ -200,10 +237,10 @@ def _listed(options: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={_literal(value)}" for name, value in options.items())
 
 
-def _assertion(found: Discrepancy) -> str:
+def _assertion(found: Discrepancy, key: str) -> str:
     if found.got is None:
-        return f"assert optimizer.state[param].get({found.quantity!r}) is not None"
-    tensor = PARAM if found.quantity == PARAM else f"optimizer.state[param][{found.quantity!r}]"
+        return f"assert optimizer.state[param].get({key!r}) is not None"
+    tensor = PARAM if found.quantity == PARAM else f"optimizer.state[param][{key!r}]"
     got = f"float({tensor}{list(found.cell) or ''})"
     if not math.isfinite(found.expected):
         return f"assert not abs({got}) < inf"

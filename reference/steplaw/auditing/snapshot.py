@@ -1,118 +1,182 @@
 """Copies an optimizer's tensors before a step, to be set beside what they are after it."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from steplaw.auditing.admission import Member, check_state, members_of, small_state_of, state_of
-from steplaw.auditing.verdict import PARAM, Transition
-from steplaw.numbers.arrays import Array, dtype_of
-from steplaw.numbers.formats import BFLOAT16
-from steplaw.numbers.precision import UNDECLARED, Precision
-from steplaw.oracle.rule import CheckedRule
+from steplaw.auditing import shards
+from steplaw.auditing.admission import Member, State, Subject
+from steplaw.auditing.budget import Budget, Part
+from steplaw.auditing.counts import shared_counters
+from steplaw.auditing.tensors import LiveCells, copy_cells, dtype_of_tensor
+from steplaw.auditing.transition import BLOCK_CELLS, COUNTER, PARAM, Transition
+from steplaw.numbers.arrays import Array
+from steplaw.oracle.errors import CheckError
 
-_JOINED_CELLS = 1 << 18  # smaller parameters share an array, and so the fixed cost of a verdict
+_FEWEST_ALONE = BLOCK_CELLS // 4  # smaller parts share an array, and so the cost of a verdict
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Parameters that the same step applies to, with their cells end to end in row-major order."""
+    """Parts of parameters that the same step applies to, with their cells end to end."""
 
-    members: list[Member]
+    parts: list[Part]
     transition: Transition
+    count: int | None  # in the state, before the step
+    shared_counters: dict[str, int]
+    states: Sequence[State] = ()  # after the step
 
-    def spans(self) -> Iterator[tuple[Member, slice]]:
+    def spans(self) -> Iterator[tuple[Part, slice]]:
         start = 0
-        for member in self.members:
-            yield member, slice(start, start := start + member.tensor.numel())
+        for part in self.parts:
+            yield part, slice(start, start := start + part.size)
+
+
+class Memory:
+    """Hands out the arrays of the step before: fresh pages cost more than the copy into them."""
+
+    def __init__(self) -> None:
+        self._used: list[Array] = []
+        self._free: dict[object, list[Array]] = defaultdict(list)
+
+    def start_step(self) -> None:
+        self._free.clear()
+        while self._used:
+            array = self._used.pop()
+            self._free[array.size, array.dtype].append(array)
+
+    def array(self, size: int, dtype: np.dtype[Any]) -> Array:
+        if not self._free[size, dtype]:
+            self._free.clear()  # so that there are never two copies
+        self._used.append((self._free[size, dtype] or [np.empty(size, dtype)]).pop())
+        return self._used[-1]
+
+
+def scaling_of(optimizer: Any) -> tuple[float, bool]:
+    """A gradient scaler leaves these on a fused optimizer, whose kernel unscales or skips."""
+    scale, skipped = (shards.local(vars(optimizer).get(n)) for n in ("grad_scale", "found_inf"))
+    return 1.0 if scale is None else float(scale), bool(skipped)
 
 
 def before_step(
-    optimizer: Any, rule: CheckedRule | None, precision: Precision = UNDECLARED
+    subject: Subject, budget: Budget, memory: Memory, refuse: Callable[[CheckError], None]
 ) -> list[Batch]:
-    # A gradient scaler leaves these on a fused optimizer, whose kernel unscales or skips.
-    scale, skipped = getattr(optimizer, "grad_scale", None), getattr(optimizer, "found_inf", None)
-    scale, skipped = 1.0 if scale is None else float(scale), bool(skipped)
-    alike: dict[tuple[Any, ...], list[Member]] = {}
-    for member in members_of(optimizer, rule, precision):
-        tensor, state = member.tensor, state_of(optimizer, member)
-        # A code's blocks start anew in each tensor, and so do a rule's sums and its small state.
-        known = member.setting.rule
-        is_alone = _quantized_cells(member) or known.needs.couples_cells or known.small_state
-        alone = member if is_alone else None
-        key = member.setting, tensor.dtype, alone, tensor.grad is None, steps_of(optimizer, member)
-        alike.setdefault((*key, *state), []).append(member)
-    batches = []
-    for (setting, _, alone, idle, steps, *names), similar in alike.items():
-        for members in _runs(similar):
-            grad = None if idle or skipped else _flat([each.tensor.grad for each in members])
-            before = _cells(optimizer, members, names)
-            usual = {*setting.rule.state, "step"}
-            keeps_more = any(optimizer.state.get(m.tensor, {}).keys() - usual for m in members)
-            transition = Transition(setting, steps, grad, scale, before, {}, keeps_more)
-            if alone:
-                transition = replace(
-                    transition,
-                    quantized_cells=_quantized_cells(alone),
-                    shape=tuple(alone.tensor.shape) if setting.rule.needs.couples_cells else None,
-                    small_before=small_state_of(optimizer, alone),
-                )
-            batches.append(Batch(members, transition))
-    return batches
+    scale, skipped = scaling_of(subject.optimizer)
+    alike: dict[object, list[tuple[Part, State]]] = defaultdict(list)
+    for part in budget.parts(subject.members(refuse), skipped):
+        member = part.member
+        try:
+            state = subject.state(member)
+        except CheckError as error:
+            refuse(error)
+            continue
+        tensors = {PARAM: member.tensor, "": member.grad, **state.cells}
+        formats = tuple((name, getattr(x, "dtype", None)) for name, x in tensors.items())
+        alone = member if _is_alone(part) else None
+        seen = subject.counts.seen[id(member.param)]
+        alike[member.setting, formats, alone, state.count, seen].append((part, state))
+    memory.start_step()
+    runs = (run for similar in alike.values() for run in _runs(similar))
+    return [_batch(subject, run, scale, skipped, memory) for run in runs]
 
 
-def _quantized_cells(member: Member) -> int:
-    code, cells = member.setting.precision.code, int(member.tensor.numel())
-    return cells if code and code.takes(cells) else 0
+def after_step(subject: Subject, batch: Batch) -> Batch:
+    """It may read the tensors themselves, so it is good only until they next change."""
+    parts, t = batch.parts, batch.transition
+    states = [subject.state(part.member) for part in parts]
+    tensors = _by_name(parts, states)
+    if t.size >= _FEWEST_ALONE and len(parts) == 1 and parts[0].cells is None and t.shape is None:
+        after: dict[str, Any] = {name: LiveCells(tensor) for name, [tensor] in tensors.items()}
+    else:
+        after = {name: _joined(parts, each, np.empty) for name, each in tensors.items()}
+    is_half = t.before[PARAM].itemsize == 2  # then a third party may keep a wider copy anywhere
+    keeps_more = any(state.others for state in states) or (subject.is_third_party and is_half)
+    t = replace(t, after=after, small_after=states[0].small, keeps_more=keeps_more)
+    batch = replace(batch, transition=t, states=states)
+    return _counted(subject, batch) if subject.is_third_party else batch
 
 
-def after_step(optimizer: Any, batches: list[Batch]) -> list[Batch]:
-    return [_completed(optimizer, batch) for batch in batches]
+def _counted(subject: Subject, batch: Batch) -> Batch:
+    """Where a third party counts shows only once it has taken the step."""
+    t, counts, member = batch.transition, subject.counts, batch.parts[0].member
+    is_first = t.grad is not None and len(t.before) == 1 and not counts.seen
+    if batch.count is not None or batch.states[0].count is not None:
+        steps: int | None = counts.of_own_counter(batch.count, batch.states[0].count, is_first)
+    else:
+        now = shared_counters(subject.optimizer, member.group, subject.claims.state.get(COUNTER))
+        steps = counts.of_shared_counter(batch.shared_counters, now, is_first)
+    if steps is not None:
+        return replace(batch, transition=replace(t, steps=steps))
+    if not t.steps and t.setting.rule.reference.shows_step:
+        counts.is_guessed |= any(cells.any() for name, cells in t.before.items() if name != PARAM)
+    return batch
 
 
-def _completed(optimizer: Any, batch: Batch) -> Batch:
-    names: dict[str, None] = {}
-    for member in batch.members:
-        check_state(optimizer, member)
-        names |= dict.fromkeys(state_of(optimizer, member))
-    after = _cells(optimizer, batch.members, list(names))
-    small = small_state_of(optimizer, batch.members[0])
-    return Batch(batch.members, replace(batch.transition, after=after, small_after=small))
+def _is_alone(part: Part) -> bool:
+    """A code's blocks start anew in each tensor, and so do a rule's sums and its small state."""
+    rule = part.member.setting.rule
+    is_coupled = part.member.quantized_cells or rule.needs.couples_cells or rule.small_state
+    return bool(is_coupled) or part.size >= _FEWEST_ALONE
 
 
-def steps_of(optimizer: Any, member: Member) -> int:
-    return int(optimizer.state.get(member.tensor, {}).get("step", 0))
-
-
-def _runs(members: list[Member]) -> Iterator[list[Member]]:
-    run: list[Member] = []
+def _runs(entries: list[tuple[Part, State]]) -> Iterator[list[tuple[Part, State]]]:
+    run: list[tuple[Part, State]] = []
     cells = 0
-    for member in members:
-        cells += member.tensor.numel()
-        if run and cells > _JOINED_CELLS:
+    for part, state in entries:
+        cells += part.size
+        if run and cells > BLOCK_CELLS:
             yield run
-            run, cells = [], member.tensor.numel()
-        run.append(member)
+            run, cells = [], part.size
+        run.append((part, state))
     yield run
 
 
-def _cells(optimizer: Any, members: list[Member], names: Sequence[str]) -> dict[str, Array]:
-    """State that only some of the members have reads as NaN in the others."""
-    cells = {PARAM: _flat([member.tensor for member in members])}
-    states = [(member.tensor, state_of(optimizer, member)) for member in members]
-    for name in names:
-        cells[name] = _flat([s[name] if name in s else p.detach() * np.nan for p, s in states])
+def _batch(
+    subject: Subject, run: list[tuple[Part, State]], scale: float, skipped: bool, memory: Memory
+) -> Batch:
+    parts, states = [part for part, _ in run], [state for _, state in run]
+    first: Member = parts[0].member
+    before = {n: _joined(parts, x, memory.array) for n, x in _by_name(parts, states).items()}
+    grad = None
+    if first.grad is not None and not skipped:  # a step may overwrite it
+        grad = _joined(parts, [part.member.grad for part in parts], memory.array)
+    count, shared = states[0].count, {}
+    if subject.is_third_party and count is None:
+        shared = shared_counters(subject.optimizer, first.group, subject.claims.state.get(COUNTER))
+    transition = Transition(
+        first.setting,
+        subject.counts.seen[id(first.param)] if count is None else count,  # see `_counted`
+        grad,
+        scale,
+        before,
+        {},
+        quantized_cells=first.quantized_cells,
+        shape=tuple(first.tensor.shape) if first.setting.rule.needs.couples_cells else None,
+        small_before=states[0].small,
+    )
+    return Batch(parts, transition, count, shared)
+
+
+def _by_name(parts: list[Part], states: list[State]) -> dict[str, list[Any]]:
+    tensors = {PARAM: [part.member.tensor for part in parts]}
+    for name in dict.fromkeys(name for state in states for name in state.cells):
+        tensors[name] = [state.cells.get(name) for state in states]
+    return tensors
+
+
+def _joined(parts: list[Part], tensors: list[Any], allocate: Callable[..., Array]) -> Array:
+    """State that only some of the parts have reads as NaN in the others."""
+    dtypes = {dtype_of_tensor(tensor) for tensor in tensors if tensor is not None}
+    if len(dtypes) > 1:
+        raise CheckError(f"cannot audit {parts[0].member.label}: like parameters got unlike state")
+    cells, start = allocate(sum(part.size for part in parts), dtypes.pop()), 0
+    for part, tensor in zip(parts, tensors, strict=True):
+        own = cells[start : (start := start + part.size)]
+        if tensor is None:
+            own[...] = np.nan
+        else:
+            copy_cells(tensor, part.index, own)
     return cells
-
-
-def _flat(tensors: list[Any]) -> Array:
-    """A copy on the host. `numpy()` on a user's own tensor would forbid resizing it for good."""
-    import torch
-
-    parts = [tensor.detach().to("cpu").reshape(-1) for tensor in tensors]
-    cells = torch.cat(parts, out=parts[0].new_empty(0))  # with `out`, autocast has no say
-    if cells.dtype == torch.bfloat16:  # which PyTorch will not hand to NumPy
-        return np.asarray(cells.view(torch.int16).numpy().view(dtype_of(BFLOAT16)))
-    return np.asarray(cells.numpy())

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from steplaw.numbers.codes import CODES, Code
 from steplaw.rules.rule import Rule
 
 # Another package may keep something else under the same names.
@@ -26,3 +27,19 @@ def _of_bitsandbytes(state: Mapping[str, Any], number: int) -> Any:
         return stored
     scales = state[f"absmax{number}"].repeat_interleave(_BLOCK_OF_BITSANDBYTES)[: stored.numel()]
     return state[f"qmap{number}"][stored.long()] * scales.reshape(stored.shape)
+
+
+def is_quantized(state: Mapping[str, Any]) -> bool:
+    return "absmax1" in state or any(hasattr(each, "codes") for each in state.values())
+
+
+def code_of(optimizer: Any) -> Code | None:
+    """That in which an optimizer of torchao or bitsandbytes keeps the state of large tensors."""
+    for cls in type(optimizer).__mro__:
+        if cls.__module__.startswith("bitsandbytes."):
+            return CODES["bitsandbytes-8bit"] if optimizer.args.optim_bits == 8 else None
+        if cls.__module__.startswith("torchao."):
+            for name, code in CODES.items():
+                if name.startswith("torchao-") and cls.__name__.lower().endswith(name[8:]):
+                    return code if code.block == optimizer.block_size else None
+    return None

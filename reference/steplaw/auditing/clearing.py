@@ -1,0 +1,130 @@
+"""Clears cells without a bound: the fast path is a legal evaluation, so its results are allowed.
+
+The finite values that are allowed form an interval, so whatever lies between two such results is
+allowed too. Nothing is refused here.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steplaw import fast
+from steplaw.auditing.transition import PARAM, Transition, at_rest
+from steplaw.fast.rounding import converted
+from steplaw.interface.optimizer import Optimizer
+from steplaw.numbers.arrays import Array, dtype_of, format_of
+from steplaw.numbers.formats import FLOAT32, Format, widest
+from steplaw.oracle.rule import CheckedRule
+from steplaw.rules.options import spell
+
+FEWEST_RETRIED = 1 << 10  # fewer cells are bounded as quickly as they are stepped again
+
+
+class Evaluation(NamedTuple):
+    fmt: Format  # in which all arithmetic is done; each result is then stored to nearest
+    profile: str
+
+
+@cache
+def fast_class_of(rule: CheckedRule) -> type[Any] | None:
+    """None also where cells are coupled, since a subject's sums have another order."""
+    if not rule.has_spec or rule.needs.couples_cells or rule.writes_gradients:
+        return None
+    for name in fast.__all__:
+        cls = getattr(fast, name)
+        if hasattr(cls, "definition") and cls.definition.family == rule.family:
+            dialect: type[Any] = cls.dialect(rule.name, **rule.chosen)
+            return dialect
+    return None
+
+
+def suspects(transition: Transition) -> Iterator[Array]:
+    """For one block after another, the cells that need a bound."""
+    stepper, evaluations = _Stepper(), evaluations_of(transition)
+    for start, block in transition.blocks():
+        yield start + _suspects(block, stepper, evaluations)
+
+
+def evaluations_of(t: Transition) -> list[Evaluation]:
+    """At most two, the likelier first. Fused kernels compute half formats in float32."""
+    setting = t.setting
+    if setting.fast is None or t.grad is None or t.quantized_cells:
+        return []
+    formats = {format_of(x.dtype) for x in (t.grad, *t.before.values(), *t.after.values())}
+    wide = widest(FLOAT32, setting.precision.arithmetic or FLOAT32, *formats)
+    names = setting.rule.profile_names
+    profile = setting.profile if setting.profile in names else "plain"
+    if formats != {wide} and len(formats) == 1 and not setting.precision:
+        return [Evaluation(wide, profile), Evaluation(formats.pop(), profile)]
+    return [Evaluation(wide, each) for each in dict.fromkeys([profile, "plain"])]
+
+
+@np.errstate(all="ignore")
+def _suspects(t: Transition, stepper: "_Stepper", evaluations: list[Evaluation]) -> Array:
+    if t.grad is None:
+        first: Mapping[str, Array] | None = at_rest(t)
+    else:
+        first = stepper.step(t, evaluations[0]) if evaluations else None
+    if first is None or not first.keys() <= t.after.keys():
+        return np.arange(t.size)
+    differs = np.zeros(t.size, bool)
+    for name, values in first.items():
+        if values.dtype != t.after[name].dtype:
+            return np.arange(t.size)
+        word = f"u{values.itemsize}"
+        differs |= values.view(word) != t.after[name].view(word)
+    cells = np.flatnonzero(differs)
+    if len(evaluations) < 2 or cells.size < FEWEST_RETRIED:
+        return cells
+    rest = t.take(cells)
+    if (second := stepper.step(rest, evaluations[1])) is None:
+        return cells
+    is_between = np.ones(cells.size, bool)
+    for name, values in second.items():
+        a, b, got = first[name][cells], values, rest.after[name]
+        is_between &= (np.minimum(a, b) <= got) & (got <= np.maximum(a, b)) & np.isfinite(a - b)
+    return cells[~is_between]
+
+
+class _Stepper:
+    """Keeps an optimizer from one block to the next, and with it the fast path's scratch memory."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Evaluation, tuple[Optimizer, Array, dict[str, Any]]] = {}
+
+    def step(self, t: Transition, evaluation: Evaluation) -> dict[str, Array] | None:
+        """The results, in the formats in which the subject keeps them."""
+        assert t.grad is not None
+        dtype, grad = dtype_of(evaluation.fmt), t.grad
+        if t.grad_scale != 1:
+            grad = converted(grad.astype(np.float64) / t.grad_scale, dtype)
+        state = {n: x.astype(dtype, copy=False) for n, x in {**t.before, **t.small_before}.items()}
+        try:
+            optimizer, param, empty = self._optimizer(t, evaluation)
+            param[...] = state.pop(PARAM)
+            optimizer.load(empty | {"steps": [t.steps], "state": [state]})
+            optimizer.step([grad.astype(dtype, copy=False)])
+        except ValueError:  # a group or a scheduler can set what a constructor would refuse
+            return None
+        [state] = optimizer.save()["state"]
+        results = {PARAM: param, **{n: x for n, x in state.items() if n in optimizer.cell_state}}
+        stored = {name: t.after[name].dtype if name in t.after else dtype for name in results}
+        return {
+            n: x if x.dtype == stored[n] else converted(x, stored[n]) for n, x in results.items()
+        }
+
+    def _optimizer(
+        self, t: Transition, evaluation: Evaluation
+    ) -> tuple[Optimizer, Array, dict[str, Any]]:
+        """With its parameter, and a snapshot that has no state."""
+        setting, kept = t.setting, self._kept.get(evaluation)
+        if kept is None or kept[1].size != t.size:
+            assert setting.fast
+            param = np.empty(t.size, dtype_of(evaluation.fmt))
+            values = setting.rule.resolved(setting.values, t.storing.fmt)
+            options = spell(setting.rule.upstream_spellings, values)
+            optimizer = setting.fast([param], profile=evaluation.profile, **options)
+            kept = self._kept[evaluation] = optimizer, param, optimizer.save()
+        return kept
