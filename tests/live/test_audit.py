@@ -14,6 +14,7 @@ import pytest
 import steplaw
 from steplaw.auditing import WrongStepError, audit, clearing, history
 from steplaw.oracle.errors import CheckError
+from tests.audit.optimizers import start_lazy_device
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -233,8 +234,7 @@ def test_a_gradient_scaler_unscales_and_skips(name, path):
 
 
 def test_tensors_on_another_device():
-    """PyTorch's lazy device stands in for a GPU: it too has no memory that NumPy can read."""
-    pytest.importorskip("torch._lazy.ts_backend").init()
+    start_lazy_device()
 
     def run_on_device(cls):
         param = cells_with_gradient(torch.ones(2, 3).to("lazy"), torch.rand(2, 3).to("lazy"))

@@ -1,11 +1,22 @@
-"""Training of a small convolutional network with every step audited, beside the same without."""
+"""The audit's cost: on a step of 10^8 weights, and on the training of a small network.
+
+An argument gives another number of weights.
+"""
+
+import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import torch
 from torch import nn
 
+from steplaw import fast
 from steplaw.auditing import audit
-from tools.benchmarks.timing import hardware, interleaved, report_ratio
+from tools.benchmarks.timing import hardware, interleaved, report, report_ratio
 
+WEIGHTS = 10**8
+BUDGET = 100_000
 STEPS = 10
 OPTIMIZERS = [
     ("SGD", {"lr": 0.01, "momentum": 0.9, "weight_decay": 1e-4}),
@@ -51,8 +62,61 @@ def compare(name, options, batch, target):
     report_ratio(label, seconds["audited"] / STEPS, seconds["alone"] / STEPS, target)
 
 
-def main():
-    print(hardware("torch"))
+def peak_megabytes():
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
+
+
+class Faulty(torch.optim.AdamW):
+    """From its second step on, one cell in a hundred moves twice."""
+
+    calls = 0
+
+    def step(self):
+        super().step()
+        self.calls += 1
+        for param in self.param_groups[0]["params"] if self.calls > 1 else ():
+            param[70:-70:100] -= self.defaults["lr"] * param.grad[70:-70:100].sign()
+
+
+def large_step(weights, tensors):
+    """All optimizers share their tensors. The peak of memory only rises, so the budget is first."""
+    torch.manual_seed(0)
+    fast.set_threads(torch.get_num_threads())
+    params = [torch.empty(weights // tensors).normal_(std=0.02) for _ in range(tensors)]
+    for param in params:
+        param.grad = torch.empty_like(param).normal_()
+    alone, audited = (torch.optim.AdamW(params, fused=True) for _ in range(2))
+    faulty = Faulty(params, fused=True)
+    audited.state = faulty.state = alone.state
+    alone.step()
+    shape, start = f"{weights:.0e} weights in {tensors} tensors", peak_megabytes()
+    one_copy = 4 * 4 * weights / 1e6  # the parameters, their gradients and two averages
+
+    def measure(name, rounds, most_steps, copies, **keywords):
+        with audit(audited, **keywords):
+            seconds = interleaved({"audited": audited.step, "alone": alone.step}, rounds)
+        label = f"{shape}, {name}"
+        report_ratio(f"{label} / fused AdamW", seconds["audited"], seconds["alone"], most_steps)
+        more = peak_megabytes() - start
+        report(
+            f"{label}: MB beyond {copies} copies", more - copies * one_copy, 100, f"{more:.0f} MB"
+        )
+
+    measure(f"budget of {BUDGET}", rounds=9, most_steps=3, copies=0, budget=BUDGET)
+    with audit(faulty, budget=BUDGET, raises=False) as run:
+        faulty.step()
+        faulty.step()
+    assert run.finding and run.finding.step == 2, str(run)
+    print(f"{shape}: the budget found a fault in 1% of the cells at its first step", flush=True)
+    measure("full audit", rounds=3, most_steps=15, copies=1)
+
+
+def main(weights=WEIGHTS):
+    print(hardware("torch"), flush=True)
+    for tensors in (1, 200):
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            fresh.submit(large_step, weights, tensors).result()
     for name, options in OPTIMIZERS:
         compare(name, options, batch=64, target=1.5)
     # The audit's cost follows the weights, so its share grows as the batch shrinks.
@@ -61,4 +125,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*(int(float(each)) for each in sys.argv[1:]))

@@ -97,7 +97,7 @@ class Subject:
         return any(map(shards.is_split, own)) or len(own) < len(list(parameters_of(self._outer)))
 
     def members(self, refuse: Callable[[CheckError], None]) -> list[Member]:
-        """Every parameter that has cells here and can be judged, with its options as they are now."""
+        """Each parameter that has cells here and can be judged, with its present options."""
         import torch
 
         listed = list(enumerate(parameters_of(self._outer)))[::-1]

@@ -1,8 +1,8 @@
 """Picks the cells to judge at each step, so that in time every cell has had its turn.
 
-Between its two ends, a tensor is cut into equal stretches, and each gives one cell. So a run of wrong
-cells two stretches long cannot be missed. Each stretch starts its round at a random place, so no
-period in a fault can hide it either.
+Between its two ends, a tensor is cut into equal stretches, and each gives one cell. So a run of
+wrong cells that is two stretches long cannot be missed. Each stretch starts its round at a random
+place, so no period in a fault can hide it either.
 """
 
 from collections import Counter

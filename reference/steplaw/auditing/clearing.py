@@ -21,6 +21,8 @@ from steplaw.rules.options import spell
 
 FEWEST_RETRIED = 1 << 10  # fewer cells are bounded as quickly as they are stepped again
 
+_sweepers: dict[str, Any] = {}  # by profile: the fast path's scratch memory, which all blocks share
+
 
 class Evaluation(NamedTuple):
     fmt: Format  # in which all arithmetic is done; each result is then stored to nearest
@@ -89,7 +91,7 @@ def _suspects(t: Transition, stepper: "_Stepper", evaluations: list[Evaluation])
 
 
 class _Stepper:
-    """Keeps an optimizer from one block to the next, and with it the fast path's scratch memory."""
+    """Keeps an optimizer from one block to the next."""
 
     def __init__(self) -> None:
         self._kept: dict[Evaluation, tuple[Optimizer, Array, dict[str, Any]]] = {}
@@ -126,5 +128,6 @@ class _Stepper:
             values = setting.rule.resolved(setting.values, t.storing.fmt)
             options = spell(setting.rule.upstream_spellings, values)
             optimizer = setting.fast([param], profile=evaluation.profile, **options)
+            optimizer._sweeper = _sweepers.setdefault(evaluation.profile, optimizer._sweeper)
             kept = self._kept[evaluation] = optimizer, param, optimizer.save()
         return kept

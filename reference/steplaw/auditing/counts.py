@@ -55,7 +55,7 @@ class Counts:
         self, before: Mapping[str, int], after: Mapping[str, int], is_first: bool
     ) -> int | None:
         for place, count in after.items():
-            if count == before.get(place, 0) + 1:
+            if count == before.get(place, 1 if is_first and count == 2 else 0) + 1:
                 if is_first and count == 2:
                     self.offset = 1
                 return count - 1 - self.offset

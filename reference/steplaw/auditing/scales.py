@@ -17,15 +17,16 @@ SAMPLED_CELLS = 256  # a whole number of any code's blocks
 
 
 class Scale(NamedTuple):
-    """The state is the rule's, divided by 1 - rate^t if it is bias-corrected, or else by 1 - rate."""
+    """The rule's state, divided by 1 - rate^t if it is bias-corrected, or else by 1 - rate."""
 
     state: str
     rate: str
     is_corrected: bool
 
     def divisor(self, ar: Any, o: Any, t: int) -> Any:
-        rate = getattr(o, self.rate)
-        return ar.one - (ar.power(rate, t) if self.is_corrected else rate)
+        wide = ar.of_schedules  # it is one number for a whole tensor
+        rate = wide.decay_rate(wide.option(getattr(o, self.rate)))
+        return ar.converted(wide.one - (wide.power(rate, t) if self.is_corrected else rate))
 
     def __str__(self) -> str:
         return f"{self.state} is kept divided by 1 - {self.rate}{'^t' if self.is_corrected else ''}"

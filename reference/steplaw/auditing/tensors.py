@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from steplaw.auditing.transition import BLOCK_CELLS
 from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import BFLOAT16, FORMATS, Format
 
@@ -29,8 +30,15 @@ def as_tensor(array: Array) -> Any:
 
 def copy_cells(tensor: Any, index: Any, out: Array) -> None:
     """Those that `index` picks on the tensor's own device, or all if it is None."""
-    source = tensor if index is None else tensor.take(index.to(tensor.device))
-    as_tensor(out).view(source.shape).copy_(source)
+    target = as_tensor(out)
+    if index is not None:
+        target.copy_(tensor.take(index.to(tensor.device)).to("cpu"))
+    elif tensor.is_cpu:
+        target.view(tensor.shape).copy_(tensor)
+    else:
+        for start in range(0, out.size, BLOCK_CELLS):
+            stop = min(start + BLOCK_CELLS, out.size)
+            target[start:stop].copy_(_stretch(tensor, start, stop).to("cpu"))
 
 
 class LiveCells:

@@ -62,10 +62,11 @@ class Transition:
         """Under the contract, to which are added the formats that the gradient and state have."""
         fmt, precision = format_of(self.before[PARAM].dtype), self.setting.precision
         state = [format_of(x.dtype) for n, x in {**self.before, **self.after}.items() if n != PARAM]
-        if state and not precision.state and narrowest(*state) != fmt:
+        grad = fmt if self.grad is None else format_of(self.grad.dtype)
+        if not precision.grad and grad != fmt:
+            precision = replace(precision, grad=grad)
+        if state and not precision.state and {narrowest(*state), grad} != {fmt}:
             precision = replace(precision, state=narrowest(*state))
-        if self.grad is not None and not precision.grad and format_of(self.grad.dtype) != fmt:
-            precision = replace(precision, grad=format_of(self.grad.dtype))
         options = self.setting.options_format
         is_coarser = options.precision < (precision.arithmetic or fmt).precision
         return storing_for(fmt, precision, coarser=options if is_coarser else None)

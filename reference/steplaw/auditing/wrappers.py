@@ -28,9 +28,9 @@ def unwrapped(optimizer: Any) -> Any:
     has_hooks = "_optimizer_step_pre_hooks" in getattr(optimizer, "__dict__", ())
     for name in _INNER:
         inner = getattr(optimizer, name, None)
-        if isinstance(inner, torch.optim.Optimizer) and inner is not optimizer:
-            if not has_hooks or _identities(inner) <= _identities(optimizer):
-                return unwrapped(inner)
+        is_optimizer = isinstance(inner, torch.optim.Optimizer) and inner is not optimizer
+        if is_optimizer and (not has_hooks or _identities(inner) <= _identities(optimizer)):
+            return unwrapped(inner)
     if not has_hooks:
         raise CheckError(f"cannot audit a {kind}: it is no torch.optim.Optimizer, and wraps none")
     return optimizer
