@@ -88,12 +88,8 @@ def zero(cls, steps, parameters=slice(None)):
     model = nn.parallel.DistributedDataParallel(transformer())
     params = list(model.parameters())[parameters]
     optimizer = ZeroRedundancyOptimizer([{"params": params}], cls)
-    owned = [n for n, p in enumerate(params) if any(p is q for q in local_parameters(optimizer))]
+    owned = [list(map(id, params)).index(id(p)) for p in optimizer.optim.param_groups[0]["params"]]
     return audited(model, optimizer, steps) | {"owned": owned}
-
-
-def local_parameters(optimizer):
-    return optimizer.optim.param_groups[0]["params"]
 
 
 def tensor_parallel(cls, placement, of_gradient):

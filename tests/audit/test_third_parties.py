@@ -184,7 +184,8 @@ def test_a_reproducer_keeps_the_names_and_formats():
 def test_a_real_adamw_passes_until_a_fault_is_planted_at_step_30(path, dtype):
     module, name = path.split(":")
     cls = spoiled(getattr(pytest.importorskip(module), name), one_cell, at=30)
-    run = audited(cls(parameters((5,), (16, 256), dtype=dtype), lr=0.05), steps=30, rule="adamw")
+    optimizer = cls(parameters((5,), (16, 256), dtype=dtype), lr=0.05, betas=(0.9, 0.999))
+    run = audited(optimizer, steps=30, rule="adamw")
     assert_found(run, 30)
     assert (run.checked, run.wrong, run.finding.wrong_cells) == (30, 1, 1)
 

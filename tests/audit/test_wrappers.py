@@ -92,7 +92,7 @@ def compiled_beforehand(model, optimizer, context):
         (with_lightning, torch.optim.AdamW, None),
         (with_lightning, Adamw, "adamw"),
         (with_a_scaler, Adamw, "adamw"),
-        (compiled_beforehand, Adamw, "adamw"),
+        (compiled_beforehand, torch.optim.SGD, None),
     ],
 )
 def test_training_is_the_same_and_a_fault_is_found(training, cls, rule):
