@@ -25,7 +25,7 @@ pytestmark = pytest.mark.live
 def small_blocks(monkeypatch):
     for module in (snapshot, tensors, transition):
         monkeypatch.setattr(module, "BLOCK_CELLS", 256)
-    monkeypatch.setattr(snapshot, "_FEWEST_ALONE", 64)
+    monkeypatch.setattr(snapshot, "_LARGE_CELLS", 64)
 
 
 def adding_to(cells, at=1, cls=torch.optim.AdamW):

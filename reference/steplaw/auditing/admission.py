@@ -140,10 +140,11 @@ class Subject:
         keys = names.usual_keys(rule, tuple(stored), self._keys)
         named = {name: stored[key] for name, key in keys.items()}
         named |= {n: read(member.param) for n, read in self.claims.state.items() if callable(read)}
-        for name in rule.cell_state:
-            _check_placement(member, named.get(name), name)
         others = [key for key in stored if key not in keys.values()]
         raw = {key: stored[key] for key in others if key not in rule.state} | named
+        if shards.is_distributed(member.param):
+            for name in rule.cell_state:
+                _check_placement(member, named.get(name), name)
         raw = {key: shards.local(x) for key, x in raw.items()}
         found = decoded_state(rule, raw)
         cells = {name: found[name] for name in rule.cell_state if name in found}
@@ -194,7 +195,9 @@ class Subject:
         keywords = [group]
         if self.claims.rule:
             keywords = settings.keywords_of(self.optimizer, group, self.claims.options)
-        setting, missing = settings.setting_of(rule, keywords, self._precision, is_captured)
+        on_gpu = any(not param.is_cpu and is_gpu(param.device.type) for param in group["params"])
+        precision = replace(self._precision, on_gpu=on_gpu)
+        setting, missing = settings.setting_of(rule, keywords, precision, is_captured)
         if self.is_third_party:
             self.assumed |= {name: rule.assumed[name] for name in missing if rule.assumed[name]}
         return setting

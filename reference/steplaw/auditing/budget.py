@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from steplaw.auditing.admission import Member
+from steplaw.auditing.tensors import index_on
 from steplaw.numbers.arrays import Array
 from steplaw.oracle.errors import CheckError
 
@@ -36,11 +37,7 @@ class Part:
 
     @cached_property
     def index(self) -> Any:
-        import torch
-
-        if self.cells is None:
-            return None
-        return torch.from_numpy(self.cells).to(self.member.tensor.device)
+        return None if self.cells is None else index_on(self.member.tensor, self.cells)
 
     @property
     def followed(self) -> Array:

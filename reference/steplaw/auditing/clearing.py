@@ -5,7 +5,9 @@ allowed too. Nothing is refused here.
 """
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ import numpy as np
 from steplaw import fast
 from steplaw.auditing.transition import PARAM, Transition, at_rest
 from steplaw.fast.rounding import converted
+from steplaw.fast.threads import thread_count
 from steplaw.interface.optimizer import Optimizer
 from steplaw.numbers.arrays import Array, dtype_of, format_of
 from steplaw.numbers.formats import FLOAT32, Format, widest
@@ -44,9 +47,16 @@ def fast_class_of(rule: CheckedRule) -> type[Any] | None:
 
 def suspects(transition: Transition) -> Iterator[Array]:
     """For one block after another, the cells that need a bound."""
-    stepper, evaluations = _Stepper(), evaluations_of(transition)
-    for start, block in transition.blocks():
-        yield start + _suspects(block, stepper, evaluations)
+    evaluations, blocks = evaluations_of(transition), transition.blocks()
+    steppers = [_Stepper() for _ in range(thread_count())]
+
+    def of_block(stepper: _Stepper, block: tuple[int, Transition]) -> Array:
+        return block[0] + _suspects(block[1], stepper, evaluations)
+
+    with ThreadPoolExecutor(len(steppers)) as pool:  # which starts none until it has work
+        while some := list(islice(blocks, len(steppers))):
+            others = pool.map(of_block, steppers[1:], some[1:])
+            yield from [of_block(steppers[0], some[0]), *others]
 
 
 def evaluations_of(t: Transition) -> list[Evaluation]:
@@ -91,43 +101,49 @@ def _suspects(t: Transition, stepper: "_Stepper", evaluations: list[Evaluation])
 
 
 class _Stepper:
-    """Keeps an optimizer from one block to the next."""
+    """Steps one block after another in the same memory. `load` and `save` would each copy it."""
 
     def __init__(self) -> None:
-        self._kept: dict[Evaluation, tuple[Optimizer, Array, dict[str, Any]]] = {}
+        self._optimizers: dict[Evaluation, Optimizer] = {}
+        self._memory: dict[tuple[Evaluation, str], Array] = {}
 
     def step(self, t: Transition, evaluation: Evaluation) -> dict[str, Array] | None:
-        """The results, in the formats in which the subject keeps them."""
+        """The results, in the subject's formats. They last until this evaluation's next step."""
         assert t.grad is not None
         dtype, grad = dtype_of(evaluation.fmt), t.grad
         if t.grad_scale != 1:
             grad = converted(grad.astype(np.float64) / t.grad_scale, dtype)
-        state = {n: x.astype(dtype, copy=False) for n, x in {**t.before, **t.small_before}.items()}
+        state = {name: self._copy(evaluation, name, cells) for name, cells in t.before.items()}
+        state |= {name: each.astype(dtype) for name, each in t.small_before.items()}
         try:
-            optimizer, param, empty = self._optimizer(t, evaluation)
-            param[...] = state.pop(PARAM)
-            optimizer.load(empty | {"steps": [t.steps], "state": [state]})
+            optimizer = self._optimizer(t, evaluation)
+            [slot] = optimizer._slots()
+            slot.tensor = slot.array = state.pop(PARAM)
+            slot.state, slot.steps = state, t.steps
             optimizer.step([grad.astype(dtype, copy=False)])
         except ValueError:  # a group or a scheduler can set what a constructor would refuse
             return None
-        [state] = optimizer.save()["state"]
-        results = {PARAM: param, **{n: x for n, x in state.items() if n in optimizer.cell_state}}
-        stored = {name: t.after[name].dtype if name in t.after else dtype for name in results}
-        return {
-            n: x if x.dtype == stored[n] else converted(x, stored[n]) for n, x in results.items()
-        }
+        results = {PARAM: slot.array}
+        results |= {name: x for name, x in slot.state.items() if name in optimizer.cell_state}
+        for name, cells in results.items():
+            if name in t.after and t.after[name].dtype != dtype:
+                results[name] = converted(cells, t.after[name].dtype)
+        return results
 
-    def _optimizer(
-        self, t: Transition, evaluation: Evaluation
-    ) -> tuple[Optimizer, Array, dict[str, Any]]:
-        """With its parameter, and a snapshot that has no state."""
-        setting, kept = t.setting, self._kept.get(evaluation)
-        if kept is None or kept[1].size != t.size:
+    def _copy(self, evaluation: Evaluation, name: str, cells: Array) -> Array:
+        room = self._memory.get((evaluation, name))
+        if room is None or room.size < cells.size:
+            room = self._memory[evaluation, name] = np.empty(cells.size, dtype_of(evaluation.fmt))
+        room[: cells.size] = cells
+        return room[: cells.size]
+
+    def _optimizer(self, t: Transition, evaluation: Evaluation) -> Optimizer:
+        if evaluation not in self._optimizers:
+            setting, param = t.setting, np.empty(0, dtype_of(evaluation.fmt))
             assert setting.fast
-            param = np.empty(t.size, dtype_of(evaluation.fmt))
             values = setting.rule.resolved(setting.values, t.storing.fmt)
             options = spell(setting.rule.upstream_spellings, values)
             optimizer = setting.fast([param], profile=evaluation.profile, **options)
             optimizer._sweeper = _sweepers.setdefault(evaluation.profile, optimizer._sweeper)
-            kept = self._kept[evaluation] = optimizer, param, optimizer.save()
-        return kept
+            self._optimizers[evaluation] = optimizer
+        return self._optimizers[evaluation]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,8 +121,9 @@ def _inspect(subject: Subject, batch: Batch, extreme: Extreme) -> Iterator[Discr
                 first = position, float(expected[at]), float(bound[at]), float(got[at])
                 firsts.setdefault((number, quantity), first)
                 wrong_cells[number, quantity] += int(count)
-    for (number, quantity), (position, value, allowed, seen) in firsts.items():
-        part = batch.parts[number]
+    if firsts:  # the parts are in order
+        number, quantity = min(firsts, key=lambda key: (key[0], key[1] != PARAM))
+        part, (position, value, allowed, seen) = batch.parts[number], firsts[number, quantity]
         is_present = quantity == PARAM or quantity in batch.states[number].cells
         yield Discrepancy(
             part,
@@ -142,7 +144,7 @@ def _inspect(subject: Subject, batch: Batch, extreme: Extreme) -> Iterator[Discr
             yield Discrepancy(
                 batch.parts[0], transition, name, cell, value, allowed, seen, outside.size
             )
-    for number, due, counted in _wrong_counts(subject, batch):
+    for number, due, counted in islice(_wrong_counts(subject, batch), 1):
         yield Discrepancy(batch.parts[number], own(number), COUNTER, (), due, 0, counted, 1)
 
 

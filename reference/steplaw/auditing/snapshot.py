@@ -16,7 +16,8 @@ from steplaw.auditing.transition import BLOCK_CELLS, COUNTER, PARAM, Transition
 from steplaw.numbers.arrays import Array
 from steplaw.oracle.errors import CheckError
 
-_FEWEST_ALONE = BLOCK_CELLS // 4  # smaller parts share an array, and so the cost of a verdict
+_LARGE_CELLS = BLOCK_CELLS // 4  # a smaller parameter is copied after the step too, beside others
+_MOST_PARTS = 128  # in a batch, whose followed cells are all bounded at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,9 @@ def before_step(
         formats = tuple((name, getattr(x, "dtype", None)) for name, x in tensors.items())
         alone = member if _is_alone(part) else None
         seen = subject.counts.seen[id(member.param)]
-        alike[member.setting, formats, alone, state.count, seen].append((part, state))
+        alike[member.setting, formats, alone, _is_large(part), state.count, seen].append(
+            (part, state)
+        )
     memory.start_step()
     runs = (run for similar in alike.values() for run in _runs(similar))
     return [_batch(subject, run, scale, skipped, memory) for run in runs]
@@ -88,8 +91,9 @@ def after_step(subject: Subject, batch: Batch) -> Batch:
     parts, t = batch.parts, batch.transition
     states = [subject.state(part.member) for part in parts]
     tensors = _by_name(parts, states)
-    if t.size >= _FEWEST_ALONE and len(parts) == 1 and parts[0].cells is None and t.shape is None:
-        after: dict[str, Any] = {name: LiveCells(tensor) for name, [tensor] in tensors.items()}
+    if _is_large(parts[0]):
+        after: dict[str, Any] = {name: LiveCells(_alike(parts, x)) for name, x in tensors.items()}
+        t = replace(t, seams=tuple(span.start for _, span in batch.spans())[1:])
     else:
         after = {name: _joined(parts, each, np.empty) for name, each in tensors.items()}
     is_half = t.before[PARAM].itemsize == 2  # then a third party may keep a wider copy anywhere
@@ -118,8 +122,12 @@ def _counted(subject: Subject, batch: Batch) -> Batch:
 def _is_alone(part: Part) -> bool:
     """A code's blocks start anew in each tensor, and so do a rule's sums and its small state."""
     rule = part.member.setting.rule
-    is_coupled = part.member.quantized_cells or rule.needs.couples_cells or rule.small_state
-    return bool(is_coupled) or part.size >= _FEWEST_ALONE
+    return bool(part.member.quantized_cells or rule.needs.couples_cells or rule.small_state)
+
+
+def _is_large(part: Part) -> bool:
+    is_coupled = part.member.setting.rule.needs.couples_cells
+    return part.cells is None and part.size >= _LARGE_CELLS and not is_coupled
 
 
 def _runs(entries: list[tuple[Part, State]]) -> Iterator[list[tuple[Part, State]]]:
@@ -127,7 +135,7 @@ def _runs(entries: list[tuple[Part, State]]) -> Iterator[list[tuple[Part, State]
     cells = 0
     for part, state in entries:
         cells += part.size
-        if run and cells > BLOCK_CELLS:
+        if len(run) == _MOST_PARTS or (run and cells > BLOCK_CELLS and not _is_large(part)):
             yield run
             run, cells = [], part.size
         run.append((part, state))
@@ -167,16 +175,19 @@ def _by_name(parts: list[Part], states: list[State]) -> dict[str, list[Any]]:
     return tensors
 
 
-def _joined(parts: list[Part], tensors: list[Any], allocate: Callable[..., Array]) -> Array:
+def _alike(parts: list[Part], tensors: list[Any]) -> list[Any]:
     """State that only some of the parts have reads as NaN in the others."""
-    dtypes = {dtype_of_tensor(tensor) for tensor in tensors if tensor is not None}
-    if len(dtypes) > 1:
+    some = next(tensor for tensor in tensors if tensor is not None)
+    if any(tensor is not None and tensor.dtype != some.dtype for tensor in tensors):
         raise CheckError(f"cannot audit {parts[0].member.label}: like parameters got unlike state")
-    cells, start = allocate(sum(part.size for part in parts), dtypes.pop()), 0
-    for part, tensor in zip(parts, tensors, strict=True):
-        own = cells[start : (start := start + part.size)]
-        if tensor is None:
-            own[...] = np.nan
-        else:
-            copy_cells(tensor, part.index, own)
+    return [
+        some.new_full((), np.nan).expand(part.member.size) if tensor is None else tensor
+        for part, tensor in zip(parts, tensors, strict=True)
+    ]
+
+
+def _joined(parts: list[Part], tensors: list[Any], allocate: Callable[..., Array]) -> Array:
+    tensors = _alike(parts, tensors)
+    cells = allocate(sum(part.size for part in parts), dtype_of_tensor(tensors[0]))
+    copy_cells(tensors, [part.index for part in parts], cells)
     return cells

@@ -1,16 +1,24 @@
 """Brings a tensor's cells to the host, in row-major order, whatever its device and strides."""
 
+from collections.abc import Sequence
+from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from steplaw.auditing.transition import BLOCK_CELLS
-from steplaw.numbers.arrays import Array, dtype_of
+from steplaw.numbers.arrays import Array, dtype_of, format_of
 from steplaw.numbers.formats import BFLOAT16, FORMATS, Format
 
 
 def format_of_tensor(value: Any) -> Format | None:
-    return FORMATS.get(str(getattr(value, "dtype", "")).removeprefix("torch."))
+    return _format_named(getattr(value, "dtype", None))
+
+
+@cache
+def _format_named(dtype: object) -> Format | None:
+    return FORMATS.get(str(dtype).removeprefix("torch."))
 
 
 def dtype_of_tensor(tensor: Any) -> np.dtype[Any]:
@@ -23,41 +31,57 @@ def as_tensor(array: Array) -> Any:
     """In the same memory. PyTorch takes no bfloat16 from NumPy."""
     import torch
 
-    if array.dtype.name == BFLOAT16.name:
+    if format_of(array.dtype) is BFLOAT16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 
 
-def copy_cells(tensor: Any, index: Any, out: Array) -> None:
-    """Those that `index` picks on the tensor's own device, or all if it is None."""
-    target = as_tensor(out)
-    if index is not None:
-        target.copy_(tensor.take(index.to(tensor.device)).to("cpu"))
-    elif tensor.is_cpu:
-        target.view(tensor.shape).copy_(tensor)
-    else:
-        for start in range(0, out.size, BLOCK_CELLS):
-            stop = min(start + BLOCK_CELLS, out.size)
-            target[start:stop].copy_(_stretch(tensor, start, stop).to("cpu"))
+def copy_cells(tensors: Sequence[Any], indices: Sequence[Any], out: Array) -> None:
+    """End to end. An index picks cells on its tensor's own device, and None stands for all."""
+    target, start = as_tensor(out), 0
+    for tensor, index in zip(tensors, indices, strict=True):
+        source = tensor if index is None else tensor.take(index)
+        own = target[start : (start := start + source.numel())]
+        if source.is_cpu:
+            (own if source.ndim == 1 else own.view(source.shape)).copy_(source)
+        else:
+            for first in range(0, len(own), BLOCK_CELLS):
+                stop = min(first + BLOCK_CELLS, len(own))
+                own[first:stop].copy_(_stretch(source, first, stop).to("cpu"))
+
+
+def index_on(tensor: Any, cells: Array) -> Any:
+    import torch
+
+    index = torch.from_numpy(cells)
+    return index if tensor.is_cpu else index.to(tensor.device)
 
 
 class LiveCells:
-    """Reads like a flat array, but only what is asked for, and only until the tensor changes."""
+    """Tensors end to end. It reads only what is asked for, and is good only until they change."""
 
-    def __init__(self, tensor: Any) -> None:
-        self._tensor, self.dtype = tensor, dtype_of_tensor(tensor)
+    def __init__(self, tensors: Sequence[Any]) -> None:
+        self._tensors, self.dtype = tensors, dtype_of_tensor(tensors[0])
+        self._starts = np.array([0, *accumulate(tensor.numel() for tensor in tensors)])
 
     def __getitem__(self, cells: slice | Array) -> Array:
+        """A slice must lie within one tensor, and other cells must be in ascending order."""
         import torch
 
-        if not isinstance(cells, slice):
-            out = np.empty(cells.size, self.dtype)
-            copy_cells(self._tensor, torch.from_numpy(cells), out)
-            return out
-        start, stop, _ = cells.indices(self._tensor.numel())
-        stretch = _stretch(self._tensor, start, stop).to("cpu").contiguous()
-        # `numpy()` on a user's own tensor would forbid resizing it for good.
-        return np.from_dlpack(stretch.view(torch.uint8)).view(self.dtype)
+        if isinstance(cells, slice):
+            start, stop, _ = cells.indices(self._starts[-1])
+            number = int(np.searchsorted(self._starts, start, side="right")) - 1
+            offset = int(self._starts[number])
+            stretch = _stretch(self._tensors[number], start - offset, stop - offset)
+            # `numpy()` on a user's own tensor would forbid resizing it for good.
+            return np.from_dlpack(stretch.to("cpu").contiguous().view(torch.uint8)).view(self.dtype)
+        tensors, indices, out = [], [], np.empty(cells.size, self.dtype)
+        for number, (first, last) in enumerate(pairwise(np.searchsorted(cells, self._starts))):
+            if first < last:
+                tensors.append(self._tensors[number])
+                indices.append(index_on(tensors[-1], cells[first:last] - self._starts[number]))
+        copy_cells(tensors, indices, out)
+        return out
 
 
 def _stretch(tensor: Any, start: int, stop: int) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from steplaw.oracle.rule import Cell, CheckedRule
 from steplaw.rules.options import Values
 
 PARAM, GRAD, COUNTER = "param", "grad", "step"
-BLOCK_CELLS = 1 << 20  # enough for the fast path's threads, while its copies stay small
+BLOCK_CELLS = 1 << 19  # enough to repay a call of the fast path, while its copies stay small
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +48,11 @@ class Transition:
     grad: Array | None  # None where the step must change nothing
     grad_scale: float  # what the step has to divide the gradient by
     before: Mapping[str, Array]
-    after: Mapping[str, Any]  # of a large tensor, these give arrays only to `take`
+    after: Mapping[str, Any]  # of large tensors, these give arrays only to `take`
     keeps_more: bool = False  # it has other state too, perhaps a wider copy of the parameter
     quantized_cells: int = 0  # the size of the tensor, if a code takes its state
     has_whole_blocks: bool = True
+    seams: tuple[int, ...] = ()  # where one large tensor of `after` ends, and no slice may cross
     # Of one parameter: its shape, if the rule couples its cells, and state that is smaller.
     shape: tuple[int, ...] | None = None
     small_before: Mapping[str, Array] = field(default_factory=dict)
@@ -98,6 +100,7 @@ class Transition:
         return replace(
             self,
             of_whole={n: Range(*(x[cells] for x in known)) for n, known in of_cells.items()},
+            seams=(),
             grad=None if self.grad is None else self.grad[cells],
             before={name: values[cells] for name, values in self.before.items()},
             after={name: values[cells] for name, values in self.after.items()},
@@ -107,8 +110,9 @@ class Transition:
 
     def blocks(self) -> Iterator[tuple[int, "Transition"]]:
         """Each with the number of its first cell."""
-        for start in range(0, self.size, BLOCK_CELLS):
-            yield start, self.take(slice(start, start + BLOCK_CELLS))
+        for first, end in pairwise([0, *self.seams, self.size]):
+            for start in range(first, end, BLOCK_CELLS):
+                yield start, self.take(slice(start, min(start + BLOCK_CELLS, end)))
 
 
 def carried_before(t: Transition) -> Range:
