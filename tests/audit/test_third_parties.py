@@ -99,6 +99,19 @@ def test_a_guessed_option_is_no_ground_for_blame():
     assert_passed(audited(Fixed(parameters()), rule="adamw", options=options))
 
 
+@pytest.mark.parametrize("momentum", [0, 0.9])
+def test_a_buffer_that_the_rule_does_not_use_may_hold_anything(momentum):
+    class Sgd(torch.optim.Optimizer):
+        @torch.no_grad()
+        def step(self):
+            for p in self.param_groups[0]["params"]:
+                self.state[p]["velocity"] = momentum * self.state[p].get("velocity", 0) + p.grad
+                p.data = p - 0.1 * self.state[p]["velocity"]
+
+    optimizer = Sgd(parameters(), {"learning_rate": 0.1, "momentum": momentum})
+    assert_passed(audited(optimizer, rule="sgd"))
+
+
 class Sums(Adamw):
     def update(self, p, m, v, t, lr, b1, b2, eps, wd):
         m.mul_(b1).add_(p.grad)

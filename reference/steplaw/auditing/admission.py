@@ -137,7 +137,10 @@ class Subject:
     def state(self, member: Member) -> State:
         rule, stored = member.setting.rule, self.optimizer.state.get(member.param, {})
         stored = {key: x for key, x in stored.items() if x is not None}
-        keys = names.usual_keys(rule, tuple(stored), self._keys)
+        if self.is_third_party or self._keys:
+            keys = names.usual_keys(rule, tuple(stored), self._keys)
+        else:
+            keys = {name: name for name in (*rule.state, COUNTER) if name in stored}
         named = {name: stored[key] for name, key in keys.items()}
         named |= {n: read(member.param) for n, read in self.claims.state.items() if callable(read)}
         others = [key for key in stored if key not in keys.values()]
@@ -147,7 +150,8 @@ class Subject:
                 _check_placement(member, named.get(name), name)
         raw = {key: shards.local(x) for key, x in raw.items()}
         found = decoded_state(rule, raw)
-        cells = {name: found[name] for name in rule.cell_state if name in found}
+        judged = member.setting.state_in_use if self.is_third_party else rule.cell_state
+        cells = {name: found[name] for name in judged if name in found}
         if cells and is_quantized(raw) != bool(member.quantized_cells):
             problem = "it is not quantized as any code that steplaw knows, or that precision names"
             raise CheckError(f"cannot audit the state of {member.label}: {problem}")
@@ -195,7 +199,7 @@ class Subject:
         keywords = [group]
         if self.claims.rule:
             keywords = settings.keywords_of(self.optimizer, group, self.claims.options)
-        on_gpu = any(not param.is_cpu and is_gpu(param.device.type) for param in group["params"])
+        on_gpu = not all(param.is_cpu for param in group["params"])
         precision = replace(self._precision, on_gpu=on_gpu)
         setting, missing = settings.setting_of(rule, keywords, precision, is_captured)
         if self.is_third_party:

@@ -43,7 +43,8 @@ class Part:
     def followed(self) -> Array:
         """The positions of some cells that are the same at every step."""
         if self.cells is not None:
-            return np.r_[:END_CELLS, self.size - END_CELLS : self.size]
+            first = np.arange(END_CELLS)
+            return np.concatenate([first, first + self.size - END_CELLS])
         count = min(self.size, FOLLOWED_CELLS)
         return np.arange(count) * self.size // count
 

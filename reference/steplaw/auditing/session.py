@@ -57,6 +57,7 @@ def audit(
     `budget` is the number of cells to judge at each step, or their share; without it, all are.
     Training goes on after a wrong step. The end of the block raises `WrongStepError` for the
     first one, unless `raises` is off. What cannot be checked raises `CheckError`, a `ValueError`.
+    If the block raises an exception of its own, a finding is attached to that as a note.
     """
     for name, words in {"choices": choices, "state": state, "options": options}.items():
         if not isinstance(words, Mapping | None):
@@ -121,10 +122,10 @@ class Audit:
                 raise WrongStepError(self.finding)
         elif self._gaps and (self._raises or not self.checked):
             raise CheckError("\n".join(self._gap_lines()))
+        elif self.steps and not self.checked and self._subject.is_sharded:
+            _log.warning("rank %s had no cell with a gradient, and so judged nothing", self._rank)
         elif why := self._no_verdict():
-            if not (self.steps and self._subject.is_sharded):
-                raise CheckError(why)
-            _log.warning("on rank %s, %s", self._rank, why)  # other ranks may have all that moves
+            raise CheckError(why)
 
     def __str__(self) -> str:
         summary = f"{self.checked} of {self.steps} steps checked, {self.wrong} wrong"
@@ -169,11 +170,14 @@ class Audit:
         return [*lines, "master weights, Kahan summation or stochastic rounding would keep them"]
 
     def measurements(self) -> list[history.Measurement]:
-        """Error and bound, step by step. A long run is thinned, but keeps its first wrong cell."""
+        """The worst of the cells that needed a bound, and of a sample of others, step by step.
+
+        A long run is thinned to at most 1,024 steps, but keeps its first wrong cell.
+        """
         return self._history.measurements()
 
     def plot(self, path: str | PathLike[str] | None = None) -> Any:
-        """A matplotlib figure of the measurements, saved if a path is given."""
+        """A figure of the measurements, saved if a path is given. It needs `steplaw[plot]`."""
         figure = history.plot(self.measurements(), self.finding.step if self.finding else None)
         if path is not None:
             figure.savefig(path)

@@ -67,7 +67,7 @@ def setting_of(
     def plain(value: Any) -> Any:
         if isinstance(value, tuple | list) or (getattr(value, "ndim", 0) and len(value) > 1):
             return tuple(map(plain, value))
-        formats.append(format_of_tensor(value) or FLOAT64)
+        formats.append(format_of_tensor(value) or FLOAT64)  # PyTorch computes in a tensor's own
         return value if isinstance(value, bool | str | None) else float(value)
 
     values: dict[str, float | bool] = {}

@@ -114,7 +114,7 @@ def _counted(subject: Subject, batch: Batch) -> Batch:
         steps = counts.of_shared_counter(batch.shared_counters, now, is_first)
     if steps is not None:
         return replace(batch, transition=replace(t, steps=steps))
-    if not t.steps and t.setting.rule.reference.shows_step:
+    if not t.steps and t.grad is not None and t.setting.rule.reference.shows_step:
         counts.is_guessed |= any(cells.any() for name, cells in t.before.items() if name != PARAM)
     return batch
 

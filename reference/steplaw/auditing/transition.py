@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from steplaw.fast.rounding import narrowed
 from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.enclosure import Range
-from steplaw.numbers.formats import Format, narrowest
+from steplaw.numbers.formats import FLOAT32, Format, narrowest
 from steplaw.numbers.precision import COMPENSATED, MASTER, UNDECLARED, Precision
 from steplaw.oracle.judging.model import bounded_options
 from steplaw.oracle.judging.ranges import exactly, flat, neighbours
@@ -37,6 +37,14 @@ class Setting:
     @cached_property
     def values(self) -> Values:
         return {**self.rule.assumed, **self.rule.values_of(self.options)}
+
+    @cached_property
+    def state_in_use(self) -> tuple[str, ...]:
+        """Of that with the parameter's cells. A momentum buffer is not, while momentum is off."""
+        rule = self.rule
+        if rule.needs.couples_cells:
+            return rule.cell_state
+        return _state_in_use(rule, frozenset(name for name, x in self.values.items() if x))
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +165,16 @@ def _stepped(t: Transition, grad: Array, carried: Range) -> dict[str, Range]:
             is_unsigned, known = name in rule.needs.unsigned_state, of_cells(each.stored())
             ranges[name] = storing.stored_state(known, t.quantized_cells, is_unsigned)
     return ranges
+
+
+@cache
+@np.errstate(all="ignore")
+def _state_in_use(rule: CheckedRule, on: frozenset[str]) -> tuple[str, ...]:
+    values = {o.name: o.dyadic[0] if o.name in on or o.off is None else o.off for o in rule.options}
+    ar = storing_for(FLOAT32, UNDECLARED).ar
+    one = ar.cells(np.ones(1))
+    stepped = rule.update(ar, bounded_options(rule, ar, values), Cell(one, one, one, {}, 1, 1))
+    return tuple(name for name in rule.cell_state if name in stepped.state)
 
 
 def at_rest(t: Transition) -> Mapping[str, Array]:
