@@ -58,10 +58,10 @@ def test_blocks_and_budgets_on_another_device(small_blocks):
         assert run.finding.cell == (599,)
 
 
-@pytest.mark.parametrize("shapes", [[(1 << 20,)], [(1 << 13,)] * 128])
+@pytest.mark.parametrize("shapes", [[(1 << 20,)], [(1 << 15,)] * 32])
 def test_the_full_audit_keeps_one_copy(shapes, monkeypatch):
     for module in (snapshot, transition):
-        monkeypatch.setattr(module, "BLOCK_CELLS", 1 << 14)
+        monkeypatch.setattr(module, "BLOCK_CELLS", 1 << 16)
     optimizer = torch.optim.AdamW(parameters(*shapes), fused=True)
     audited(torch.optim.AdamW(parameters()))  # so that nothing is left to import
     tracemalloc.start()

@@ -45,7 +45,7 @@ class Ledger:
         return {a.label: min(max(a.due - a.done - a.may_hold, 0) / a.due, 1) for a in accounts}
 
     @np.errstate(all="ignore")
-    def add(self, step: int, batch: Batch) -> Iterator[Discrepancy]:
+    def add(self, step: int, batch: Batch) -> list[Discrepancy]:
         """Gives the parameters that have left the wide trajectory which their contract promises."""
         cells = [span.start + part.followed for part, span in batch.spans()]
         t, ends = batch.transition.take(np.concatenate(cells)), np.cumsum(list(map(len, cells)))
@@ -60,6 +60,7 @@ class Ledger:
         move, visible = due.value - carried.value, storing.visible(due)
         is_finite, is_wrong = np.isfinite(move + after), Allowed.of(visible).refuses(after)
         following = storing.after_seeing(due, after, ~is_finite)
+        strayed: list[Discrepancy] = []
         for owner, account, part in zip(batch.parts, accounts, parts, strict=True):
             counted = is_finite[part]
             account.due += abs(move[part][counted]).sum()
@@ -68,7 +69,7 @@ class Ledger:
                 account.may_hold = gap_at(after[part][counted], storing.fmt).sum()
             if storing.update in (MASTER, COMPENSATED) and t.shape is None:
                 account.last = step + 1, after[part], Range(*(x[part] for x in following))
-                yield from _strayed(
+                strayed += _strayed(
                     owner, t.take(part), Range(*(x[part] for x in visible)), is_wrong[part]
                 )
             if storing.update == STOCHASTIC and len(self._roundings) < MOST_ROUNDINGS:
@@ -85,6 +86,7 @@ class Ledger:
                     )
                 )
                 self._latest[owner.member.index] = owner, t.take(part)
+        return strayed
 
     def bias(self) -> Discrepancy | None:
         """One test of all the stochastic roundings that were kept."""

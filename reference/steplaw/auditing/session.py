@@ -299,7 +299,7 @@ class Audit:
     def _follow(self, batch: Batch) -> Discrepancy | None:
         is_due = self.checked < FOLLOWED_EVERY or self.checked % FOLLOWED_EVERY == 0
         if is_due or self._subject.claims.precision:
-            return next(iter(list(self._ledger.add(self.steps, batch))), None)
+            return next(iter(self._ledger.add(self.steps, batch)), None)
         return None
 
     def _finding(self, found: Discrepancy) -> Finding:

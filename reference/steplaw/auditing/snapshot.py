@@ -169,7 +169,8 @@ def _batch(
 
 
 def _by_name(parts: list[Part], states: list[State]) -> dict[str, list[Any]]:
-    tensors = {PARAM: [part.member.tensor for part in parts]}
+    """A step may assign to `param.data`, so the parameter is read anew."""
+    tensors = {PARAM: [shards.local(part.member.param) for part in parts]}
     for name in dict.fromkeys(name for state in states for name in state.cells):
         tensors[name] = [state.cells.get(name) for state in states]
     return tensors
