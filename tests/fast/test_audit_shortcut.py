@@ -1,6 +1,7 @@
 """The audit bounds only the cells that the fast path does not clear. That must lose no verdict."""
 
 from dataclasses import replace
+from itertools import product
 from unittest import mock
 
 import numpy as np
@@ -17,14 +18,13 @@ from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FORMATS
 from steplaw.numbers.precision import UNDECLARED, Precision
 from steplaw.oracle.judging.allowed import Answer
+from tests.depth import one_in
 from tests.fast.runs import options_of, sources
 
 CELLS = 50
-NEWER = ["Lion", "NAdam", "RAdam", "Adamax", "Adadelta", "KerasSGD", "OnnxMomentum"]
-NAMES = [
-    *("SGD", "AdamW", "RMSprop"),
-    *(pytest.param(name, marks=pytest.mark.slow) for name in ["Adam", "Adagrad", *NEWER]),
-]
+OTHERS = ["Adagrad", "Adam", "RMSprop", "Adamax", "NAdam", "Adadelta", "Lion", "RAdam", "KerasSGD"]
+NAMES = ["SGD", "AdamW", *one_in(2, [*OTHERS, "OnnxMomentum"])]
+MIXED = product(["AdamW", "SGD", "Adagrad", "Lion"], [BFLOAT16, FLOAT16, FLOAT32])
 
 
 def transitions(rule, source, profile, options, formats=(None, None), precision=UNDECLARED):
@@ -61,10 +61,8 @@ def test_the_bound_passes_whatever_the_shortcut_passes(name, data, source, profi
         assert not is_refused(transition)
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", ["SGD", "AdamW", "Adagrad", "Lion"])
-@pytest.mark.parametrize("fmt", [BFLOAT16, FLOAT16, FLOAT32], ids=lambda fmt: fmt.name)
+@pytest.mark.parametrize(("name", "fmt"), one_in(4, MIXED))
 @given(st.data(), st.tuples(*[st.sampled_from([None, FLOAT32, BFLOAT16, FLOAT16])] * 2))
 def test_so_it_does_in_mixed_formats_and_under_contracts(name, fmt, data, formats):
     updates = ["nearest", "compensated", *(["master", "stochastic"] if fmt.is_half else [])]
