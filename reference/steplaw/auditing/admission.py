@@ -58,7 +58,7 @@ class State(NamedTuple):
 
     cells: dict[str, Any]  # tensors with the parameter's cells
     small: dict[str, Array]  # copies, in float64
-    count: int | None
+    counter: int | None
     keys: dict[str, str]  # under which the optimizer's `state` has them
     others: list[str]  # its other keys
 

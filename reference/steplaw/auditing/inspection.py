@@ -152,8 +152,8 @@ def _wrong_counts(subject: Subject, batch: Batch) -> Iterator[tuple[int, int, in
     t, rule = batch.transition, batch.transition.setting.rule
     due = t.steps + (t.grad is not None)
     for number, state in enumerate(batch.states if rule.reference.shows_step else ()):
-        if state.count is None and batch.count is None and subject.is_third_party:
+        if state.counter is None and batch.count is None and subject.is_third_party:
             continue  # it counts elsewhere, which shows in the parameter
-        counted = 0 if state.count is None else state.count - subject.counts.offset
+        counted = 0 if state.counter is None else state.counter - subject.counts.offset
         if counted != due and not (rule.shares_count and counted == t.steps + 1):
             yield number, due, counted

@@ -65,7 +65,7 @@ def setting_of(
     formats = [FLOAT32 if is_captured else FLOAT64]  # a captured step counts in float32
 
     def plain(value: Any) -> Any:
-        if isinstance(value, tuple | list) or (getattr(value, "ndim", 0) and len(value) > 1):
+        if isinstance(value, tuple | list) or (getattr(value, "ndim", 0) > 0 and len(value) > 1):
             return tuple(map(plain, value))
         formats.append(format_of_tensor(value) or FLOAT64)  # PyTorch computes in a tensor's own
         return value if isinstance(value, bool | str | None) else float(value)

@@ -78,7 +78,7 @@ def before_step(
         formats = tuple((name, getattr(x, "dtype", None)) for name, x in tensors.items())
         alone = member if _is_alone(part) else None
         seen = subject.counts.seen[id(member.param)]
-        alike[member.setting, formats, alone, _is_large(part), state.count, seen].append(
+        alike[member.setting, formats, alone, _is_large(part), state.counter, seen].append(
             (part, state)
         )
     memory.start_step()
@@ -107,8 +107,8 @@ def _counted(subject: Subject, batch: Batch) -> Batch:
     """Where a third party counts shows only once it has taken the step."""
     t, counts, member = batch.transition, subject.counts, batch.parts[0].member
     is_first = t.grad is not None and len(t.before) == 1 and not counts.seen
-    if batch.count is not None or batch.states[0].count is not None:
-        steps: int | None = counts.of_own_counter(batch.count, batch.states[0].count, is_first)
+    if batch.count is not None or batch.states[0].counter is not None:
+        steps: int | None = counts.of_own_counter(batch.count, batch.states[0].counter, is_first)
     else:
         now = shared_counters(subject.optimizer, member.group, subject.claims.state.get(COUNTER))
         steps = counts.of_shared_counter(batch.shared_counters, now, is_first)
@@ -151,7 +151,7 @@ def _batch(
     grad = None
     if first.grad is not None and not skipped:  # a step may overwrite it
         grad = _joined(parts, [part.member.grad for part in parts], memory.array)
-    count, shared = states[0].count, {}
+    count, shared = states[0].counter, {}
     if subject.is_third_party and count is None:
         shared = shared_counters(subject.optimizer, first.group, subject.claims.state.get(COUNTER))
     transition = Transition(
