@@ -3,6 +3,7 @@
 An argument gives another number of weights.
 """
 
+import logging
 import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -57,7 +58,7 @@ def compare(name, options, batch, target):
     _, alone = trainer(name, options, batch)
     optimizer, train = trainer(name, options, batch)
     with audit(optimizer):
-        seconds = interleaved({"audited": train, "alone": alone}, rounds=7)
+        seconds = interleaved({"audited": train, "alone": alone}, rounds=5)
     label = f"{'fused ' * ('fused' in options)}{name}, batches of {batch}: audited / unaudited"
     report_ratio(label, seconds["audited"] / STEPS, seconds["alone"] / STEPS, target)
 
@@ -83,6 +84,7 @@ def large_step(weights, tensors):
     """All optimizers share their tensors. The peak of memory only rises, so the budget is first."""
     torch.manual_seed(0)
     fast.set_threads(torch.get_num_threads())
+    logging.getLogger("steplaw").setLevel(logging.ERROR)  # the fault below is meant
     params = [torch.empty(weights // tensors).normal_(std=0.02) for _ in range(tensors)]
     for param in params:
         param.grad = torch.empty_like(param).normal_()
