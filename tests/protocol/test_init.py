@@ -67,7 +67,26 @@ def test_nothing_is_overwritten(steplaw, name):
     assert {path.name: path.read_text() for path in Path().iterdir()} == {name: "mine"}
 
 
-@pytest.mark.parametrize("words", [["cobol"], ["c", "--rule", "sdg"], ["c", "--dtype", "int8"]])
+@pytest.mark.parametrize(("dtype", "is_offered"), [("float16", True), ("bfloat16", False)])
+def test_tritons_interpreter_is_offered_where_it_rounds_rightly(steplaw, dtype, is_offered):
+    status, printed = steplaw("init", "triton", "--dtype", dtype)
+    assert status == 0 and ("TRITON_INTERPRET" in printed) == is_offered
+    compile(Path("kernel.py").read_text(), "kernel.py", "exec")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["cobol"],
+        ["c", "--rule", "sdg"],
+        ["c", "--dtype", "int8"],
+        ["rust", "--dtype", "bfloat16"],
+        ["cuda", "--rule", "lion"],
+        ["triton", "--rule", "adam.keras"],
+        ["triton", "--dtype", "float64"],
+    ],
+)
 def test_a_bad_request_writes_nothing(steplaw, words):
-    assert steplaw("init", words[0], "new", *words[1:])[0] == 2
+    status, printed = steplaw("init", words[0], "new", *words[1:])
+    assert status == 2 and words[-1] in printed
     assert not list(Path().iterdir())

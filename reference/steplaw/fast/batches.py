@@ -1,74 +1,96 @@
-"""Steps small tensors together, since a NumPy call costs as much as a few thousand cells."""
+"""Finds the parameters that take the same step, so that it is worked out once for them all."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import accumulate
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from steplaw.fast.blocks import block_cells
-from steplaw.fast.blockwise import Blockwise
+from steplaw.fast.blocks import are_apart
+from steplaw.fast.blockwise import Blockwise, Leader
 from steplaw.interface.optimizer import Options, Slot
 from steplaw.numbers.arrays import Array, Tensor
 
-SMALL_CELLS = 1 << 12  # above this, copying in and out costs more than the calls that it saves
-FEWEST_TOGETHER = 3
+Entry: TypeAlias = tuple[Slot, Array, Options]
+
+
+@dataclass(slots=True)
+class _Run:
+    options: Options
+    kind: tuple[object, ...]  # all else that a step depends on, apart from the cells
+    slots: list[Slot]
+    grads: list[Array]
 
 
 class Batched(Blockwise):
-    """For a rule that treats every cell alone, and only reads its gradient."""
+    """For a rule that treats every cell alone, and only reads its gradient.
+
+    Nothing here calls a function for each array: that would cost more than a small one's step.
+    """
 
     def step(self, grads: Sequence[Tensor | None]) -> None:
         """Takes one gradient for each parameter, in order. None skips the parameter."""
-        admitted = self._admit(grads)
-        any_order = _apart([slot.array for slot, _, _ in admitted], [g for _, g, _ in admitted])
-        alike = defaultdict(list)
-        for entry in admitted:
-            slot, _, options = entry
-            if any_order and 0 < slot.array.size <= SMALL_CELLS:
-                same_options = tuple(map(id, options.values()))  # equality would take -0.0 for 0.0
-                alike[same_options, slot.array.dtype, slot.steps, *slot.state].append(entry)
-            else:
-                self._step_alone(*entry)
-        for entries in alike.values():
-            largest = max(slot.array.size for slot, _, _ in entries)
-            count = max(1, block_cells(entries[0][0].array) // largest)
-            for start in range(0, len(entries), count):
-                self._step_together(entries[start : start + count])
-
-    def _step_alone(self, slot: Slot, grad: Array, options: Options) -> None:
-        slot.steps += 1
-        self._update(slot, grad, options)
-        self._publish(slot)
-
-    def _step_together(self, entries: list[tuple[Slot, Array, Options]]) -> None:
-        if len(entries) < FEWEST_TOGETHER:
-            for entry in entries:
-                self._step_alone(*entry)
+        if len(self._listing) == 1 or len(self._by_identity) < len(self._listing):
+            super().step(grads)  # a parameter that is listed twice takes two different steps
             return
-        slots, grads, options = zip(*entries, strict=True)
-        cells = _joined([slot.array for slot in slots])
-        state = {name: _joined([slot.state[name] for slot in slots]) for name in slots[0].state}
-        whole = Slot(cells, cells, state, slots[0].steps)
-        self._step_alone(whole, _joined(grads), options[0])
-        for slot, end in zip(slots, accumulate(slot.array.size for slot in slots), strict=True):
-            part, shape = slice(end - slot.array.size, end), slot.array.shape
-            slot.array[...] = cells[part].reshape(shape)
-            for name, values in state.items():
-                slot.state[name] = values[part].reshape(shape).copy()
+        admitted = self._admit(grads)
+        runs = self._counted_in_runs(admitted)
+        for run in _merged(runs):
+            self._step_together(run)
+        for slot, _, _ in admitted:
+            if slot.array is not slot.tensor:
+                self._publish(slot)
+        if runs:
+            self._share_state(runs[0].slots[0], self._slots())
+
+    def _with_gradients(self, listed: list[tuple[int, Slot, Any, Options]]) -> list[Entry]:
+        matching = [
+            (slot, grad, options)
+            for _, slot, grad, options in listed
+            if type(grad) is np.ndarray
+            and grad.dtype == slot.array.dtype
+            and grad.shape == slot.array.shape
+        ]
+        return matching if len(matching) == len(listed) else super()._with_gradients(listed)
+
+    def _counted_in_runs(self, admitted: list[Entry]) -> list[_Run]:
+        """Counts the step of each, and puts neighbours together where they are alike."""
+        runs: list[_Run] = []
+        last, small = None, self.tensor_state
+        for slot, grad, options in admitted:
             slot.steps += 1
-            self._publish(slot)
+            array, state = slot.array, slot.state
+            if not array.size:
+                continue
+            kind: tuple[object, ...] = (array.dtype, slot.steps, *state)
+            for name in small:
+                kind += (name in state and state[name].tobytes(),)
+            if last is None or options is not last.options or kind != last.kind:
+                runs.append(last := _Run(options, kind, [], []))
+            last.slots.append(slot)
+            last.grads.append(grad)
+        return runs
+
+    def _step_together(self, run: _Run) -> None:
+        first, slots, grads = run.slots[0], run.slots, run.grads
+        if len(slots) > 1:
+            first = Leader(first.tensor, first.array, first.state, first.steps, slots, grads)
+        self._update(first, grads[0], run.options)
+        for name in first.state.keys() & self.tensor_state:
+            for slot in slots[1:]:
+                slot.state[name] = first.state[name].copy()
 
 
-def _apart(params: list[Array], grads: list[Array]) -> bool:
-    """Whether no parameter can share memory with another, or with a gradient."""
-    distinct = set(map(id, params))
-    return (
-        len(distinct) == len(params)
-        and distinct.isdisjoint(map(id, grads))
-        and all(each.flags.owndata for each in params + grads)
-    )
-
-
-def _joined(arrays: Sequence[Array]) -> Array:
-    return np.concatenate([array.ravel() for array in arrays])
+def _merged(runs: list[_Run]) -> list[_Run]:
+    """Puts runs that are alike together too, if their order cannot matter."""
+    merged: dict[object, _Run] = {}
+    for run in runs:
+        same_options = tuple(map(id, run.options.values()))  # equality would take -0.0 for 0.0
+        whole = merged.setdefault((same_options, run.kind), _Run(run.options, run.kind, [], []))
+        whole.slots += run.slots
+        whole.grads += run.grads
+    if len(merged) < len(runs) and are_apart(
+        [slot.array for run in runs for slot in run.slots], [g for run in runs for g in run.grads]
+    ):
+        return list(merged.values())
+    return runs
