@@ -1,8 +1,9 @@
 """One way to ask Z3, whose answer depends neither on the clock nor on earlier questions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import z3
 
@@ -16,6 +17,25 @@ RESOURCE_LIMIT = 50_000_000
 
 FLOATS = ("simplify", "fpa2bv", "simplify", "ackermannize_bv", "bit-blast", "aig", "sat")
 REALS = ("simplify", "qfnra-nlsat")
+MOSTLY_LINEAR = ("simplify", "smt")  # for reals, with many cases and few products
+
+
+class Query(NamedTuple):
+    formula: Term
+    answer: str  # "sat", "unsat" or "unknown"
+
+
+_recordings: list[list[Query]] = []
+
+
+@contextmanager
+def recording() -> Iterator[list[Query]]:
+    """Collects every query that is made meanwhile, even if its answer was remembered."""
+    _recordings.append([])
+    try:
+        yield _recordings[-1]
+    finally:
+        _recordings.pop()
 
 
 def decide(
@@ -25,19 +45,35 @@ def decide(
     replay: Callable[[Valuation], Outcome],
 ) -> Outcome:
     """Proves the goal, or hands Z3's counterexample to `replay`, which has the last word."""
-    context = z3.Context()
-    solver = z3.Then(*tactics, ctx=context).solver()
-    solver.set(rlimit=RESOURCE_LIMIT)
-    solver.add(z3.And(*given, z3.Not(goal)).translate(context))
-    answer = solver.check()
-    if answer == z3.unsat:
+    query, solver = _ask(tactics, z3.And(*given, z3.Not(goal)))
+    _record(query)
+    if query.answer == "unsat":
         return PROVED
-    if answer == z3.unknown:
+    if query.answer == "unknown":
         return undecided(f"Z3 gave up: {solver.reason_unknown()}")
     model = solver.model().translate(z3.main_ctx())
     return replay(lambda term: model.eval(term, model_completion=True))
 
 
-@cache
 def is_valid(tactics: tuple[str, ...], formula: Term) -> bool:
-    return decide(tactics, [], formula, lambda _: undecided("not replayed")) == PROVED
+    query = _negation(tactics, formula)
+    _record(query)
+    return query.answer == "unsat"
+
+
+@cache
+def _negation(tactics: tuple[str, ...], formula: Term) -> Query:
+    return _ask(tactics, z3.And(z3.Not(formula)))[0]
+
+
+def _ask(tactics: Sequence[str], formula: Term) -> tuple[Query, Any]:
+    context = z3.Context()
+    solver = z3.Then(*tactics, ctx=context).solver()
+    solver.set(rlimit=RESOURCE_LIMIT)
+    solver.add(formula.translate(context))
+    return Query(formula, str(solver.check())), solver
+
+
+def _record(query: Query) -> None:
+    for queries in _recordings:
+        queries.append(query)
