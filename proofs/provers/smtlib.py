@@ -14,6 +14,7 @@ def _kinds(names: str) -> set[int]:
     return {getattr(z3, f"Z3_OP_{name}") for name in names.split()}
 
 
+_FLOATS = "QF_BVFP"
 # Z3 calls these what the standard calls them.
 _STANDARD = _kinds(
     "TRUE FALSE EQ DISTINCT AND OR XOR NOT IMPLIES ITE "
@@ -37,6 +38,10 @@ def script(formula: Term) -> str:
     return "\n".join(lines) + "\n"
 
 
+def is_about_floats(script: str) -> bool:
+    return script.startswith(f"(set-logic {_FLOATS})")
+
+
 class _Writer:
     def __init__(self) -> None:
         self.lines: list[str] = []
@@ -46,7 +51,7 @@ class _Writer:
     @property
     def logic(self) -> str:
         if self._sorts & {z3.Z3_FLOATING_POINT_SORT, z3.Z3_BV_SORT}:
-            return "QF_BVFP"
+            return _FLOATS
         return "QF_NIRA" if z3.Z3_INT_SORT in self._sorts else "QF_NRA"
 
     def name(self, term: Term) -> str:

@@ -1,4 +1,4 @@
-"""The oracle's error bound, by induction over the operations of `oracle/enclosure.py`.
+"""The oracle's error bound, by induction over the operations of `numbers/enclosure.py`.
 
 In the standard model with underflow, a rounding moves x by at most u*|x| + eta, and leaves 0 alone.
 Take any evaluation, with exact result t and computed result c, in which no product meets more than
@@ -47,6 +47,7 @@ from spec.principles import exact
 from steplaw.numbers import enclosure
 from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic, Range
 from steplaw.numbers.formats import FLOAT32, FLOAT64, FORMATS, Format
+from steplaw.numbers.moves import move_of
 
 u, eta = symbols("u eta", positive=True)
 growth = Symbol("growth", nonnegative=True)
@@ -279,18 +280,30 @@ def _known_within(centre: Expr, radius: Expr = error, may_overflow: bool = False
 
 @by_z3("oracle", control="the divisor may be off by twice its error", off=2)
 def bound_holds_for_quotients(off: int = 1) -> Claims:
-    """If a divisor's range excludes zero, then for every divisor in it the exact quotient is
-    covered, as the product of the dividend and a new input. If the divisor may overflow, so is a
-    quotient of zero."""
+    """If a divisor's range excludes zero, a new input covers the reciprocal of every divisor in it,
+    and zero too if the divisor may overflow. The quotient has the bound of the product of the
+    dividend and that input, or else the dividend has no reach, and the quotient's bound is zero."""
     x, divisor = unknown("x"), value + e2
     given = [error < Abs(value), Abs(e2) <= off * error, Abs(divisor) > 0]
-    given += [_covers(x, s), _covers(x, expression(x.value))]
     for overflows in (False, True):
-        z = x / _known_within(value, may_overflow=overflows)
-        reaches = expression(z.reach) >= expression(x.reach) * Max(1, 1 / Abs(divisor))
-        yield holds(And(_covers(z, s / divisor), reaches, z.roundings >= x.roundings + 2), given)
-        for quotient in (s / divisor, *[S.Zero] * overflows):
-            yield holds(_near(z, quotient), [*given, _near(x, s)])
+        known = _known_within(value, may_overflow=overflows)
+        _, reciprocal = x.ar.as_divisor(known)
+        for each in (1 / divisor, *[S.Zero] * overflows):
+            yield holds(_near(reciprocal, each), given)
+            yield holds(_covers(reciprocal, each), given)
+        # From here on, any new input will do.
+        new = x.ar.inexact(Symbolic(1 / value), Symbolic(error), np.bool_(overflows))
+        with mock.patch.object(x.ar, "as_divisor", return_value=(known.range(), new)):
+            z, times = x / known, x * new
+        sizes = [
+            (expression(getattr(z, name)), expression(getattr(times, name)))
+            for name in ("magnitude", "reach", "inherited")
+        ]
+        is_product = And(*(Eq(ours, theirs) for ours, theirs in sizes))
+        is_zero = And(Eq(expression(x.reach), 0), *(Eq(ours, 0) for ours, _ in sizes))
+        yield holds(Or(is_product, is_zero), [Abs(value) > 0])
+        is_alike = Eq(expression(z.value), expression(times.value))
+        yield holds(And(is_alike, z.roundings >= x.roundings + 2), [Abs(value) > 0])
 
 
 @by_z3("oracle", control="the operand may be off by twice its error", off=2)
@@ -342,3 +355,29 @@ def bound_holds_for_what_is_kept(off: int = 1) -> Claims:
     ar, near = AnyGrowth(), Abs(t - value) <= error
     yield holds(_near(ar.kept(_known_within(value)), t), [near])
     yield holds(_near(ar.kept(_known_within(value), at_most=2), t), [near, Abs(t) <= off * 2])
+
+
+@by_z3("oracle", control="the decay is said to be three times as large", decays=3)
+def moves_are_bounded(decays: int = 1) -> Claims:
+    """Let a new parameter be p + m, p - a*p + m or p*(1 - a) + m, for an exact a in (0, 1), where
+    neither p nor m is zero. The error that the oracle takes for the move is at least the bound of
+    m, or of m - a*p, with as many roundings as the whole and no underflow. The size that it takes
+    is at least that error more than their magnitude."""
+    ar = AnyGrowth()
+    ar.underflow = 0
+    share = Symbol("a", positive=True)
+    decay, p, m = _exactly(ar, share), unknown("p", ar), unknown("m", ar)
+    given = [share < 1, expression(p.magnitude) > 0, expression(m.magnitude) > 0]
+    given += [expression(each.inherited) >= 0 for each in (p, m)]
+    decayed = m - _exactly(ar, decays * share) * p
+    updates = [(p + m, m), (p - decay * p + m, decayed), (p * (ar.one - decay) + m, decayed)]
+    for new, own in updates:
+        # Any new value will do, which keeps the queries small.
+        move = move_of(p, replace(new, value=Symbolic(value)))
+        needed = growth * expression(own.magnitude) + expression(own.inherited)
+        yield holds(expression(move.error) >= needed, given)
+        yield holds(expression(move.size - move.error) >= expression(own.magnitude), given)
+
+
+def _exactly(ar: EnclosureArithmetic, number: Expr) -> Enclosure:
+    return ar.inexact(Symbolic(number), np.float64(0), np.False_)

@@ -1,17 +1,22 @@
 """What the half formats' bound adds to the induction of error_bound.py, and the resolution."""
 
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 from sympy import Abs, And, Basic, Eq, Expr, Implies, Max, Or, Rational, S, Symbol, symbols
 
+from proofs.provers import grids
 from proofs.provers.arrays import Symbolic, expression
 from proofs.provers.inequalities import holds
 from proofs.theorem import Claims, by_z3
 from proofs.theorems.error_bound import AnyGrowth, growth, unknown
 from spec.principles import exact
-from steplaw.numbers.enclosure import Range
-from steplaw.numbers.formats import BFLOAT16, FLOAT16, FORMATS
+from steplaw.numbers import grid
+from steplaw.numbers.enclosure import EnclosureArithmetic, Range
+from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Format
+from steplaw.numbers.half_enclosure import HalfArithmetic
 from steplaw.numbers.tally import POWER_OF_TWO, Tally
 from steplaw.oracle.judging.allowed import resolutions
 
@@ -92,6 +97,40 @@ def nothing_underflows_where_that_is_left_out(margin: int = 1) -> Claims:
     given.append(Or(part * rest >= expression(x.least), part * rest >= whole))
     is_normal = part * (1 - growth) >= margin * exact(FLOAT16.smallest_normal)
     yield holds(And(expression(x.terms) <= 2, is_normal), given)
+
+
+class _OnTheGrid(HalfArithmetic):
+    """The soft-float's cast takes no symbols. A test shows that the two round alike."""
+
+    def _narrowed(self, value: float) -> Any:
+        return grid.rounded(value, self.fmt)
+
+
+@by_z3("oracle", control="a rate may be truncated", is_long=True, direction=np.trunc)
+def bound_holds_for_decay_rates(direction: grid.Direction = np.rint) -> Claims:
+    """In both half formats, for every rate in [0, 1] that does not round to 1: a kernel that
+    narrows the rate, or 1 - rate, holds a rate within the inherited error, even if the number
+    passes through float32 first. For one that does round to 1, the inherited errors cover the rate
+    in float32, and 1 - rate taken from that in float32."""
+
+    def claim(fmt: Format, of_complement: bool, x: grids.Inputs) -> grids.Claim:
+        ar, rate = _OnTheGrid(fmt), x.size("rate")
+        known = ar.decay_rate(EnclosureArithmetic(fmt).cells(rate))
+        if known.complement is not None:
+            held = grid.rounded(rate, FLOAT32)
+            if of_complement:
+                known, held = known.complement, grid.rounded(1 - held, FLOAT32)
+            return grids.Claim(abs(held - known.value) <= known.inherited, [rate <= 1])
+        number = 1 - rate if of_complement else rate
+        # Float32 holds what a half format holds, and moves another number by one rounding of 1.
+        slip = FLOAT32.unit_roundoff * x.real("slip")
+        on_its_way = number + np.where(grid.rounded(number, fmt) == number, 0, slip)
+        off = grid.rounded(on_its_way, fmt, direction) - number
+        given = [rate <= 1, abs(slip) <= FLOAT32.unit_roundoff]
+        return grids.Claim((known.value == rate) & (abs(off) <= known.inherited), given)
+
+    for fmt, of_complement in product((BFLOAT16, FLOAT16), (False, True)):
+        yield grids.for_all(partial(claim, fmt, of_complement))
 
 
 @by_z3("oracle", control="half the resolution is said to be enough", share=Rational(1, 2))
