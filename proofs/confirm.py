@@ -100,7 +100,7 @@ def _export(asked: Iterable[Asked], folder: Path) -> None:
         (folder / f"{each.name}.{each.first}.smt2").write_text(each.script, "utf-8")
 
 
-def _stale_counts(asked: Sequence[Asked], rewrites: bool) -> Iterator[str]:
+def stale_counts(asked: Sequence[Asked], rewrites: bool) -> Iterator[str]:
     text = PAGE.read_text("utf-8")
     counts = textwrap.fill(f"{theorem_count()} {confirmations(asked)}", 100)
     if rewrites:
@@ -141,7 +141,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     problems += failures(asked)
     if not options.names:
         problems += shortfalls(asked)
-        problems += _stale_counts(asked, rewrites=options.write and not problems)
+        problems += stale_counts(asked, rewrites=options.write and not problems)
     for problem in problems:
         print(f"FAILED: {problem}")
     return 1 if problems else 0
