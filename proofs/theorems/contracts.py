@@ -33,7 +33,7 @@ from steplaw.rules.sgd import SGD
 HALVES = (BFLOAT16, FLOAT16)
 UPDATES = (NEAREST, STOCHASTIC, MASTER, COMPENSATED)
 WITH_TIES = (grid.nearest_with_ties_down, grid.nearest_with_ties_up)
-TO_NEAREST = (np.rint, *WITH_TIES)
+TO_NEAREST: tuple[grid.Direction, ...] = (np.rint, *WITH_TIES)
 
 
 def _storing(fmt: Format, update: str | None, compute: Format | None = FLOAT32) -> Storing:
@@ -100,7 +100,8 @@ def rounding_is_monotone(order: Callable[[Any, Any], Any] = operator.le) -> Clai
         results = (grid.rounded(each, fmt, direction) for each in (first, second))
         return Claim(order(*results), [order(first, second)])
 
-    for fmt, direction in product(FORMATS.values(), (np.floor, np.ceil, *TO_NEAREST)):
+    directions: list[grid.Direction] = [np.floor, np.ceil, *TO_NEAREST]
+    for fmt, direction in product(FORMATS.values(), directions):
         yield for_all(partial(claim, fmt, direction))
 
 
@@ -310,7 +311,7 @@ def hidden_numbers_survive_a_restart(gaps: int = 1) -> Claims:
     def claim(fmt: Format, update: str, x: Inputs) -> Claim:
         carried, seen = _range(x), x.real("shown")
         hidden = seen + x.real("hidden part")
-        after = _storing(fmt, update).after_seeing(carried, seen, np.False_)
+        after = _storing(fmt, update).after_seeing(carried, seen, np.array(False))
         is_near = abs(hidden - seen) <= gaps * grid.gap_at(seen, fmt)
         return Claim(_inside(hidden, after), [_inside(hidden, carried), is_near])
 

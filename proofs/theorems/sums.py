@@ -85,7 +85,8 @@ def sums_have_one_bound_in_any_order(rows_axis: int = 0) -> Claims:
             whole = AR.sum([_tensor(cells)])
             along = [AR.sum_along(_tensor(cells), *axes) for axes in ([rows_axis], [1], [0, 1])]
         goals = [_same_bound(whole, reduce(operator.add, cells.flat))]
-        for found, lines in zip(along, (cells.T, cells, [cells.ravel()]), strict=True):
+        for found, lines in zip(along, (cells.T, cells, cells.reshape(1, -1)), strict=True):
+            goals.append(np.size(found.value) == len(lines))
             for place, line in zip(range(np.size(found.value)), lines, strict=False):
                 added = reduce(operator.add, line)
                 fields = [each.flat[place] for each in _fields(found)]
