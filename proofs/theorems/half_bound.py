@@ -134,7 +134,7 @@ def bound_holds_for_decay_rates(direction: grid.Direction = np.rint) -> Claims:
 
 
 @by_z3("oracle", control="half the resolution is said to be enough", share=Rational(1, 2))
-def moves_off_by_the_resolution_are_refused(share: Expr = S.One) -> Claims:
+def moves_off_by_the_resolution_leave_the_bound(share: Expr = S.One) -> Claims:
     """In every format: if a move is off by a cell's resolution or more, in either direction, it
     ends a unit in the last place outside the bound, or further. If the resolution is below 1, so
     does every move that is none, or that goes backwards."""
