@@ -1,6 +1,7 @@
 """The bounds on every input, in formats that are small enough for that."""
 
 from itertools import permutations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -155,3 +156,11 @@ def test_stochastic_rounding_has_the_right_mean_between_all_neighbours(fmt):
         wide = Slot([], np.repeat(due[:, None], 8, axis=1))
         Store(SGD, Precision(update=STOCHASTIC), slot).store(wide, EvenDraws())
         assert np.array_equal(slot.array.astype(np.float64).mean(axis=1), due)
+
+
+def test_the_largest_draw_moves_no_value_that_the_format_holds():
+    held = values(BFLOAT16)
+    slot = Slot([], np.zeros(held.size, dtype_of(BFLOAT16)))
+    generator = SimpleNamespace(random=lambda _: np.nextafter(1.0, 0.0))
+    Store(SGD, Precision(update=STOCHASTIC), slot).store(Slot([], held), generator)
+    assert np.array_equal(slot.array.astype(np.float64), held)

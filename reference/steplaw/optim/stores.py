@@ -49,7 +49,10 @@ class Store:
         slot.state = {name: self.stored_state(name, each) for name, each in wide.state.items()}
         if self._update == STOCHASTIC:
             noise = generator.random(values.shape)
-            values = grid.rounded(values, self._fmt, lambda units: np.floor(units + noise))
+            # The sum is itself rounded, and could reach the number after a whole one.
+            values = grid.rounded(
+                values, self._fmt, lambda units: np.minimum(np.floor(units + noise), np.ceil(units))
+            )
         elif self._update == MASTER:
             values = slot.state[MASTER_COPY] = cast(values, FLOAT32)
         slot.array[...] = cast(values, self._fmt)
