@@ -99,8 +99,15 @@ def predicts(rule: CheckedRule, case: Case, trace: Trace, fault: Fault, symptom:
     )
     if not np.isfinite(symptom.seen):
         return not np.isfinite(value)
-    is_no_nearer = abs(value - symptom.seen) >= abs((symptom.expected or 0.0) - symptom.seen)
-    if is_no_nearer and not (fault.narrows_to or case.precision):
+    miss = abs((symptom.expected or 0.0) - symptom.seen)
+    is_no_nearer = abs(value - symptom.seen) >= miss
+    start = (
+        0.0
+        if symptom.subject
+        else flat(trace.frames[symptom.operation].params[index])[symptom.cell]
+    )
+    is_too_loose = error > max(miss, abs(value - start))
+    if (is_no_nearer or is_too_loose) and not (fault.narrows_to or case.precision):
         return False  # it only widens the bound
     return bool(np.isfinite(value + error) and (error == 0 or not may_overflow))
 
