@@ -73,9 +73,9 @@ def main():
             "c": (*check, "--", *kernels.build(directory, edits=kernels.STRIDED)),
         }
         works = {name: partial(run, name, *words) for name, words in commands.items()}
-        seconds = timing.interleaved(works, rounds=1)
+        seconds = timing.interleaved(works, rounds=3)
     label = "check sgd of a NumPy class"
-    timing.report_ratio(f"{label} / import torch", seconds["numpy"], seconds["torch"], 4)
+    timing.report_ratio(f"{label} / import torch", seconds["numpy"], seconds["torch"], 1.25)
     timing.report(f"{label}, peak memory in MB", peaks["numpy"], 300)
     timing.report_ratio("check sgd of a C kernel / of the class", seconds["c"], seconds["numpy"], 2)
 
