@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 import steplaw
-from steplaw.auditing import WrongStepError, audit, history, verdict
+from steplaw.auditing import WrongStepError, audit, clearing, history
 from steplaw.oracle.errors import CheckError
+from tests.audit.optimizers import start_lazy_device
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -136,7 +137,7 @@ def test_silent_over_200_sound_steps_and_training_is_unchanged(name, path):
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize(("name", "path"), EVERY_PATH)
 def test_the_bound_alone_passes_every_cell_in_every_format(name, path, dtype, monkeypatch):
-    monkeypatch.setattr(verdict, "_fast_step", lambda *arguments: None)
+    monkeypatch.setattr(clearing, "evaluations_of", lambda transition: [])
     eps = {"eps": 1e-3} if dtype == torch.float16 and name != "SGD" else {}  # 1e-8 would be 0
     training = Training(name, path, dtype, maximize=True, **eps)
     if (name, path) == ("SGD", "fused") and dtype.itemsize == 2:  # pytorch#191763
@@ -233,8 +234,7 @@ def test_a_gradient_scaler_unscales_and_skips(name, path):
 
 
 def test_tensors_on_another_device():
-    """PyTorch's lazy device stands in for a GPU: it too has no memory that NumPy can read."""
-    pytest.importorskip("torch._lazy.ts_backend").init()
+    start_lazy_device()
 
     def run_on_device(cls):
         param = cells_with_gradient(torch.ones(2, 3).to("lazy"), torch.rand(2, 3).to("lazy"))
