@@ -69,12 +69,8 @@ SURVIVORS: dict[str, dict[str, list[str]]] = {
             "at_most < math.inf -> at_most <= math.inf",
         ],
     },
-    "Equivalent: the same numbers, in another container or type.": {
+    "Equivalent: the same numbers, in another container.": {
         "spec.tensors.with_tuples": ["isinstance(x, np.ndarray) -> False"],
-        f"{_ARITHMETIC}.cells": [
-            "Range(np.asarray(values, np.float64)[()], np.float64(0), np.False_) "
-            "-> Range(np.asarray(values, np.float64)[()], np.False_, np.float64(0))"
-        ],
     },
     "Equivalent: a list of two sides never equals a list of one.": {
         "spec.adafactor.table_axes": [
