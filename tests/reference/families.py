@@ -22,7 +22,8 @@ from spec.histories import Written
 from spec.principles import Point
 from steplaw.numbers.enclosure import EnclosureArithmetic
 from steplaw.numbers.tensors import Tensor, TensorArithmetic
-from steplaw.rules import regression
+from steplaw.numbers.totals import with_totals
+from steplaw.rules import regression, storm, storm_caffe2
 from steplaw.rules.options import lift
 from steplaw.rules.rule import Stepped
 from tests.reference.running import Sparse, options_at
@@ -31,6 +32,13 @@ ANY = "any number between 0 and 1"
 SCHEDULE = "such a number for each step"
 NEGATED, INVERTED = "minus such a number", "one over such a number"
 OUTSIDE_ZERO_TO_ONE = {"beta2_decay": NEGATED, "d": INVERTED, "ns_b": NEGATED}
+# The rules whose runs are tested with the parameter written before each step.
+BY_HISTORY = ("nadam", "radam", "adamax", "adadelta", "lion", "lamb", "adafactor", "muon")
+TENSOR_SHAPES = {
+    "lamb": [(), (3,), (2, 2)],
+    "adafactor": [(), (3,), (2, 3), (2, 1, 2), (1, 2, 3, 2)],
+    "muon": [(1, 2), (2, 2), (2, 3), (3, 2)],
+}
 
 
 @dataclass(frozen=True)
@@ -106,23 +114,58 @@ def lifted(rule, keywords, ar):
     return lift(rule.options_type, dict(chain(*parts)), ar.scalar)
 
 
+@dataclass(frozen=True)
+class StormTensor:
+    """The cells of a STORM parameter, each with its state, and their one sum of squares."""
+
+    cells: list
+    grad_sq_sum: object
+
+
+def _stepped(ar, step, o, before, listed):
+    """`listed` has a cell's number and its gradients, for each cell in the order of its step."""
+    cells, total = list(before.cells), before.grad_sq_sum
+
+    def on_cell(inputs, ar):
+        i, g, *h = inputs
+        state = {**cells[i].state, "grad_sq_sum": before.grad_sq_sum}
+        return step(ar, o, cells[i].param, g, state, 1, *h)
+
+    knowing = with_totals(ar, [partial(on_cell, each) for each in listed])
+    for each in listed:
+        stepped = on_cell(each, knowing())
+        state = dict(stepped.state)
+        total = state.pop("grad_sq_sum")
+        cells[each[0]] = Stepped(stepped.param, state)
+    return StormTensor(cells, total)
+
+
+def storm_step(ar, o, before, g, h):
+    return _stepped(ar, storm.step, o, before, [(i, g[i], h[i]) for i in range(len(g))])
+
+
+def caffe2_step(ar, o, before, listed):
+    """Takes `(cell, gradient)` pairs. The dense operator lists every cell, in order."""
+    return _stepped(ar, storm_caffe2.step, o, before, listed)
+
+
 def follow_tensor(rule, ar, carry, start, gradients, options):
     o, [name] = lifted(rule, options, ar), rule.state_of_kind("like_param")
     cells = [Stepped(ar.scalar(p), {}) for p in start]
-    tensor = drivers.Tensor(cells, ar.scalar(options.get("grad_sq_init", 0)))
+    tensor = StormTensor(cells, ar.scalar(options.get("grad_sq_init", 0)))
     for given in gradients:
         if rule.takes_two_gradients:
-            tensor = drivers.storm_step(ar, o, tensor, *(list(map(ar.scalar, x)) for x in given))
+            tensor = storm_step(ar, o, tensor, *(list(map(ar.scalar, x)) for x in given))
         else:
             rows, values = given if isinstance(given, Sparse) else (range(len(start)), given)
             listed = list(zip(rows, map(ar.scalar, values), strict=True))
-            tensor = drivers.caffe2_step(ar, o, tensor, listed)
+            tensor = caffe2_step(ar, o, tensor, listed)
         state = {name: [cell.state.get(name, ar.zero) for cell in tensor.cells]}
         yield Point([c.param for c in tensor.cells], state | {"grad_sq_sum": tensor.grad_sq_sum})
         cells = [
             Stepped(carry(c.param), {n: carry(x) for n, x in c.state.items()}) for c in tensor.cells
         ]
-        tensor = drivers.Tensor(cells, carry(tensor.grad_sq_sum))
+        tensor = StormTensor(cells, carry(tensor.grad_sq_sum))
 
 
 def follow_regression(rule, ar, carry, start, rows, options):
@@ -153,7 +196,7 @@ def caffe2_spec(start, gradients, **options):
 
 def family_of(rule):
     follow = follow_cell if rule.name in drivers.CELLWISE else follow_tensor
-    follow = follow_whole if rule.family in drivers.SHAPES else follow
+    follow = follow_whole if rule.family in TENSOR_SHAPES else follow
     follow = follow_regression if rule is regression.REGRESSION else follow
 
     def values_of(option):
@@ -173,19 +216,16 @@ def family_of(rule):
         ]
         for s in rule.upstream_spellings
     }
-    trajectory = caffe2_spec if rule.takes_sparse else drivers.trajectory_of(rule)
+    trajectory = (
+        caffe2_spec
+        if rule.takes_sparse
+        else drivers.trajectory_of(rule, rule.chosen if rule.choices else {})
+    )
     return Family(trajectory, partial(follow, rule), choices)
 
 
 FAMILIES = {name: family_of(rule) for name, rule in drivers.RULES.items()}
 CELLWISE = {name: FAMILIES[name] for name in drivers.CELLWISE}
-
-
-TENSOR_SHAPES = {
-    "lamb": [(), (3,), (2, 2)],
-    "adafactor": [(), (3,), (2, 3), (2, 1, 2), (1, 2, 3, 2)],
-    "muon": [(1, 2), (2, 2), (2, 3), (3, 2)],
-}
 
 
 def dialects(rule):
@@ -205,7 +245,7 @@ def history(rule, cell, rows, steps, shape=(2, 3)):
 
     if rule in CELLWISE:
         return cell(), cells(steps)
-    if rule in drivers.SHAPES:
+    if rule in TENSOR_SHAPES:
         start, *gradients = np.reshape(cells((steps + 1) * prod(shape)), (-1, *shape)).tolist()
         return start, gradients
     if rule == "storm":

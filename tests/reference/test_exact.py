@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from sympy.solvers.diophantine.diophantine import sum_of_four_squares
 
 import spec.adam
-from proofs.drivers import BY_HISTORY
 from proofs.provers.symbols import as_written
 from spec import storm_caffe2
 from spec.histories import Written
@@ -24,6 +23,7 @@ from steplaw.numbers.arithmetic import Arithmetic
 from steplaw.numbers.exact import ExactArithmetic
 from tests.depth import one_in
 from tests.reference.families import (
+    BY_HISTORY,
     CELLWISE,
     FAMILIES,
     TENSOR_SHAPES,

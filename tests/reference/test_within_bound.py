@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import spec.adafactor
 import spec.muon
-from proofs.drivers import BY_HISTORY
 from steplaw.numbers import softfloat
 from steplaw.numbers.formats import FLOAT32, FLOAT64, FORMATS
 from steplaw.numbers.half_enclosure import bound_for
@@ -19,6 +18,7 @@ from steplaw.numbers.profiles import PLAIN
 from tests.depth import one_in
 from tests.numbers.mpfr import floats
 from tests.reference.families import (
+    BY_HISTORY,
     FAMILIES,
     TENSOR_SHAPES,
     dialects,
