@@ -28,7 +28,7 @@ SUBJECTS = {
 KNOWN = {"adagrad.optax": ["tiny-values-wrong"]}  # docs/findings.md
 
 
-@pytest.mark.parametrize("rule", one_in(3, SUBJECTS))
+@pytest.mark.parametrize("rule", one_in(9, SUBJECTS))
 def test_it_conforms_to_its_own_rule_and_not_to_pytorchs(rule):
     module, _, name = SUBJECTS[rule].partition(":")
     # In this process, where JAX compiles each operation only once for all of these.

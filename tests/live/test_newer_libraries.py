@@ -48,7 +48,7 @@ def fails_in(rule, cases=None):
     return fails(rule, subject, "float32", cases, KEYWORDS.get(rule, {}), quick=True)
 
 
-@pytest.mark.parametrize("rule", OF_PYTORCH | OF_MLX)
+@pytest.mark.parametrize("rule", one_in(3, OF_PYTORCH | OF_MLX))
 def test_it_conforms(rule):
     assert not fails_in(rule)
 

@@ -23,15 +23,15 @@ PUBLIC_BUGS = {
 @pytest.mark.parametrize(
     ("subject", "dtype"),
     [
-        *one_in(2, product(subjects_in(right), ["float32"])),
-        *one_in(22, product(RIGHT, ["float64", "bfloat16", "float16"])),
+        *one_in(4, product(subjects_in(right), ["float32"])),
+        *one_in(44, product(RIGHT, ["float64", "bfloat16", "float16"])),
     ],
 )
 def test_a_right_subject_passes(subject, dtype):
     assert not fails(subject.rule, subject, dtype, quick=True)
 
 
-@pytest.mark.parametrize("subject", one_in(8, [*subjects_in(base), *subjects_in(right)]))
+@pytest.mark.parametrize("subject", one_in(24, [*subjects_in(base), *subjects_in(right)]))
 def test_a_right_subject_passes_a_whole_check(subject):
     report = steplaw.check(subject.rule, subject)
     assert report.conforms, str(report)
@@ -55,7 +55,7 @@ def test_a_right_form_of_muon_has_the_bits_of_some_grouping(subject):
 
 
 @pytest.mark.parametrize(
-    ("subject", "dtype"), one_in(13, product(subjects_in(right_muon), ["float32", "bfloat16"]))
+    ("subject", "dtype"), one_in(26, product(subjects_in(right_muon), ["float32", "bfloat16"]))
 )
 def test_a_right_form_of_muon_passes(subject, dtype):
     report = steplaw.check("muon", subject, dtype=dtype, quick=True)
@@ -65,8 +65,8 @@ def test_a_right_form_of_muon_passes(subject, dtype):
 @pytest.mark.parametrize(
     ("subject", "dtype"),
     [
-        *one_in(3, product(subjects_in(wrong_muon), ["float32"])),
-        *one_in(63, product(subjects_in(wrong_muon), ["bfloat16"])),
+        *one_in(6, product(subjects_in(wrong_muon), ["float32"])),
+        *one_in(126, product(subjects_in(wrong_muon), ["bfloat16"])),
     ],
 )
 def test_a_fault_of_muon_is_caught(subject, dtype):

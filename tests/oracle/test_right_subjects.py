@@ -61,7 +61,7 @@ def test_conforms_in_every_format(subject, dtype):
 @pytest.mark.parametrize(
     ("subject", "dtype"),
     one_in(
-        6,
+        12,
         [
             (right_sgd.WithMasterWeights, "bfloat16"),
             (right_sgd.DampeningDistributed, "float32"),

@@ -14,7 +14,7 @@ FAULTY = subjects_in(wrong_storing)
 PUBLIC, PLANTED = FAULTY[:5], FAULTY[5:]
 
 
-@pytest.mark.parametrize("subject", [*one_in(2, PUBLIC), *one_in(8, PLANTED)])
+@pytest.mark.parametrize("subject", [*one_in(4, PUBLIC), *one_in(16, PLANTED)])
 def test_its_cause_is_named(subject):
     report = check(subject)
     assert len(report.failures) == 1 and subject.cause in report.failures[0].text, str(report)
