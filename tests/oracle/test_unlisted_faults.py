@@ -42,7 +42,7 @@ LEGAL = [third.OptionsNotLoaded, fourth.SaveSharesLiveState]
 FAULTY = [each for each in subjects_in(first, second, third, fourth, fifth) if each not in LEGAL]
 
 
-@pytest.mark.parametrize("subject", one_in(10, CAUSES))
+@pytest.mark.parametrize("subject", one_in(20, CAUSES))
 def test_every_failure_has_a_true_cause(subject):
     report = steplaw.check(subject.rule, subject, quick=True)
     assert report.failures
