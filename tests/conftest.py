@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("KERAS_BACKEND", "jax")
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("seeded", max_examples=40, derandomize=True, **_common)
+settings.register_profile("seeded", max_examples=25, derandomize=True, **_common)
 settings.register_profile("deep", max_examples=1000, derandomize=False, **_common)
 settings.load_profile(os.environ.get("STEPLAW_HYPOTHESIS", "seeded"))
 

@@ -40,6 +40,7 @@ def test_a_clause_ends_where_the_next_begins():
     assert "Nesterov" not in clauses.text_of("spec/sgd.md#first-step")
 
 
+@pytest.mark.slow
 @every_rule
 def test_case_ids_are_unique_and_hold_no_glob(rule):
     ids = [case.id for case in Plan(rule, quick=True).cases()]

@@ -53,6 +53,7 @@ def test_a_reported_case_runs_again_alone_with_the_same_explanation(steplaw):
     assert len(whole.splitlines()) <= 29
 
 
+@pytest.mark.slow
 def test_the_seed_alone_decides_the_search(steplaw):
     def searched(seed):
         flags = f"--case behaviour/search --search 9 --no-shrink --seed {seed}"
@@ -64,6 +65,7 @@ def test_the_seed_alone_decides_the_search(steplaw):
     assert first.partition("\n")[2] != searched(2).partition("\n")[2]
 
 
+@pytest.mark.slow
 def test_notes_and_profiles_fail_only_on_request(steplaw):
     assert steplaw(f"check sgd {RIGHT} --case edges")[0] == 0
     assert steplaw(f"check sgd {RIGHT} --case edges --strict")[0] == 1

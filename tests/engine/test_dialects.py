@@ -98,7 +98,7 @@ def test_identify_names_a_combination_that_has_no_name(tmp_path, capsys):
     assert arguments == ["adagrad", "--choose", "eps=inside-root"]
     assert main(["check", *arguments, subject, "--case", "rule"]) == 0
     assert main(["check", "adagrad", subject, "--case", "rule"]) == 1
-    assert "use `steplaw check adagrad --choose eps=inside-root`" in capsys.readouterr().out
+    assert f"steplaw check adagrad {subject} --choose eps=inside-root" in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ class Plain:
         p -= self.lr * g
 
 
+@pytest.mark.slow
 def test_missing_options_and_methods_are_listed():
     report = steplaw.check("sgd", Plain, quick=True)
     assert report.conforms

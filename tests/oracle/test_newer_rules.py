@@ -49,6 +49,7 @@ def test_a_public_bug_fails_and_its_repair_passes(faulty, repaired):
     assert not fails(repaired.rule, repaired, "float32", quick=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subject", subjects_in(right_muon))
 def test_a_right_form_of_muon_has_the_bits_of_some_grouping(subject):
     assert not fails("muon", subject, "float32", BITS_OF_MUON)

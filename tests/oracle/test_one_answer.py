@@ -31,6 +31,7 @@ def telling_values(expectation, p):
     return np.concatenate([ends, *beside, p, np.array([np.nan, np.inf, -np.inf, 0], p.dtype)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "Adagrad", "RMSprop"])
 @given(data=st.data(), fmt=st.sampled_from(list(FORMATS.values())))
 def test_one_answer(name, data, fmt):

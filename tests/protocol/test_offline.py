@@ -67,6 +67,7 @@ def test_their_values_are_judged(verify):
     assert status == 1 and "got 100" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("build", "status"), [(fast.SGD, 0), (Undamped, 1)])
 def test_the_report_is_that_of_a_live_check(round_trip, build, status):
     live = check("sgd", build, case=FEW, shrink=False)

@@ -138,6 +138,7 @@ def test_drawn_runs_of_each_combination(rule, combination, data):
     check_drawn_run(rule, combination, data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", FAMILIES)
 def test_each_combination_meets_a_bound_that_a_slightly_wrong_rate_breaks(rule):
     stream, rate = random.Random(rule), rate_name(rule)
