@@ -79,7 +79,7 @@ def test_the_fast_path_never_calls_a_rules_step():
     assert called.isdisjoint(rule.step.__code__ for rule in BUILT_IN.values())
 
 
-@pytest.mark.parametrize("name", one_in(3, FAMILIES))
+@pytest.mark.parametrize("name", one_in(6, FAMILIES))
 @settings(max_examples=2)
 @given(data=st.data())
 def test_identify_gives_arguments_under_which_the_subject_conforms(name, data):

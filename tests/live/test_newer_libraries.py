@@ -65,7 +65,7 @@ def test_it_conforms_on_all_shapes(rule):
     assert not fails_in(rule)
 
 
-@pytest.mark.parametrize("rule", one_in(9, SUBJECTS))
+@pytest.mark.parametrize("rule", one_in(27, SUBJECTS))
 def test_identify_names_it(rule):
     found = steplaw.identify(SUBJECTS[rule], keywords=KEYWORDS.get(rule, {}))
     assert found.arguments == (rule,), str(found)

@@ -133,7 +133,10 @@ def test_offline_gives_the_live_report(tmp_path, steplaw):
     steplaw("cases", "sgd", "--quick", "--offer", "offer", "--output", "cases")
     subprocess.run(f"{kernel} < cases > results", shell=True, check=True)
     live = steplaw("check", "sgd", "--quick", "--no-shrink", "--", kernel)
-    assert steplaw("verify", "cases", "results", "--name", kernel) == live
+    offline = steplaw("verify", "cases", "results", "--name", kernel)
+    # Only the commands differ, since a file of results is run again in another way.
+    command = re.compile(r"(?m)^ .*(steplaw (check|cases|verify) | < ).*\n")
+    assert (offline[0], command.sub("", offline[1])) == (live[0], command.sub("", live[1]))
     assert live[0] == 1 and "dampening is applied on the first step" in live[1]
 
 

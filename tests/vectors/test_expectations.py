@@ -24,7 +24,7 @@ from tests.vectors.files import VALIDATOR, every_candidate
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # overflow is the point
 
 
-@pytest.mark.parametrize(("rule", "dtype"), one_in(11, product(WITH_A_CLASS, FORMATS)))
+@pytest.mark.parametrize(("rule", "dtype"), one_in(22, product(WITH_A_CLASS, FORMATS)))
 def test_the_reference_passes_in_every_profile(rule, dtype):
     file = every_candidate(rule, dtype)
     assert any("profiles" in vector for vector in file["vectors"])

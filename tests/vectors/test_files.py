@@ -14,14 +14,14 @@ from steplaw.catalog import RULES
 from steplaw.cli import main
 from steplaw.numbers.formats import FLOAT32
 from steplaw.oracle.plan import Plan
+from tests.depth import one_in
 from tests.vectors.consumer import failing
 from tests.vectors.files import VALIDATOR, VERSION_1, written
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("rule", ["sgd.tape", "sgd", "adam"])
+@pytest.mark.parametrize("rule", one_in(3, ["sgd.tape", "sgd", "adam"]))
 def test_a_file_is_valid_small_and_consistent(rule):
     file = written(rule)
     VALIDATOR.validate(file)

@@ -5,6 +5,7 @@ import pytest
 from steplaw.catalog import RULES
 from steplaw.oracle.plan import Plan
 from steplaw.vectors.selection import catchable_faults
+from tests.depth import one_in
 from tests.vectors import planted
 from tests.vectors.consumer import failing
 from tests.vectors.files import VERSION_1, written
@@ -70,10 +71,16 @@ def test_the_faults_that_can_show_in_float32_are_flagged(rule, too_faint):
     assert missed - {"state-loaded-as-float32", "eps-underflows"} == too_faint
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "dtype", "option"),
-    [("storm", "bfloat16", "k"), ("regression", "float16", "lr"), ("sgd.onnx", "float64", "beta")],
+    one_in(
+        3,
+        [
+            ("storm", "bfloat16", "k"),
+            ("regression", "float16", "lr"),
+            ("sgd.onnx", "float64", "beta"),
+        ],
+    ),
 )
 def test_a_doubled_option_fails_its_vectors_in_other_rules_and_formats(rule, dtype, option):
     def doubled(options):
