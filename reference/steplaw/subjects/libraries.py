@@ -1,6 +1,6 @@
 """Picks the adapter for a Python subject."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from steplaw.oracle.errors import CheckError
@@ -33,15 +33,11 @@ def adapted(
 def _of_a_library(
     rule: CheckedRule, name: str, target: Any, placement: Placement
 ) -> Adapter | None:
-    for library in _LIBRARIES:
-        adapter: Adapter | None = library.adapter(rule, target)
-        if adapter:
-            if placement.is_asked_for:
-                why = "its library chooses the device by its own settings"
-                raise CheckError(f"{name} takes neither --arrays nor --device: {why}")
-            return adapter
-    for library in _LIBRARIES_THAT_TAKE_A_DEVICE:
-        adapter = library.adapter(rule, target, placement)
-        if adapter:
-            return adapter
-    return None
+    adapters: Iterator[Adapter | None] = (each.adapter(rule, target) for each in _LIBRARIES)
+    if adapter := next(filter(None, adapters), None):
+        if placement.is_asked_for:
+            why = "its library chooses the device by its own settings"
+            raise CheckError(f"{name} takes neither --arrays nor --device: {why}")
+        return adapter
+    adapters = (each.adapter(rule, target, placement) for each in _LIBRARIES_THAT_TAKE_A_DEVICE)
+    return next(filter(None, adapters), None)
