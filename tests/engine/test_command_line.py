@@ -75,6 +75,7 @@ def test_notes_and_profiles_fail_only_on_request(steplaw):
     assert "the bits are not those of torch-fma" in out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "source", "cause"),
     [
@@ -146,6 +147,7 @@ def test_rules_lists_every_rule_with_its_profiles(steplaw):
     assert "plain, torch-fma" in out
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_progress_and_colour_and_a_pipe_neither():
     command = [sys.executable, "-m", "steplaw", "check", "sgd", RIGHT, "--case", "rule/first-step"]
     piped = subprocess.run(command, capture_output=True, check=True)

@@ -41,6 +41,7 @@ def assert_same_bits(name, dialect, source, shape, steps_before, **options):
     assert ends[0] == ends[1], dialect
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [*FAMILIES, *(pytest.param(name, marks=pytest.mark.slow) for name in NEWER)]
 )
@@ -53,6 +54,7 @@ def test_the_fast_path_has_the_bits_of_the_reference_in_every_dialect(name, data
     assert_same_bits(name, (None, choices), source, shape, before, profile=profile, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NEWER)
 @pytest.mark.parametrize("combined", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
 def test_the_fast_path_has_each_choice_and_each_named_dialect(name, combined):

@@ -54,6 +54,7 @@ def test_a_write_outside_the_state_is_seen():
     assert [each.id for each in report.failures] == ["out-of-bounds"]
 
 
+@pytest.mark.slow
 def test_loss_scaling_reaches_a_function():
     def ignores_overflow(p, g, lr, grad_scale, found_inf):
         return p - lr * (g / grad_scale)

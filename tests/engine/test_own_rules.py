@@ -29,6 +29,7 @@ def test_the_example_is_short_and_uses_public_names_only():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "dtype",
     [

@@ -42,6 +42,7 @@ SAMPLE = [("adamw.keras", "bfloat16"), ("sgd.tape", "float64")]
 EVERY = [(rule, dtype) for rule in RULES for dtype in FORMATS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "dtype"), [*SAMPLE, *one_in(15, (each for each in EVERY if each not in SAMPLE))]
 )
@@ -124,6 +125,7 @@ def test_cases_that_could_not_fail_are_counted_apart():
     assert "not judged: 1 case" in str(report)
 
 
+@pytest.mark.slow
 def test_options_that_leave_nothing_to_move_give_no_verdict():
     with pytest.raises(steplaw.CheckError, match=r"no verdict.*--with"):
         steplaw.check("sgd.tape", fast.TapeSGD, keywords={"lr": 0}, quick=True)

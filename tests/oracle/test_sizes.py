@@ -35,6 +35,7 @@ def test_an_odd_tensor_that_cancels_the_step_is_found_at_any_place(kind, place):
     assert [each.id for each in report.failures] == [f"{kind}-wrong"]
 
 
+@pytest.mark.slow
 def test_a_kernel_that_declines_every_real_tensor_gets_no_verdict():
     with pytest.raises(steplaw.CheckError, match=r"no verdict.*whole tiles only.*--cells"):
         steplaw.check("sgd", misses.TilesThatNeverMove, strict=True, quick=True)

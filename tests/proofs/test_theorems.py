@@ -7,6 +7,11 @@ from proofs.theorem import by_sympy
 from steplaw import catalog
 
 
+def test_the_theorems_of_the_core_rules_are_proved(capsys):
+    assert main(["--quick", "sgd", "storm", "regression"]) == 0, capsys.readouterr().out
+
+
+@pytest.mark.slow
 def test_every_theorem_is_proved_and_every_control_refuted(capsys):
     status = main(["--quick"])
     table = capsys.readouterr().out

@@ -79,6 +79,7 @@ def test_cells_have_their_full_width_and_count(words):
         Line(f"cells {words}").cells(FLOAT32, 2)
 
 
+@pytest.mark.slow
 @given(NAMES, NAMES, st.lists(st.sampled_from(FEATURES)).map(tuple), st.lists(st.text()))
 def test_a_greeting_comes_back_from_under_any_log(options, rules, features, log):
     said = {"formats": ("float32",), "options": options, "rules": rules, "features": features}

@@ -134,6 +134,7 @@ def assert_equal_when_written(rule, choices, combination, numbers, cell, shape, 
         assert {sympy.expand(found[key] - derived[key]) for key in found} == {0}, (choices, options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", BY_HISTORY)
 @few
 @given(enough(eighths), st.data())

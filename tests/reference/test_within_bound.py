@@ -110,6 +110,7 @@ def check_drawn_run(rule, combination, data):
     assert not outside_bound(rule, start, gradients, options, fmt, profile, choices=choices)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", FAMILIES)
 def test_drawn_runs(rule):
     """A spec that is a function of the history takes longer, and so has fewer runs."""

@@ -46,6 +46,7 @@ def assert_resumes(path, problem, stop, first, second):
         unbroken.step()
 
 
+@pytest.mark.slow
 @settings(max_examples=3 * settings().max_examples)
 @given(st.data(), problems(), st.integers(0, 7), st.sampled_from([1 << 16, 1, 2]))
 def test_a_run_resumed_under_any_placement_has_the_bits_of_an_unbroken_one(

@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 
 from tests.upstreams.support import run_example
 
 
+@pytest.mark.slow
 def test_the_network_on_the_tape_fits_what_no_linear_model_can():
     example = run_example("tape_network.py")
     inputs = np.column_stack([example["inputs"], np.ones(len(example["inputs"]))])

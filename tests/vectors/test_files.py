@@ -61,6 +61,7 @@ def test_a_subject_needs_no_more_than_a_vector_says():
     assert plain and failing(VERSION_1, Plain, plain) == []
 
 
+@pytest.mark.slow
 def test_only_unusual_input_may_be_refused():
     may_refuse = {each["id"]: each["may_refuse"] for each in written("sgd.tape")["vectors"]}
     assert {may for id, may in may_refuse.items() if id.startswith("rule/")} == {False}
