@@ -42,9 +42,7 @@ def assert_same_bits(name, dialect, source, shape, steps_before, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [*FAMILIES, *(pytest.param(name, marks=pytest.mark.slow) for name in NEWER)]
-)
+@pytest.mark.parametrize("name", [*FAMILIES, *NEWER])
 @given(data=st.data(), source=st.sampled_from(list(FORMATS.values())).flatmap(sources))
 def test_the_fast_path_has_the_bits_of_the_reference_in_every_dialect(name, data, source):
     choices, options = data.draw(dialects_of(name)), data.draw(options_of(name, edges=True))
