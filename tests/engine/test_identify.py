@@ -45,7 +45,7 @@ def test_a_wrong_subject_gets_the_nearest_rule_and_the_first_difference():
     assert json.loads(found.to_json())["matches"] is False
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_other_rounding_gets_the_nearest_profile_and_the_first_difference():
     class Wide(Plain):
         def update(self, p, g):

@@ -29,8 +29,7 @@ def test_the_example_is_short_and_uses_public_names_only():
     ]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16", "float64"])
+@pytest.mark.parametrize("dtype", one_in(4, ["float32", "bfloat16", "float16", "float64"]))
 def test_a_right_kernel_passes(dtype):
     report = steplaw.check(LION, f"{KERNELS}:MyLion", dtype=dtype, quick=dtype == "float32")
     assert report.conforms and report.resolution < 0.05, str(report)

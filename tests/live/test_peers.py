@@ -154,6 +154,7 @@ def test_the_evaluator_runs_the_class_that_was_named():
         ],
     ),
 )
+@pytest.mark.exhaustive
 def test_identify(subject, keywords, rule, profiles):
     found = steplaw.identify(subject, keywords=keywords)
     assert found and (found.rule, found.profiles) == (rule, profiles), str(found)

@@ -58,7 +58,7 @@ def test_a_subject_that_cannot_take_one_step_gets_no_verdict(how):
         steplaw.check("sgd", Untrained, **how)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_identify_says_that_it_could_not_be_built():
     with pytest.raises(steplaw.CheckError, match=r"could not be built.*matrices only"):
         steplaw.identify(Unbuildable)

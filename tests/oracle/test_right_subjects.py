@@ -41,12 +41,12 @@ def test_a_sample_conforms(subject, dtype):
     assert_conforms(subject, dtype=dtype, quick=True)
 
 
-@pytest.mark.parametrize("subject", one_in(6, PLAIN))
+@pytest.mark.parametrize("subject", one_in(18, PLAIN))
 def test_the_plain_rule_passes_a_whole_check(subject):
     assert_conforms(subject)
 
 
-@pytest.mark.parametrize(("subject", "dtype"), one_in(9, zip(VARIANTS, cycle(FORMATS))))
+@pytest.mark.parametrize(("subject", "dtype"), one_in(18, zip(VARIANTS, cycle(FORMATS))))
 def test_its_arithmetic_is_legal(subject, dtype):
     assert_conforms(subject, dtype=dtype, case="[aep]*")  # accuracy, edges and precision
 

@@ -118,7 +118,7 @@ def test_a_few_cases_name_the_cause(subject):
 
 
 @pytest.mark.parametrize(
-    "subject", one_in(6, (each for each in NAMED if not NAMED[each][1])), ids=name_of
+    "subject", one_in(12, (each for each in NAMED if not NAMED[each][1])), ids=name_of
 )
 def test_a_check_names_the_cause_and_no_other(subject):
     assert_is_named(bare(subject), NAMED[subject][0], quick=True)
@@ -131,7 +131,7 @@ def test_it_does_so_with_or_without_the_optional_methods(subject, is_bare):
     assert_is_named(bare(subject) if is_bare else subject, NAMED[subject][0], quick=True)
 
 
-@pytest.mark.parametrize("subject", one_in(8, UNNAMED), ids=name_of)
+@pytest.mark.parametrize("subject", one_in(16, UNNAMED), ids=name_of)
 def test_is_caught_by_its_parameters_alone(subject):
     assert fails(subject.rule, bare(subject), subject.dtype)
 

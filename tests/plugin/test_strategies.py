@@ -90,7 +90,7 @@ def test_a_subject_that_supports_nothing_does_not_pass():
         test()
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_hypothesis_shrinks_a_failure_to_one_step():
     drawn = []
 

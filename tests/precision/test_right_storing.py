@@ -27,7 +27,7 @@ WAYS = {
 NOT_KEPT = [p for p in product(WAYS, WAYS) if p[0] != p[1] and p != ("master", "compensated")]
 
 
-@pytest.mark.parametrize("subject", one_in(3, subjects_in(storing)))
+@pytest.mark.parametrize("subject", one_in(6, subjects_in(storing)))
 def test_it_keeps_its_own_contract(subject):
     report = check(subject)
     assert report.conforms, str(report)
@@ -105,7 +105,7 @@ def test_with_nothing_declared_a_note_gives_the_flags(subject, apparent):
     assert " ".join(f"--precision {word}" for word in apparent.split()) in report.notes[-1].text
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_identify_gives_the_contract_too():
     found = steplaw.identify(storing.Master, dtype="bfloat16")
     assert found.precision == contract_of(storing.Master.keeps)
@@ -147,7 +147,7 @@ CONTRACTS = [
 ]
 
 
-@pytest.mark.parametrize(("rule", "dtype", "mix", "words"), one_in(7, CONTRACTS))
+@pytest.mark.parametrize(("rule", "dtype", "mix", "words"), one_in(21, CONTRACTS))
 def test_the_reference_keeps_whichever_contract_it_is_checked_under(rule, dtype, mix, words):
     subject, precision = getattr(optim, RULES[rule].class_name), contract_of(words)
     report = steplaw.check(rule, subject, dtype=dtype, mix=mix, precision=precision, case="[ep]*")

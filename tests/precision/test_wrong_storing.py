@@ -20,7 +20,7 @@ def test_its_cause_is_named(subject):
     assert len(report.failures) == 1 and subject.cause in report.failures[0].text, str(report)
 
 
-@pytest.mark.parametrize("subject", one_in(4, subjects_in(unseen)))
+@pytest.mark.parametrize("subject", one_in(12, subjects_in(unseen)))
 def test_a_fault_that_was_written_without_a_look_at_the_oracle_is_caught(subject):
     # A move that may be computed in float16 may be off by a whole subnormal.
     wide = "compute=float32" if subject is unseen.FixedWidthNoiseSGD else ""

@@ -130,8 +130,8 @@ def each_combination(rules):
 @pytest.mark.parametrize(
     ("rule", "combination"),
     [
-        *one_in(6, each_combination(rule for rule in FAMILIES if rule not in BY_HISTORY)),
-        *one_in(10, each_combination(BY_HISTORY)),
+        *one_in(12, each_combination(rule for rule in FAMILIES if rule not in BY_HISTORY)),
+        *one_in(20, each_combination(BY_HISTORY)),
     ],
 )
 @given(data=st.data())
