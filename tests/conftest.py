@@ -26,3 +26,8 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return _fail_a_skip_in_ci((yield))
+
+
+def pytest_collection_modifyitems(items):
+    """The second solvers take minutes, so they start first, and no core idles at the end."""
+    items.sort(key=lambda item: "second_solvers_confirm" not in item.name)
