@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.depth import one_in
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -17,7 +19,7 @@ def run(*command, cwd):
 
 
 @pytest.mark.live
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", one_in(2, ["wheel", "git"]))
 def test_an_installed_steplaw_checks_and_explains(source, tmp_path):
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     pip, steplaw = tmp_path / "env/bin/pip", tmp_path / "env/bin/steplaw"

@@ -39,6 +39,7 @@ def test_it_conforms_to_its_own_rule_and_not_to_pytorchs(rule):
 
 
 @pytest.mark.parametrize("rule", KNOWN)
+@pytest.mark.exhaustive
 def test_it_has_only_its_known_defects(rule):
     report = steplaw.check(rule, SUBJECTS[rule], quick=True)
     assert [each.id for each in report.failures] == KNOWN[rule], str(report)

@@ -34,6 +34,7 @@ def decayed(learning_rate, momentum=None, nesterov=False, weight_decay=0.0):
     return optax.chain(decay, optax.sgd(learning_rate, momentum, nesterov))
 
 
+@pytest.mark.exhaustive
 def test_an_optax_chain_conforms_and_what_it_cannot_take_is_listed():
     report = conforming("sgd", decayed, quick=True)
     untested = "\n".join(report.not_tested)

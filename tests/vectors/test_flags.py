@@ -23,8 +23,8 @@ def test_a_faulty_sgd_fails_every_vector_that_flags_its_fault(fault):
     _assert_flags_are_true(written("sgd"), planted.SGD, fault)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("fault", planted.ADAM_FAULTS)
+@pytest.mark.exhaustive
 def test_a_faulty_adam_fails_every_vector_that_flags_its_fault(fault):
     _assert_flags_are_true(written("adam"), planted.Adam, fault)
 
@@ -82,6 +82,7 @@ def test_the_faults_that_can_show_in_float32_are_flagged(rule, too_faint):
         ],
     ),
 )
+@pytest.mark.exhaustive
 def test_a_doubled_option_fails_its_vectors_in_other_rules_and_formats(rule, dtype, option):
     def doubled(options):
         return {name: 2 * value if name == option else value for name, value in options.items()}
