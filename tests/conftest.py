@@ -11,6 +11,16 @@ settings.register_profile("deep", max_examples=1000, derandomize=False, **_commo
 settings.load_profile(os.environ.get("STEPLAW_HYPOTHESIS", "seeded"))
 
 
+@pytest.fixture(autouse=True)
+def jit(request, monkeypatch, tmp_path_factory):
+    """Sets `STEPLAW_JIT` to its parameter, and keeps compiled code out of the user's cache."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    if mode := getattr(request, "param", None):
+        if mode != "never":
+            pytest.importorskip("llvmlite")
+        monkeypatch.setenv("STEPLAW_JIT", mode)
+
+
 def _fail_a_skip_in_ci(report):
     if report.skipped and os.environ.get("STEPLAW_NO_SKIPS"):
         report.outcome = "failed"

@@ -13,7 +13,7 @@ from proofs.provers.counts import Count, counted
 from spec.principles import exact, largest
 from spec.tensors import cellwise
 from steplaw.numbers.arithmetic import Arithmetic, Opaque
-from steplaw.numbers.tensors import Tensor, TensorArithmetic
+from steplaw.numbers.tensors import TensorArithmetic, WholeTensor
 from steplaw.rules.options import lift
 
 
@@ -128,9 +128,9 @@ def run(
 def run_on_tensors(function: Callable[..., Any], *numbers: Any, **structure: Any) -> Any:
     """The same on arrays of expressions, by the shipped arithmetic of tensors."""
     ar = TensorArithmetic(RealArithmetic())
-    lifted = _mapped(np.ndarray | Expr, lambda x: Tensor(ar, cellwise(Real, x)), numbers)
+    lifted = _mapped(np.ndarray | Expr, lambda x: WholeTensor(ar, cellwise(Real, x)), numbers)
     result = function(ar, *lifted, **_guarded(structure))
-    return _mapped(Tensor, lambda x: cellwise(lambda cell: cell.expr, x.cells), result)
+    return _mapped(WholeTensor, lambda x: cellwise(lambda cell: cell.expr, x.cells), result)
 
 
 def _guarded(structure: Mapping[str, Any]) -> dict[str, Any]:

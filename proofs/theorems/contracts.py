@@ -15,7 +15,7 @@ import numpy as np
 
 from proofs.provers.grids import Claim, Inputs, for_all
 from proofs.theorem import Claims, by_z3
-from steplaw.interface.optimizer import Slot
+from steplaw.interface.slots import Slot
 from steplaw.numbers import grid
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic, Range

@@ -48,7 +48,9 @@ def _on_a_matrix_of_one(step: Step, ar: Any, o: Any, p: Any, g: Any, state: Valu
 
     def matrices(cells: Values) -> dict[str, Any]:
         return {
-            name: tensors.Tensor(whole, [[x]]) for name, x in cells.items() if isinstance(x, Float)
+            name: tensors.WholeTensor(whole, [[x]])
+            for name, x in cells.items()
+            if isinstance(x, Float)
         }
 
     inputs = matrices({"p": p, "g": g}).values()

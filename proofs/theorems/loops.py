@@ -44,7 +44,7 @@ def _after(
         arrays = [handles.array(each.param) for each in params]
         values = _symbolic_options(kind.definition).items()
         optimizer = kind(arrays, **{name: float(handles.array(x)) for name, x in values})
-        for slot, each in zip(optimizer._slots(), params, strict=True):
+        for slot, each in zip(optimizer._listing, params, strict=True):
             slot.state = {name: handles.array(x) for name, x in each.state.items()}
             slot.steps = count
         step(optimizer, handles)

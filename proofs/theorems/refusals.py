@@ -13,9 +13,8 @@ from proofs.provers.refusals import refuses
 from proofs.provers.solver import Term
 from proofs.theorem import Claims, by_z3
 from steplaw import optim
-from steplaw.interface.optimizer import Optimizer
+from steplaw.interface import signatures
 from steplaw.numbers.formats import FLOAT32, FLOAT64
-from steplaw.rules.sgd import SGD
 
 Terms = Mapping[str, Term]
 
@@ -65,7 +64,7 @@ def sgd_refusals(refused: Callable[[Term], Term] = _below_zero) -> Claims:
         yield from _exactly(optim.SGD, names, partial(condition, nesterov), nesterov=nesterov)
 
 
-class _Admitting(Optimizer, rule=SGD):
+class _Admitting(signatures.SGD):
     """Admits a step as SGD does, and then does no arithmetic."""
 
     def _update(self, *_: Any, **__: Any) -> None:

@@ -5,14 +5,14 @@ Public are the names below, and those in the `__all__` of `steplaw.optim`, `step
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from steplaw import checkpoint, fast, optim, strategies
     from steplaw.api import check
-    from steplaw.auditing import audit
+    from steplaw.auditing import WrongStepError, audit
+    from steplaw.errors import CheckError
     from steplaw.identification import Identification, identify
-    from steplaw.oracle.errors import CheckError
     from steplaw.oracle.report.report import Finding, Report
     from steplaw.pytest_plugin import conformance_tests
     from steplaw.rules.options import Option
@@ -26,6 +26,7 @@ __all__ = [
     "Report",
     "Rule",
     "Stepped",
+    "WrongStepError",
     "audit",
     "check",
     "checkpoint",
@@ -37,13 +38,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CheckError": "oracle.errors",
+    "CheckError": "errors",
     "Finding": "oracle.report.report",
     "Identification": "identification",
     "Report": "oracle.report.report",
     "Option": "rules.options",
     "Rule": "rules.rule",
     "Stepped": "rules.rule",
+    "WrongStepError": "auditing",
     "audit": "auditing",
     "check": "api",
     "conformance_tests": "pytest_plugin",
@@ -51,10 +53,12 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    """Every pytest run imports this package for the plugin, so it loads nothing until asked."""
-    if name in _HOMES:
-        return getattr(import_module(f"steplaw.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"steplaw.{name}")
-    raise AttributeError(f"module 'steplaw' has no attribute {name!r}")
+if not TYPE_CHECKING:  # a type checker would take any misspelled name for one of these
+
+    def __getattr__(name: str) -> object:
+        """Every pytest run imports this package for the plugin, so it loads nothing until asked."""
+        if name in _HOMES:
+            return getattr(import_module(f"steplaw.{_HOMES[name]}"), name)
+        if name in __all__:
+            return import_module(f"steplaw.{name}")
+        raise AttributeError(f"module 'steplaw' has no attribute {name!r}")

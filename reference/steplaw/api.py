@@ -4,42 +4,67 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from steplaw.catalog import RULES, rule_named
+from steplaw.errors import CheckError
 from steplaw.numbers.formats import FORMATS, Format
-from steplaw.numbers.precision import name_of
-from steplaw.oracle.errors import CheckError
+from steplaw.numbers.precision import Contract, FormatName, name_of
 from steplaw.oracle.examine import Progress, examine
+from steplaw.oracle.loading import SubjectName
 from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
 from steplaw.oracle.report.commands import LiveCommands
 from steplaw.oracle.report.deviations import declared
 from steplaw.oracle.report.report import Report
 from steplaw.rules.rule import Rule
 from steplaw.subjects import with_subject
-from steplaw.subjects.devices.placement import Placement
+from steplaw.subjects.devices.placement import Placement, TorchDevice
 
 
-def format_named(dtype: Any) -> Format:
+def format_named(dtype: object) -> Format:
     """By its name, or by a dtype of NumPy or PyTorch."""
     if (name := name_of(dtype)) not in FORMATS:
         raise CheckError(f"there is no dtype {name!r}; the formats are {', '.join(FORMATS)}")
     return FORMATS[name]
 
 
-def second_format(mix: Any) -> Format | None:
+def second_format(mix: FormatName | None) -> Format | None:
     return None if mix is None else format_named(mix)
+
+
+class CheckKeywords(TypedDict, total=False):
+    """Those of `check`, apart from `dtype`."""
+
+    choices: Mapping[str, str] | None
+    precision: Contract | None
+    mix: FormatName | None
+    keywords: Mapping[str, object] | None
+    seed: int
+    search: int
+    quick: bool
+    case: str | None
+    shrink: bool
+    strict: bool
+    profile: str | None
+    timeout: float | None
+    jobs: int
+    cells: int
+    huge: bool
+    arrays: str | None
+    device: str | TorchDevice | None
+    project: str | os.PathLike[str]
+    progress: Progress
 
 
 def check(
     rule: str | Rule,
-    subject: Any,
+    subject: SubjectName,
     *,
     choices: Mapping[str, str] | None = None,
-    dtype: Any = "float32",
-    precision: Mapping[str, Any] | None = None,
-    mix: Any = None,
-    keywords: Mapping[str, Any] | None = None,
+    dtype: FormatName = "float32",
+    precision: Contract | None = None,
+    mix: FormatName | None = None,
+    keywords: Mapping[str, object] | None = None,
     seed: int = 0,
     search: int = DEFAULT_SEARCH,
     quick: bool = False,
@@ -52,7 +77,7 @@ def check(
     cells: int = 1,
     huge: bool = False,
     arrays: str | None = None,
-    device: Any = None,
+    device: str | TorchDevice | None = None,
     project: str | os.PathLike[str] = ".",
     progress: Progress = lambda check: None,
 ) -> Report:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
 from steplaw.rules import BUILT_IN
 
 _PACKAGE = Path(__file__).parent

@@ -5,13 +5,14 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from steplaw.api import format_named
 from steplaw.catalog import RULES, rule_named
+from steplaw.errors import CheckError, WrongRuleError
+from steplaw.numbers.precision import FormatName
 from steplaw.oracle.diagnosis.dialects import Choices, matching_dialects, namings, undecided
-from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.examine import Examination, Progress
+from steplaw.oracle.loading import SubjectName
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.commands import Commands, LiveCommands
 from steplaw.oracle.report.report import Finding, precision_flags
@@ -20,7 +21,7 @@ from steplaw.oracle.running.subject import Subject, require_acceptable
 from steplaw.rules.common import DECOUPLES
 from steplaw.rules.rule import Rule
 from steplaw.subjects import Opener, with_subject
-from steplaw.subjects.devices.placement import Placement
+from steplaw.subjects.devices.placement import Placement, TorchDevice
 
 IDENTIFICATION_VERSION = 1
 
@@ -76,16 +77,16 @@ class Identification:
 
 
 def identify(
-    subject: Any,
+    subject: SubjectName,
     *,
     rules: Sequence[str | Rule] = (),
-    dtype: Any = "float32",
-    keywords: Mapping[str, Any] | None = None,
+    dtype: FormatName = "float32",
+    keywords: Mapping[str, object] | None = None,
     timeout: float | None = None,
     jobs: int = 1,
     cells: int = 1,
     arrays: str | None = None,
-    device: Any = None,
+    device: str | TorchDevice | None = None,
     progress: Progress = lambda rule: None,
 ) -> Identification:
     """Takes what `check` takes. It looks at the formula only, so a match is not yet a verdict.
@@ -114,7 +115,7 @@ def identify(
 
 
 def _suitable(
-    rules: list[CheckedRule], plan: Any, opened: Opener
+    rules: list[CheckedRule], plan: Callable[[CheckedRule], Plan], opened: Opener
 ) -> list[list[tuple[Plan, Subject]]]:
     """Any SGD is plain descent on lr alone, so the rules that use most options come first.
 

@@ -6,18 +6,22 @@ functions, and asks nothing recent of pytest.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from inspect import signature
+from inspect import BoundArguments, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pytest
 
 if TYPE_CHECKING:
+    from steplaw.api import CheckKeywords
+    from steplaw.numbers.precision import FormatName
     from steplaw.oracle.check import Check
+    from steplaw.oracle.loading import SubjectName
     from steplaw.oracle.report.report import Finding, Report
+    from steplaw.rules.rule import Rule
 
 __all__ = ["conformance_tests"]
 
@@ -25,7 +29,11 @@ _SUMMARY = "steplaw_summary"  # an attribute of a test, and then of its report
 
 
 def conformance_tests(
-    rule: Any, subject: Any, *, dtype: Any = "float32", **arguments: Any
+    rule: str | Rule,
+    subject: SubjectName,
+    *,
+    dtype: FormatName | Sequence[FormatName] = "float32",
+    **arguments: Unpack[CheckKeywords],
 ) -> Callable[..., None]:
     """A test for each check of the rule. Assign it to a name that starts with `test`.
 
@@ -34,17 +42,19 @@ def conformance_tests(
     """
     __tracebackhide__ = True
     from steplaw.api import check, format_named
-    from steplaw.oracle.errors import CheckError
+    from steplaw.errors import CheckError
 
     @cache
     def outcome(dtype: str, root: Path) -> Report | str:
         try:
-            return check(rule, subject, dtype=dtype, **{"project": root, **arguments})
+            keywords: CheckKeywords = {"project": root, **arguments}
+            return check(rule, subject, dtype=dtype, **keywords)
         except (CheckError, OSError) as error:
             return f"steplaw: {error}"
 
     is_list = isinstance(dtype, list | tuple)
-    names = dict.fromkeys(format_named(each).name for each in (dtype if is_list else [dtype]))
+    listed = dtype if isinstance(dtype, list | tuple) else [dtype]
+    names = dict.fromkeys(format_named(each).name for each in listed)
     if not names:
         raise CheckError("dtype lists no format: give at least one, such as float32")
     tests = [
@@ -65,11 +75,11 @@ def conformance_tests(
     return test
 
 
-def _checks(call: Any) -> list[Check]:
+def _checks(call: BoundArguments) -> list[Check]:
     """Those that have a case, whatever the subject."""
     from steplaw.api import format_named, second_format
     from steplaw.catalog import rule_named
-    from steplaw.oracle.errors import CheckError
+    from steplaw.errors import CheckError
     from steplaw.oracle.no_verdict import SELECTION_HINT
     from steplaw.oracle.plan import Plan
 

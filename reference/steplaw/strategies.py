@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from hypothesis import currently_in_test_context, reject
 from hypothesis import strategies as st
@@ -12,6 +12,7 @@ from steplaw.api import format_named
 from steplaw.catalog import rule_named
 from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import FLOAT64
+from steplaw.numbers.precision import FormatName
 from steplaw.oracle import case as engine
 from steplaw.oracle.cases import strategies as drawn
 from steplaw.oracle.diagnosis.diagnose import Diagnosis
@@ -19,6 +20,7 @@ from steplaw.oracle.diagnosis.side_effects import rounds_at_random
 from steplaw.oracle.examine import Examination
 from steplaw.oracle.judging.judge import fits, judge
 from steplaw.oracle.judging.symptoms import RESUME_DIFFERS, VALUE_KINDS, FailedRun
+from steplaw.oracle.loading import SubjectName
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.report.findings import finding_of
 from steplaw.oracle.report.report import Finding
@@ -30,6 +32,8 @@ from steplaw.subjects import with_subject
 
 __all__ = ["Case", "assert_conforms", "cases", "options", "tensors"]
 
+Keywords: TypeAlias = dict[str, Any]  # for the user's constructor, whatever types it declares
+
 
 class Case:
     """A drawn run of a rule, for `assert_conforms`. Its properties are there to filter by."""
@@ -38,7 +42,7 @@ class Case:
         self._rule, self._run = rule, run
 
     @property
-    def options(self) -> dict[str, Any]:
+    def options(self) -> Keywords:
         """The constructor's keywords."""
         return spell(self._rule.upstream_spellings, self._run.options)
 
@@ -55,7 +59,7 @@ class Case:
         return f"<{what}: steps={self.steps}, shapes={self.shapes}, options={self.options}>"
 
 
-def options(rule: str | Rule) -> st.SearchStrategy[dict[str, Any]]:
+def options(rule: str | Rule) -> st.SearchStrategy[Keywords]:
     """Ordinary options in a combination that the rule accepts, as keywords for a constructor.
 
     >>> from hypothesis import find
@@ -67,7 +71,7 @@ def options(rule: str | Rule) -> st.SearchStrategy[dict[str, Any]]:
 
 
 def tensors(
-    shape: int | tuple[int, ...], dtype: Any = "float32", *, special: bool = False
+    shape: int | tuple[int, ...], dtype: FormatName = "float32", *, special: bool = False
 ) -> st.SearchStrategy[Array]:
     """Finite cells of one drawn size. If `special`, a few may be inf, NaN, subnormal or huge.
 
@@ -83,7 +87,7 @@ def tensors(
 
 
 def cases(
-    rule: str | Rule, dtype: Any = "float32", *, choices: Mapping[str, str] | None = None
+    rule: str | Rule, dtype: FormatName = "float32", *, choices: Mapping[str, str] | None = None
 ) -> st.SearchStrategy[Case]:
     """Whole runs: special values, layouts, missing gradients, changed options, save and load."""
     known = rule_named(rule, choices)
@@ -96,7 +100,9 @@ def _wrapped(draw: st.DrawFn, rule: CheckedRule, runs: st.SearchStrategy[engine.
     return Case(rule, draw(runs))
 
 
-def assert_conforms(subject: Any, case: Case, keywords: Mapping[str, Any] | None = None) -> None:
+def assert_conforms(
+    subject: SubjectName, case: Case, keywords: Mapping[str, object] | None = None
+) -> None:
     """Raises `AssertionError` with the oracle's explanation. Call it in a Hypothesis test.
 
     `subject` and `keywords` are as for `steplaw.check`. Options and operations that the subject

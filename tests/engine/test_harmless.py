@@ -1,6 +1,5 @@
 """steplaw harms neither a user's files nor their tools."""
 
-import copy
 import fcntl
 import os
 import resource
@@ -155,11 +154,32 @@ def test_building_groups_takes_work_in_proportion_to_their_number():
     assert lines_run(400) < 11 * lines_run(40)
 
 
-def test_a_copy_of_an_optimizer_still_knows_its_parameters():
-    param, optimizer = copy.deepcopy(((p := np.zeros(1)), fast.Adagrad([p])))
-    optimizer.add_group([param])
-    optimizer.step([np.ones(1)] * 2)
-    assert optimizer.state()[0]["step"] == 2
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--with lr=DIGITS",
+        "--with lr=-DIGITS",
+        "--timeout DIGITS",
+        "--cells DIGITS",
+        "--jobs DIGITS",
+    ],
+)
+@pytest.mark.parametrize("count", [400, 5000])
+def test_a_number_too_large_to_hold_gets_a_short_message(flags, count, capsys):
+    words = flags.replace("DIGITS", "9" * count).split()
+    assert main(["check", "sgd", MINE, *QUICKLY.split(), *words]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert flags.removeprefix("--with ").strip("-")[:2] in line and len(line) < 1100
+
+
+@pytest.mark.parametrize("when", ["\nos.chdir('away')", "\n    os.chdir('/'); os.chdir(AWAY)"])
+def test_a_subject_that_changes_directory_does_not_move_the_report(when):
+    Path("away").mkdir()
+    step = "def step(p, g, lr):\n    p -= lr * g"
+    Path("mover.py").write_text(f"import os\nAWAY = os.path.abspath('away')\n{step}{when}")
+    here, words = Path.cwd(), f"check sgd mover.py:step {QUICKLY} --jobs 0 --json out.json"
+    assert main(words.split()) == 0
+    assert Path.cwd() == here and Path("out.json").exists() and not list(Path("away").iterdir())
 
 
 def test_a_live_program_on_windows_gets_a_clear_message(monkeypatch):

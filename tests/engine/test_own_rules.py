@@ -81,6 +81,18 @@ test_it_in_the_plugin = steplaw.conformance_tests(LION, f"{KERNELS}:MyLion", cas
         ("o.weight_decay)", "o.decay)", 9, "no attribute 'decay'"),
         ("return Stepped(p, {", "return (p, {", 10, "must return Stepped"),
         ('"[0, 1)"', '"0 to 1"', 17, "no interval"),
+        ('"[0, 1)"', '"[0, one)"', 17, "one"),
+        ('"beta1", 0.9,', '"betas", (0.9, 0.99),', 17, "give each its own Option"),
+        ('"beta1", 0.9,', '"beta1", "0.9",', 17, "must be a number"),
+        ('"beta1", 0.9,', '"beta1", 0.9, dyadic=0.5,', 17, "must list numbers"),
+        ('Option("weight_decay", 0.0)', '"weight_decay"', 13, "must list Option"),
+        ('{"exp_avg": "like_param"}', '["exp_avg"]', 13, "must be dictionaries"),
+        ("step=step", 'step=step, choices={"form": "ab"}', 13, "must list its values"),
+        ("step=step", "step=step, ranks=2", 13, "ranks must list"),
+        ("o.lr * direction", "(o.lrr if t > 5 else o.lr) * direction", 9, "no attribute 'lrr'"),
+        ("p = p *", "p = (p if t < 3 else 1 / (t - 3)) *", 9, "ZeroDivisionError"),
+        ('get("exp_avg"', 'get("exp_avg" if t < 3 else "avg"', 7, "'avg' is not declared"),
+        ("return Stepped(", "return p if t > 3 else Stepped(", 10, "must return Stepped"),
     ],
 )
 def test_a_mistake_is_given_with_its_line(old, new, line, why, tmp_path):

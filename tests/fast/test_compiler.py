@@ -1,6 +1,7 @@
 """When the compiler is called, what it keeps on disk, and who may call it at once."""
 
 import os
+import re
 import subprocess
 import sys
 from textwrap import dedent
@@ -21,6 +22,8 @@ def step(size=3, name="TapeSGD", dtype=np.float32):
     getattr(fast, name)([p], lr=0.5).step([np.full(size, 2, dtype)])
     assert (p == (4 if name == "AutodiffSGD" else 2)).all()
 """
+WITHOUT_COMPILING = "from steplaw.fast.compiled import machine; del machine._compiled; step()"
+USES_NUMPY = "steplaw cannot compile, and uses NumPy: .*"
 
 
 def needs_compiler(mode):
@@ -28,12 +31,17 @@ def needs_compiler(mode):
     return lambda test: pytest.mark.live(marks(test))
 
 
-def run(program, cache):
+def run(program, cache, complaint=""):
     """In a process of its own, which has compiled nothing yet."""
     command = [sys.executable, "-W", "error", "-c", PRELUDE + dedent(program)]
     environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
-    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.fullmatch(complaint, done.stderr.strip())
+
+
+def entries(cache):
+    return {file: file.read_bytes() for file in cache.rglob("*") if file.is_file()}
 
 
 def test_a_wrong_setting_is_refused_by_the_constructor(monkeypatch):
@@ -68,13 +76,84 @@ def test_only_work_that_repays_it_loads_the_compiler(tmp_path):
 @needs_compiler("always")
 def test_the_cache_spares_the_compiler_unless_it_is_damaged(tmp_path):
     run("step()", tmp_path)
-    whole = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
-    run("from steplaw.fast.compiled import machine; del machine._compiled; step()", tmp_path)
+    whole = entries(tmp_path)
+    run(WITHOUT_COMPILING, tmp_path)
     cut, changed = whole
     cut.write_bytes(whole[cut][:100])
     changed.write_bytes(whole[changed].replace(b"\xc3", b"\xcc"))
     run("step()", tmp_path)
-    assert {file: file.read_bytes() for file in whole} == whole
+    assert entries(tmp_path) == whole
+
+
+@needs_compiler("always")
+def test_an_entry_is_not_run_under_another_name(tmp_path):
+    run("step(); step(name='SGD', dtype=np.float64)", tmp_path)
+    whole = entries(tmp_path)
+    first, *others = whole
+    for each in others:
+        each.write_bytes(whole[first])
+    run("step(); step(name='SGD', dtype=np.float64)", tmp_path)
+    assert entries(tmp_path) == whole
+
+
+@needs_compiler("always")
+@pytest.mark.parametrize("opening", ["folder to all", "folder to the group", "file", "owner"])
+def test_code_that_another_user_can_write_is_not_loaded(opening, tmp_path):
+    run("step()", tmp_path)
+    program = WITHOUT_COMPILING
+    for file in entries(tmp_path):
+        if opening == "file":
+            file.chmod(0o666)
+        elif opening == "owner":
+            program = f"import os; os.geteuid = lambda: {os.geteuid() + 1}; {WITHOUT_COMPILING}"
+        else:
+            file.parent.chmod(0o777 if opening == "folder to all" else 0o770)
+    run(program, tmp_path, complaint=f"{USES_NUMPY}'_compiled' is not defined")
+
+
+# With `auto`, the compiler is first wanted in the middle of this run.
+LONG_RUN = """
+def trained():
+    p, g = np.ones(1 << 20, np.float32), np.linspace(-1, 1, 1 << 20, dtype=np.float32)
+    optimizer = fast.AdamW([p])
+    for _ in range(10):
+        optimizer.step([g])
+    return p.tobytes()
+
+bits = trained()
+import os
+os.environ["STEPLAW_JIT"] = "never"
+assert bits == trained()
+"""
+
+
+@needs_compiler("auto")
+def test_an_old_llvmlite_leaves_the_work_to_numpy(tmp_path, monkeypatch):
+    install = [sys.executable, "-m", "pip", "install", "-q", "llvmlite==0.44.0", "--target"]
+    subprocess.run([*install, tmp_path / "old"], check=True)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "old"), prepend=os.pathsep)
+    run(LONG_RUN, tmp_path, complaint=f"{USES_NUMPY}0.44.0 is older than 0.45")
+
+
+@needs_compiler("auto")
+def test_so_does_one_that_fails_to_import(tmp_path, monkeypatch):
+    (tmp_path / "llvmlite.py").write_text("raise OSError('no shared library')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    run(LONG_RUN, tmp_path, complaint=f"{USES_NUMPY}no shared library")
+
+
+@needs_compiler("auto")
+@pytest.mark.parametrize("before", ["", "for _ in range(9): step(1 << 20)"], ids=["first", "later"])
+def test_so_does_a_process_that_may_not_make_executable_memory(before, tmp_path):
+    """Linux has PR_SET_MDWE since 6.3. Without it, llvmlite's own test is made to fail."""
+    denial = """
+import ctypes
+if sys.platform != "linux" or ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):
+    from llvmlite import binding
+    def denied(): raise OSError("cannot allocate executable memory")
+    binding.check_jit_execution = denied
+"""
+    run(before + denial + LONG_RUN, tmp_path, complaint=f"{USES_NUMPY}executable memory.*")
 
 
 @needs_compiler("always")

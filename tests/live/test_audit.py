@@ -13,7 +13,7 @@ import pytest
 
 import steplaw
 from steplaw.auditing import WrongStepError, audit, clearing, history
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
 from tests.audit.optimizers import start_lazy_device
 from tests.depth import one_in
 

@@ -42,7 +42,7 @@ class InheritsFromTheLast(fast.SGD):
 class ForgetsOnAdding(fast.SGD):
     def add_group(self, params, **options):
         super().add_group(params, **options)
-        for slot in self._slots():
+        for slot in self._listing:
             slot.state = {}
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from steplaw import identify
 from steplaw.catalog import RULES
-from steplaw.oracle.errors import CheckError, WrongRuleError
+from steplaw.errors import CheckError, WrongRuleError
 from steplaw.oracle.plan import Plan
 from steplaw.subjects import PROGRAM_TIMEOUT, with_subject
 from steplaw.subjects.program import MOST_STALLS, ProgramSubject

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from steplaw import check, fast
 from steplaw.catalog import RULES
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
 from steplaw.oracle.plan import Plan
 from steplaw.protocol.files import open_lines
 from steplaw.subjects.recorded import RecordedSubject

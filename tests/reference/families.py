@@ -21,7 +21,7 @@ from proofs import drivers
 from spec.histories import Written
 from spec.principles import Point
 from steplaw.numbers.enclosure import EnclosureArithmetic
-from steplaw.numbers.tensors import Tensor, TensorArithmetic
+from steplaw.numbers.tensors import TensorArithmetic, WholeTensor
 from steplaw.numbers.totals import with_totals
 from steplaw.rules import regression, storm, storm_caffe2
 from steplaw.rules.options import lift
@@ -87,7 +87,7 @@ def follow_whole(rule, ar, carry, start, gradients, options):
         ar, cells = TensorArithmetic(ar), lambda x: x.cells
 
         def read(values):
-            return ar.update_of(ar.of_cells.scalar, Tensor(ar, values))
+            return ar.update_of(ar.of_cells.scalar, WholeTensor(ar, values))
 
     p, state = None, {}
     for t, g in enumerate(gradients, 1):

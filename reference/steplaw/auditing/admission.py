@@ -1,8 +1,10 @@
 """Reads a PyTorch optimizer's parameters and state, and refuses what the audit cannot model."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +14,17 @@ from steplaw.auditing.scales import Scales
 from steplaw.auditing.tensors import format_of_tensor
 from steplaw.auditing.transition import COUNTER, Setting
 from steplaw.auditing.wrappers import parameters_of, unwrapped
+from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import FORMATS, Format
-from steplaw.numbers.precision import UNDECLARED, Precision
-from steplaw.oracle.errors import CheckError
+from steplaw.numbers.precision import UNDECLARED, Contract, Precision
 from steplaw.oracle.report.describe import as_text
 from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects.torch_state import code_of, decoded_state, is_quantized
+
+if TYPE_CHECKING:
+    from torch import Tensor as TorchTensor
+    from torch.optim import Optimizer as TorchOptimizer
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class Claims:
 
     rule: CheckedRule | None = None
     precision: Precision = UNDECLARED
-    state: Mapping[str, str | Callable[[Any], Any]] = field(default_factory=dict)
+    state: Mapping[str, str | Callable[[TorchTensor], TorchTensor]] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -37,10 +43,10 @@ class Member:
 
     index: int  # counted through all groups
     label: str
-    param: Any  # as the optimizer has it
-    tensor: Any  # the cells that are here
-    grad: Any
-    group: Mapping[str, Any]
+    param: TorchTensor  # as the optimizer has it
+    tensor: TorchTensor  # the cells that are here
+    grad: TorchTensor
+    group: Mapping[str, object]
     setting: Setting
 
     @property
@@ -56,14 +62,14 @@ class Member:
 class State(NamedTuple):
     """Of one parameter, under the rule's names."""
 
-    cells: dict[str, Any]  # tensors with the parameter's cells
+    cells: dict[str, TorchTensor]  # tensors with the parameter's cells
     small: dict[str, Array]  # copies, in float64
     counter: int | None
     keys: dict[str, str]  # under which the optimizer's `state` has them
     others: list[str]  # its other keys
 
 
-def precision_of(optimizer: Any, words: Mapping[str, Any] | None) -> Precision:
+def precision_of(optimizer: TorchOptimizer, words: Contract | None) -> Precision:
     params = [param for param, _, _ in parameters_of(unwrapped(optimizer))]
     if hasattr(optimizer, "param_groups"):  # which has those of other ranks too
         params += [param for param, _, _ in parameters_of(optimizer)]
@@ -76,7 +82,7 @@ def precision_of(optimizer: Any, words: Mapping[str, Any] | None) -> Precision:
 class Subject:
     """The audited optimizer, with all that has been learnt of how it keeps things."""
 
-    def __init__(self, optimizer: Any, claims: Claims) -> None:
+    def __init__(self, optimizer: TorchOptimizer, claims: Claims) -> None:
         self.optimizer, self.claims = unwrapped(optimizer), claims
         self._outer = optimizer if hasattr(optimizer, "param_groups") else self.optimizer
         # PyTorch's ways of keeping options, state and count cannot be expected of a third party.
@@ -228,17 +234,17 @@ class Subject:
                 raise CheckError(f"{rule.name} has no option {keyword!r}; it has {offered}")
 
 
-def _in_float64(value: Any) -> Array:
+def _in_float64(value: object) -> Array:
     return np.array(value.tolist() if hasattr(value, "tolist") else value, np.float64)
 
 
-def _check_like(member: Member, tensor: Any, what: str, declared: Format | None) -> None:
+def _check_like(member: Member, tensor: TorchTensor, what: str, declared: Format | None) -> None:
     if tensor is not None:
         _check_placement(member, tensor, what)
         _check_cells(member, shards.local(tensor), what, declared)
 
 
-def _check_placement(member: Member, tensor: Any, what: str) -> None:
+def _check_placement(member: Member, tensor: TorchTensor, what: str) -> None:
     if tensor is None or not shards.is_distributed(tensor):
         return
     found, needed = shards.placements_of(tensor), shards.placements_of(member.param)
@@ -249,7 +255,7 @@ def _check_placement(member: Member, tensor: Any, what: str) -> None:
         )
 
 
-def _check_cells(member: Member, tensor: Any, what: str, declared: Format | None) -> None:
+def _check_cells(member: Member, tensor: TorchTensor, what: str, declared: Format | None) -> None:
     fmt = format_of_tensor(tensor)
     if not hasattr(tensor, "layout"):
         problem = f"it is a {type(tensor).__name__}, not a tensor"

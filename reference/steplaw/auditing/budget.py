@@ -10,14 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
 from steplaw.auditing.admission import Member
 from steplaw.auditing.tensors import index_on
+from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.errors import CheckError
 
 END_CELLS = 64  # at each end; the widest vector loops leave a shorter tail
 FOLLOWED_CELLS = 256  # of a whole parameter, from step to step
@@ -36,7 +35,7 @@ class Part:
         return self.member.size if self.cells is None else self.cells.size
 
     @cached_property
-    def index(self) -> Any:
+    def index(self) -> object:
         return None if self.cells is None else index_on(self.member.tensor, self.cells)
 
     @property

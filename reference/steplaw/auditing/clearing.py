@@ -4,19 +4,20 @@ The finite values that are allowed form an interval, so whatever lies between tw
 allowed too. Nothing is refused here.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from steplaw import fast
 from steplaw.auditing.transition import PARAM, Transition, at_rest
+from steplaw.fast.blocks import Sweeper
+from steplaw.fast.blockwise import Blockwise
 from steplaw.fast.rounding import converted
 from steplaw.fast.threads import thread_count
-from steplaw.interface.optimizer import Optimizer
 from steplaw.numbers.arrays import Array, dtype_of, format_of
 from steplaw.numbers.formats import FLOAT32, Format, widest
 from steplaw.oracle.rule import CheckedRule
@@ -24,7 +25,9 @@ from steplaw.rules.options import spell
 
 FEWEST_RETRIED = 1 << 10  # fewer cells are bounded as quickly as they are stepped again
 
-_sweepers: dict[str, Any] = {}  # by profile: the fast path's scratch memory, which all blocks share
+_sweepers: dict[
+    str, Sweeper
+] = {}  # by profile: the fast path's scratch memory, which all blocks share
 
 
 class Evaluation(NamedTuple):
@@ -33,14 +36,14 @@ class Evaluation(NamedTuple):
 
 
 @cache
-def fast_class_of(rule: CheckedRule) -> type[Any] | None:
+def fast_class_of(rule: CheckedRule) -> Callable[..., Blockwise] | None:
     """None also where cells are coupled, since a subject's sums have another order."""
     if not rule.has_spec or rule.needs.couples_cells or rule.writes_gradients:
         return None
     for name in fast.__all__:
         cls = getattr(fast, name)
         if hasattr(cls, "definition") and cls.definition.family == rule.family:
-            dialect: type[Any] = cls.dialect(rule.name, **rule.chosen)
+            dialect: Callable[..., Blockwise] = cls.dialect(rule.name, **rule.chosen)
             return dialect
     return None
 
@@ -104,7 +107,7 @@ class _Stepper:
     """Steps one block after another in the same memory. `load` and `save` would each copy it."""
 
     def __init__(self) -> None:
-        self._optimizers: dict[Evaluation, Optimizer] = {}
+        self._optimizers: dict[Evaluation, Blockwise] = {}
         self._memory: dict[tuple[Evaluation, str], Array] = {}
 
     def step(self, t: Transition, evaluation: Evaluation) -> dict[str, Array] | None:
@@ -117,8 +120,9 @@ class _Stepper:
         state |= {name: each.astype(dtype) for name, each in t.small_before.items()}
         try:
             optimizer = self._optimizer(t, evaluation)
-            [slot] = optimizer._slots()
+            [slot] = optimizer._listing
             slot.tensor = slot.array = state.pop(PARAM)
+            slot.shape = slot.array.shape
             slot.state, slot.steps = state, t.steps
             optimizer.step([grad.astype(dtype, copy=False)])
         except ValueError:  # a group or a scheduler can set what a constructor would refuse
@@ -137,7 +141,7 @@ class _Stepper:
         room[: cells.size] = cells
         return room[: cells.size]
 
-    def _optimizer(self, t: Transition, evaluation: Evaluation) -> Optimizer:
+    def _optimizer(self, t: Transition, evaluation: Evaluation) -> Blockwise:
         if evaluation not in self._optimizers:
             setting, param = t.setting, np.empty(0, dtype_of(evaluation.fmt))
             assert setting.fast

@@ -1,13 +1,18 @@
 """How many steps a parameter has taken, wherever its optimizer counts them, or if it does not."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from steplaw.auditing import names, shards
 from steplaw.auditing.transition import COUNTER
 from steplaw.auditing.wrappers import parameters_of
+
+if TYPE_CHECKING:
+    from torch.optim import Optimizer as TorchOptimizer
 
 _USUAL = (COUNTER, *names.STATE[COUNTER])
 
@@ -18,7 +23,9 @@ def as_count(value: Any) -> int | None:
     return int(number) if number.is_integer() else None
 
 
-def shared_counters(optimizer: Any, group: Mapping[str, Any], key: object) -> dict[str, int]:
+def shared_counters(
+    optimizer: TorchOptimizer, group: Mapping[str, object], key: object
+) -> dict[str, int]:
     """The numbers in the group and on the optimizer that may be its count."""
     found = {}
     for name in (key,) if isinstance(key, str) else _USUAL:
@@ -37,7 +44,7 @@ class Counts:
         self.is_guessed = False  # state was there before the first step that was watched
         self._stepping: list[int] = []
 
-    def prepare(self, optimizer: Any, counts_all: bool) -> None:
+    def prepare(self, optimizer: TorchOptimizer, counts_all: bool) -> None:
         """Before a step, which may drop the gradients."""
         params = (param for param, _, _ in parameters_of(optimizer))
         self._stepping = [id(param) for param in params if counts_all or param.grad is not None]

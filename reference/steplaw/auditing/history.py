@@ -1,14 +1,19 @@
 """Error against bound over a run, kept in bounded memory."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from steplaw.auditing.transition import PARAM, Transition
 from steplaw.auditing.verdict import Comparison, compare
 from steplaw.oracle.judging.allowed import Answer
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SAMPLED_CELLS = 128
 MOST_STEPS_KEPT = 1024
@@ -45,7 +50,7 @@ class Extreme:
                 float(shares[at]),
             )
 
-    def merged(self, other: "Extreme") -> "Extreme":
+    def merged(self, other: Extreme) -> Extreme:
         worse = other if other.share > self.share else self
         return replace(worse, unbounded=self.unbounded + other.unbounded)
 
@@ -87,7 +92,7 @@ class History:
         return number % self._stride == 0 or number == self._first_wrong
 
 
-def plot(measurements: list[Measurement], wrong_step: int | None) -> Any:
+def plot(measurements: list[Measurement], wrong_step: int | None) -> Figure:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 5), layout="constrained")

@@ -1,11 +1,17 @@
 """The hooks by which the audit sees each step, and nothing of what the user does around it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from inspect import currentframe
 from traceback import walk_stack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
+
+if TYPE_CHECKING:
+    from torch.optim import Optimizer as TorchOptimizer
+    from torch.utils.hooks import RemovableHandle
 
 
 class Hooks:
@@ -13,7 +19,7 @@ class Hooks:
 
     def __init__(
         self,
-        optimizer: Any,
+        optimizer: TorchOptimizer,
         start: Callable[[], bool],
         capture: Callable[[], None],
         finish: Callable[[], None],
@@ -24,7 +30,7 @@ class Hooks:
             capture,
             finish,
         )
-        self._handles: list[Any] = []
+        self._handles: list[RemovableHandle] = []
 
     def install(self) -> None:
         if self._handles:
@@ -40,7 +46,9 @@ class Hooks:
         while self._handles:
             self._handles.pop().remove()
 
-    def _before(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _before(
+        self, optimizer: TorchOptimizer, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> object:
         if _is_unwatched(optimizer) or not self._start():
             return None
         hooks = optimizer._optimizer_step_pre_hooks
@@ -49,7 +57,9 @@ class Hooks:
             return self._watch(args, kwargs)
         users = hooks[last]
 
-        def then_watch(optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def then_watch(
+            optimizer: TorchOptimizer, args: tuple[object, ...], kwargs: dict[str, object]
+        ) -> object:
             """A hook that was added after the audit's may still change the gradients."""
             hooks[last] = users
             changed = users(optimizer, args, kwargs)
@@ -58,7 +68,7 @@ class Hooks:
         hooks[last] = _uncompiled(then_watch)
         return None
 
-    def _watch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _watch(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
         if not callable(closure):
             self._capture()
@@ -67,23 +77,23 @@ class Hooks:
             return (args[0], self._watched(closure), *args[2:]), kwargs
         return args, kwargs | {"closure": self._watched(closure)}
 
-    def _watched(self, closure: Callable[..., Any]) -> Callable[..., Any]:
+    def _watched(self, closure: Callable[..., object]) -> Callable[..., object]:
         """The gradients are final only after the user's closure."""
         capture = _uncompiled(self._capture)
 
-        def watched(*args: Any, **kwargs: Any) -> Any:
+        def watched(*args: object, **kwargs: object) -> object:
             loss = closure(*args, **kwargs)
             capture()
             return loss
 
         return watched
 
-    def _after(self, optimizer: Any, args: object, kwargs: object) -> None:
+    def _after(self, optimizer: TorchOptimizer, args: object, kwargs: object) -> None:
         if not _is_unwatched(optimizer):
             self._finish()
 
 
-def _is_unwatched(optimizer: Any) -> bool:
+def _is_unwatched(optimizer: TorchOptimizer) -> bool:
     """A step that is being captured into a CUDA graph does not run, and must not be read."""
     import torch
 
@@ -91,7 +101,7 @@ def _is_unwatched(optimizer: Any) -> bool:
     return bool(is_captured) or _is_inner_step(optimizer)
 
 
-def _is_inner_step(optimizer: Any) -> bool:
+def _is_inner_step(optimizer: TorchOptimizer) -> bool:
     """Whether a subclass is inside `super().step()`, which runs the hooks a second time.
 
     A count of open steps would be left wrong by one that raises. The stack cannot be.

@@ -1,10 +1,12 @@
 """Judges one step of a batch of parameters, and locates the first thing that is wrong in it."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,9 +17,12 @@ from steplaw.auditing.history import Extreme
 from steplaw.auditing.snapshot import Batch
 from steplaw.auditing.transition import COUNTER, GRAD, PARAM, Transition, ranges_of
 from steplaw.auditing.verdict import compare_small_state, judge
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
 from steplaw.oracle.judging.allowed import Answer
 from steplaw.oracle.report.describe import as_text
+
+if TYPE_CHECKING:
+    from torch.optim import Optimizer as TorchOptimizer
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +73,7 @@ def inspected(subject: Subject, batch: Batch, may_rescale: bool = False) -> Insp
     return Inspection(batch, found, extreme)
 
 
-def default_in_place_of_option(optimizer: Any, found: Discrepancy) -> str | None:
+def default_in_place_of_option(optimizer: TorchOptimizer, found: Discrepancy) -> str | None:
     """The option of the group, if the step is right with the optimizer's default for it."""
     setting = found.transition.setting
     for name, value in setting.options.items():

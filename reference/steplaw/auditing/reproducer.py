@@ -1,10 +1,12 @@
 """One step of one parameter on a fresh optimizer, cut down while it still goes wrong."""
 
+from __future__ import annotations
+
 import inspect
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,27 +21,31 @@ from steplaw.auditing.transition import COUNTER, GRAD, PARAM
 from steplaw.numbers.arrays import Array
 from steplaw.oracle.diagnosis.shrink import smallest, windows
 
+if TYPE_CHECKING:
+    from torch import Tensor as TorchTensor
+    from torch.optim import Optimizer as TorchOptimizer
+
 
 @dataclass(frozen=True, eq=False)
 class Reproducer:
-    optimizer_class: type[Any]
-    options: Mapping[str, Any]
+    optimizer_class: type[TorchOptimizer]
+    options: Mapping[str, object]
     values: Mapping[str, Array]  # "param", "grad" and state, before the step
     strides: Mapping[str, tuple[int, ...]]
-    dtype: Any
+    dtype: object
     device: Any
-    counter: Any  # the optimizer's count of steps, as it keeps it, or None
-    scaler: Mapping[str, Any]  # what a gradient scaler had left on the optimizer
+    counter: object  # the optimizer's count of steps, as it keeps it, or None
+    scaler: Mapping[str, TorchTensor]  # what a gradient scaler had left on the optimizer
     assertion: str = ""  # what failed when this very case was run
     claims: Claims = field(default_factory=Claims)
     scales: Scales = ()
-    small_state: Mapping[str, Any] = field(default_factory=dict)  # as tensors
+    small_state: Mapping[str, TorchTensor] = field(default_factory=dict)  # as tensors
     keys: Mapping[str, str] = field(default_factory=dict)  # of its state, for the rule's names
     # A third party may keep more than a fresh optimizer is given, and so go wrong in another way.
     must_give: tuple[str, float | None] | None = None  # the wrong quantity, and its value
 
     @classmethod
-    def of(cls, subject: Subject, found: Discrepancy) -> "Reproducer | None":
+    def of(cls, subject: Subject, found: Discrepancy) -> Reproducer | None:
         """The step of all the cells that were judged. Call it before the optimizer next changes."""
         import torch
 
@@ -87,11 +93,11 @@ class Reproducer:
     def cells(self) -> int:
         return self.values[PARAM].size
 
-    def build(self) -> Any:
+    def build(self) -> TorchOptimizer:
         """A fresh optimizer, whose next `step()` is the wrong one."""
         import torch
 
-        def laid_out(name: str) -> Any:
+        def laid_out(name: str) -> TorchTensor:
             cells, strides = as_tensor(self.values[name]), self.strides[name]
             tensor = torch.empty_strided(
                 cells.shape, strides, dtype=cells.dtype, device=self.device
@@ -142,7 +148,7 @@ class Reproducer:
         lines += [f"optimizer.{name} = {_literal(value)}" for name, value in self.scaler.items()]
         return "\n".join([*lines, "optimizer.step()", self.assertion])
 
-    def shrunk(self) -> "Reproducer | None":
+    def shrunk(self) -> Reproducer | None:
         """The smallest window found that still goes wrong. None if the whole does not."""
 
         def attempt(case: Reproducer) -> tuple[Reproducer, Discrepancy] | None:
@@ -177,7 +183,7 @@ class Reproducer:
     def _has_other_gradient_format(self) -> bool:
         return GRAD in self.values and self.values[GRAD].dtype != self.values[PARAM].dtype
 
-    def _windows(self, cell: tuple[int, ...]) -> Iterator["Reproducer"]:
+    def _windows(self, cell: tuple[int, ...]) -> Iterator[Reproducer]:
         shape = self.values[PARAM].shape
         is_factored = any(each.ndim for each in self.small_state.values())
         for window in windows(shape, cell) if not is_factored else ():
@@ -186,7 +192,7 @@ class Reproducer:
             strides = {n: _rescaled(s, shape, smaller) for n, s in self.strides.items()}
             yield replace(self, values=values, strides=strides)
 
-    def _split_options(self) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _split_options(self) -> tuple[dict[str, object], dict[str, object]]:
         """Those that the constructor names, and those that go straight into the group."""
         named = inspect.signature(self.optimizer_class).parameters
         options = {name: _own(value) for name, value in self.options.items()}
@@ -218,7 +224,7 @@ def _rescaled(
     return tuple(rescaled)
 
 
-def _own(value: Any) -> Any:
+def _own(value: object) -> object:
     """A scheduler changes a tensor option in place."""
     if isinstance(value, tuple | list):
         return tuple(map(_own, value))
@@ -233,7 +239,7 @@ def _literal(value: Any) -> str:
     return repr(value.item() if isinstance(value, np.generic) else value)
 
 
-def _listed(options: Mapping[str, Any]) -> str:
+def _listed(options: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={_literal(value)}" for name, value in options.items())
 
 

@@ -1,17 +1,18 @@
 """Some optimizers keep a moving average at another scale, and take the very same steps."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from steplaw.auditing.transition import PARAM, Transition
 from steplaw.auditing.verdict import compare
+from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic
 from steplaw.oracle.judging.allowed import Answer
 from steplaw.oracle.rule import CheckedRule
-from steplaw.rules.rule import Stepped
+from steplaw.rules.options import Options
+from steplaw.rules.rule import State, Stepped
 
 SAMPLED_CELLS = 256  # a whole number of any code's blocks
 
@@ -23,8 +24,9 @@ class Scale(NamedTuple):
     rate: str
     is_corrected: bool
 
-    def divisor(self, ar: Any, o: Any, t: int) -> Any:
+    def divisor(self, ar: EnclosureArithmetic, o: Options, t: int) -> Enclosure:
         wide = ar.of_schedules  # it is one number for a whole tensor
+        assert isinstance(wide, EnclosureArithmetic)
         rate = wide.decay_rate(wide.option(getattr(o, self.rate)))
         return ar.converted(wide.one - (wide.power(rate, t) if self.is_corrected else rate))
 
@@ -39,7 +41,14 @@ Scales: TypeAlias = tuple[Scale, ...]
 def rescaled(rule: CheckedRule, scales: Scales) -> CheckedRule:
     """The same rule, on state at these scales."""
 
-    def step(ar: Any, o: Any, p: Any, g: Any, state: Mapping[str, Any], t: int) -> Stepped[Any]:
+    def step(
+        ar: EnclosureArithmetic,
+        o: Options,
+        p: Enclosure,
+        g: Enclosure,
+        state: State[Enclosure],
+        t: int,
+    ) -> Stepped[Enclosure]:
         read = {
             s.state: state[s.state] * s.divisor(ar, o, t - 1) for s in scales if s.state in state
         }

@@ -1,11 +1,13 @@
 """The context manager, and the hooks by which it sees each step."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 from steplaw.auditing import history, shards
 from steplaw.auditing.admission import Claims, Subject, precision_of
@@ -24,11 +26,17 @@ from steplaw.auditing.snapshot import Batch, Memory, after_step, before_step, sc
 from steplaw.auditing.transition import COUNTER, PARAM
 from steplaw.auditing.verdict import resolution
 from steplaw.catalog import rule_named
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
+from steplaw.numbers.precision import Contract
 from steplaw.oracle.judging.evidence import rounded_up
 from steplaw.oracle.report.describe import as_text
 from steplaw.oracle.report.report import resolution_in_words
 from steplaw.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from torch import Tensor as TorchTensor
+    from torch.optim import Optimizer as TorchOptimizer
 
 FOLLOWED_EVERY = 8  # without a contract, lost updates are counted at first, and then so seldom
 RESCALED_STEPS = 3  # the first ones with a move, which may show the scale of a third party's state
@@ -38,18 +46,25 @@ MOST_GAPS_KEPT = 10
 _log = logging.getLogger("steplaw")
 
 
+class HasParamGroups(Protocol):
+    """A PyTorch optimizer, or a wrapper around one."""
+
+    @property
+    def param_groups(self) -> object: ...
+
+
 def audit(
-    optimizer: Any,
+    optimizer: HasParamGroups,
     *,
     rule: str | Rule | None = None,
     choices: Mapping[str, str] | None = None,
-    precision: Mapping[str, Any] | None = None,
-    state: Mapping[str, str | Callable[[Any], Any]] | None = None,
-    options: Mapping[str, Any] | None = None,
+    precision: Contract | None = None,
+    state: Mapping[str, str | Callable[[TorchTensor], TorchTensor]] | None = None,
+    options: Mapping[str, object] | None = None,
     budget: float | None = None,
     every: int = 1,
     raises: bool = True,
-) -> "Audit":
+) -> Audit:
     """Checks the first step inside the `with` block, and then one in `every`.
 
     Without a `rule`, the optimizer's class must be one of `torch.optim`, and names the rule. With
@@ -74,7 +89,7 @@ def audit(
 class Audit:
     def __init__(
         self,
-        optimizer: Any,
+        optimizer: TorchOptimizer,
         every: int,
         raises: bool,
         claims: Claims | None = None,
@@ -176,7 +191,7 @@ class Audit:
         """
         return self._history.measurements()
 
-    def plot(self, path: str | PathLike[str] | None = None) -> Any:
+    def plot(self, path: str | PathLike[str] | None = None) -> Figure:
         """A figure of the measurements, saved if a path is given. It needs `steplaw[plot]`."""
         figure = history.plot(self.measurements(), self.finding.step if self.finding else None)
         if path is not None:

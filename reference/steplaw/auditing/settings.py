@@ -1,8 +1,10 @@
 """Says which rule a PyTorch optimizer follows, and reads the options of one of its groups."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from steplaw import fast
 from steplaw.auditing import names
@@ -10,11 +12,14 @@ from steplaw.auditing.clearing import fast_class_of
 from steplaw.auditing.tensors import format_of_tensor
 from steplaw.auditing.transition import Setting
 from steplaw.catalog import RULES
+from steplaw.errors import CheckError
 from steplaw.numbers.formats import FLOAT32, FLOAT64
 from steplaw.numbers.precision import Precision
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.rules.options import spell
+
+if TYPE_CHECKING:
+    from torch.optim import Optimizer as TorchOptimizer
 
 # These have one name in `torch.optim` and in `steplaw.fast`. An AdamW is also an Adam.
 MODELLED = (
@@ -24,7 +29,7 @@ MODELLED = (
 _OF_THE_PATH = {"foreach", "fused", "capturable", "differentiable"}
 
 
-def stock_rule(optimizer: Any, group: Mapping[str, Any]) -> CheckedRule:
+def stock_rule(optimizer: TorchOptimizer, group: Mapping[str, object]) -> CheckedRule:
     """That of its class in `torch.optim`."""
     name = modelled_class(optimizer)
     if "decoupled_weight_decay" in group and name in ("Adam", "AdamW"):
@@ -38,7 +43,7 @@ def stock_rule(optimizer: Any, group: Mapping[str, Any]) -> CheckedRule:
     return rule
 
 
-def modelled_class(optimizer: Any) -> str:
+def modelled_class(optimizer: TorchOptimizer) -> str:
     import torch
 
     for name in MODELLED:
@@ -50,14 +55,14 @@ def modelled_class(optimizer: Any) -> str:
     )
 
 
-def foreign_options(optimizer: Any, rule: CheckedRule) -> list[str]:
+def foreign_options(optimizer: TorchOptimizer, rule: CheckedRule) -> list[str]:
     """Schedulers and users add keys of their own to a group, but only an option has a default."""
     known = {spelling.keyword for spelling in rule.spelled_for(optimizer.defaults)}
     return sorted(optimizer.defaults.keys() - known - _OF_THE_PATH, key=str)
 
 
 def setting_of(
-    rule: CheckedRule, keywords: list[Mapping[str, Any]], precision: Precision, is_captured: bool
+    rule: CheckedRule, keywords: list[Mapping[str, object]], precision: Precision, is_captured: bool
 ) -> tuple[Setting, list[str]]:
     """Later keywords go before earlier ones. Also gives the options that were not found."""
     import torch
@@ -89,8 +94,8 @@ def setting_of(
 
 
 def keywords_of(
-    optimizer: Any, group: Mapping[str, Any], given: Mapping[str, Any]
-) -> list[Mapping[str, Any]]:
+    optimizer: TorchOptimizer, group: Mapping[str, object], given: Mapping[str, object]
+) -> list[Mapping[str, object]]:
     """For an optimizer that need not keep its options as PyTorch does."""
     attributes = {k: x for k, x in vars(optimizer).items() if isinstance(x, Real | tuple)}
     usual = {names.OPTIONS[key]: group[key] for key in names.OPTIONS.keys() & group.keys()}
@@ -106,7 +111,7 @@ def keywords_of(
     return [attributes, usual, {k: x for k, x in group.items() if k not in taken}, mapped]
 
 
-def _options_in(rule: CheckedRule, layer: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def _options_in(rule: CheckedRule, layer: Mapping[str, object]) -> Iterator[tuple[str, object]]:
     """None turns an option off, unless it stands for a value of its own."""
     for spelling in rule.spelled_for(layer):
         value, option = layer[spelling.keyword], rule.option(spelling.options[0])

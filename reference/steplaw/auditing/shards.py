@@ -1,7 +1,12 @@
 """What one rank of torch.distributed holds. Nothing here communicates, so nothing can hang."""
 
+from __future__ import annotations
+
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torch import Tensor as TorchTensor
 
 
 def rank() -> int | None:
@@ -13,19 +18,19 @@ def rank() -> int | None:
     return None
 
 
-def is_distributed(value: Any) -> bool:
+def is_distributed(value: TorchTensor) -> bool:
     module = sys.modules.get("torch.distributed.tensor")  # it is slow to import
     return module is not None and isinstance(value, module.DTensor)
 
 
-def local(value: Any) -> Any:
+def local(value: TorchTensor) -> TorchTensor:
     """This rank's part of a tensor, outside autograd. Anything else stays as it is."""
     if is_distributed(value):
         value = value._local_tensor
     return value.detach() if getattr(value, "requires_grad", False) else value
 
 
-def placements_of(value: Any) -> tuple[Any, ...]:
+def placements_of(value: TorchTensor) -> tuple[Any, ...]:
     """Along the axes of the mesh that have more than one rank."""
     if not is_distributed(value):
         return ()
@@ -33,11 +38,11 @@ def placements_of(value: Any) -> tuple[Any, ...]:
     return tuple(each for each, size in zip(value.placements, sizes, strict=True) if size > 1)
 
 
-def is_split(value: Any) -> bool:
+def is_split(value: TorchTensor) -> bool:
     return not all(each.is_replicate() for each in placements_of(value))
 
 
-def global_cell(param: Any, cell: tuple[int, ...]) -> tuple[int, ...]:
+def global_cell(param: TorchTensor, cell: tuple[int, ...]) -> tuple[int, ...]:
     """Each axis's numbers are dealt out as the parameter is, and this rank's are read."""
     if not is_split(param):
         return cell

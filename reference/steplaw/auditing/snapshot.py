@@ -1,9 +1,11 @@
 """Copies an optimizer's tensors before a step, to be set beside what they are after it."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,8 +15,12 @@ from steplaw.auditing.budget import Budget, Part
 from steplaw.auditing.counts import shared_counters
 from steplaw.auditing.tensors import LiveCells, copy_cells, dtype_of_tensor
 from steplaw.auditing.transition import BLOCK_CELLS, COUNTER, PARAM, Transition
-from steplaw.numbers.arrays import Array
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
+from steplaw.numbers.arrays import Array, Dtype
+
+if TYPE_CHECKING:
+    from torch import Tensor as TorchTensor
+    from torch.optim import Optimizer as TorchOptimizer
 
 _LARGE_CELLS = BLOCK_CELLS // 4  # a smaller parameter is copied after the step too, beside others
 _MOST_PARTS = 128  # in a batch, whose followed cells are all bounded at once
@@ -49,14 +55,14 @@ class Memory:
             array = self._used.pop()
             self._free[array.size, array.dtype].append(array)
 
-    def array(self, size: int, dtype: np.dtype[Any]) -> Array:
+    def array(self, size: int, dtype: Dtype) -> Array:
         if not self._free[size, dtype]:
             self._free.clear()  # so that there are never two copies
         self._used.append((self._free[size, dtype] or [np.empty(size, dtype)]).pop())
         return self._used[-1]
 
 
-def scaling_of(optimizer: Any) -> tuple[float, bool]:
+def scaling_of(optimizer: TorchOptimizer) -> tuple[float, bool]:
     """A gradient scaler leaves these on a fused optimizer, whose kernel unscales or skips."""
     scale, skipped = (shards.local(vars(optimizer).get(n)) for n in ("grad_scale", "found_inf"))
     return 1.0 if scale is None else float(scale), bool(skipped)
@@ -168,7 +174,7 @@ def _batch(
     return Batch(parts, transition, count, shared)
 
 
-def _by_name(parts: list[Part], states: list[State]) -> dict[str, list[Any]]:
+def _by_name(parts: list[Part], states: list[State]) -> dict[str, list[TorchTensor]]:
     """A step may assign to `param.data`, so the parameter is read anew."""
     tensors = {PARAM: [shards.local(part.member.param) for part in parts]}
     for name in dict.fromkeys(name for state in states for name in state.cells):
@@ -176,7 +182,7 @@ def _by_name(parts: list[Part], states: list[State]) -> dict[str, list[Any]]:
     return tensors
 
 
-def _alike(parts: list[Part], tensors: list[Any]) -> list[Any]:
+def _alike(parts: list[Part], tensors: list[TorchTensor]) -> list[TorchTensor]:
     """State that only some of the parts have reads as NaN in the others."""
     some = next(tensor for tensor in tensors if tensor is not None)
     if any(tensor is not None and tensor.dtype != some.dtype for tensor in tensors):
@@ -187,7 +193,7 @@ def _alike(parts: list[Part], tensors: list[Any]) -> list[Any]:
     ]
 
 
-def _joined(parts: list[Part], tensors: list[Any], allocate: Callable[..., Array]) -> Array:
+def _joined(parts: list[Part], tensors: list[TorchTensor], allocate: Callable[..., Array]) -> Array:
     tensors = _alike(parts, tensors)
     cells = allocate(sum(part.size for part in parts), dtype_of_tensor(tensors[0]))
     copy_cells(tensors, [part.index for part in parts], cells)

@@ -1,18 +1,23 @@
 """Brings a tensor's cells to the host, in row-major order, whatever its device and strides."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from steplaw.auditing.transition import BLOCK_CELLS
-from steplaw.numbers.arrays import Array, dtype_of, format_of
+from steplaw.numbers.arrays import Array, Dtype, dtype_of, format_of
 from steplaw.numbers.formats import BFLOAT16, FORMATS, Format
 
+if TYPE_CHECKING:
+    from torch import Tensor as TorchTensor
 
-def format_of_tensor(value: Any) -> Format | None:
+
+def format_of_tensor(value: object) -> Format | None:
     return _format_named(getattr(value, "dtype", None))
 
 
@@ -21,13 +26,13 @@ def _format_named(dtype: object) -> Format | None:
     return FORMATS.get(str(dtype).removeprefix("torch."))
 
 
-def dtype_of_tensor(tensor: Any) -> np.dtype[Any]:
+def dtype_of_tensor(tensor: TorchTensor) -> Dtype:
     fmt = format_of_tensor(tensor)
     assert fmt
     return dtype_of(fmt)
 
 
-def as_tensor(array: Array) -> Any:
+def as_tensor(array: Array) -> TorchTensor:
     """In the same memory. PyTorch takes no bfloat16 from NumPy."""
     import torch
 
@@ -36,7 +41,9 @@ def as_tensor(array: Array) -> Any:
     return torch.from_numpy(array)
 
 
-def copy_cells(tensors: Sequence[Any], indices: Sequence[Any], out: Array) -> None:
+def copy_cells(
+    tensors: Sequence[TorchTensor], indices: Sequence[TorchTensor | None], out: Array
+) -> None:
     """End to end. An index picks cells on its tensor's own device, and None stands for all."""
     target, start = as_tensor(out), 0
     for tensor, index in zip(tensors, indices, strict=True):
@@ -50,7 +57,7 @@ def copy_cells(tensors: Sequence[Any], indices: Sequence[Any], out: Array) -> No
                 own[first:stop].copy_(_stretch(source, first, stop).to("cpu"))
 
 
-def index_on(tensor: Any, cells: Array) -> Any:
+def index_on(tensor: TorchTensor, cells: Array) -> TorchTensor:
     import torch
 
     index = torch.from_numpy(cells)
@@ -60,7 +67,7 @@ def index_on(tensor: Any, cells: Array) -> Any:
 class LiveCells:
     """Tensors end to end. It reads only what is asked for, and is good only until they change."""
 
-    def __init__(self, tensors: Sequence[Any]) -> None:
+    def __init__(self, tensors: Sequence[TorchTensor]) -> None:
         self._tensors, self.dtype = tensors, dtype_of_tensor(tensors[0])
         self._starts = np.array([0, *accumulate(tensor.numel() for tensor in tensors)])
 
@@ -84,7 +91,7 @@ class LiveCells:
         return out
 
 
-def _stretch(tensor: Any, start: int, stop: int) -> Any:
+def _stretch(tensor: TorchTensor, start: int, stop: int) -> TorchTensor:
     """`tensor.reshape(-1)[start:stop]`, without a copy of the whole."""
     import torch
 

@@ -1,6 +1,6 @@
 """One step of some cells, and the range of what it may give. Nothing here knows PyTorch."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import pairwise
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from steplaw.fast.blockwise import Blockwise
 from steplaw.fast.rounding import narrowed
 from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.enclosure import Range
@@ -28,7 +29,7 @@ class Setting:
     """What one group's step should do."""
 
     rule: CheckedRule
-    fast: type[Any] | None  # without one, every cell is bounded
+    fast: Callable[..., Blockwise] | None  # without one, every cell is bounded
     profile: str  # the likeliest rounding; a wrong guess costs only time
     options: Mapping[str, Any]  # under the constructor's keywords
     options_format: Format  # below float64 if an option is a tensor, whose arithmetic rounds

@@ -1,14 +1,19 @@
 """Finds the optimizer that really steps, inside those of Accelerate, Lightning, ZeRO and others."""
 
-from collections.abc import Iterator
-from typing import Any
+from __future__ import annotations
 
-from steplaw.oracle.errors import CheckError
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from steplaw.errors import CheckError
+
+if TYPE_CHECKING:
+    from torch.optim import Optimizer as TorchOptimizer
 
 _INNER = ("optimizer", "_optimizer", "optim", "base_optimizer", "inner_optimizer")
 
 
-def parameters_of(optimizer: Any) -> Iterator[tuple[Any, Any, str | None]]:
+def parameters_of(optimizer: TorchOptimizer) -> Iterator[tuple[Any, Any, str | None]]:
     """Each with its group, and its name if it has one."""
     for group in optimizer.param_groups:
         names = group.get("param_names")
@@ -16,7 +21,7 @@ def parameters_of(optimizer: Any) -> Iterator[tuple[Any, Any, str | None]]:
             yield param, group, str(names[position]) if names else None
 
 
-def unwrapped(optimizer: Any) -> Any:
+def unwrapped(optimizer: TorchOptimizer) -> TorchOptimizer:
     """An inner optimizer of other tensors, such as master weights, is the outer one's business."""
     import torch
 
@@ -36,5 +41,5 @@ def unwrapped(optimizer: Any) -> Any:
     return optimizer
 
 
-def _identities(optimizer: Any) -> set[int]:
+def _identities(optimizer: TorchOptimizer) -> set[int]:
     return {id(param) for param, _, _ in parameters_of(optimizer)}

@@ -21,14 +21,14 @@ from steplaw.catalog import (
     storm,
     storm_caffe2,
 )
+from steplaw.errors import CheckError
 from steplaw.optim.reference import reference_class
 from steplaw.oracle.cases import checks_for
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.loading import loaded
 from steplaw.oracle.rule import CheckedRule
 from steplaw.rules import BUILT_IN
 from steplaw.rules.rule import Rule
-from steplaw.rules.trial import needs_of
+from steplaw.rules.trial import guarded, needs_of
 
 _MODULES = (sgd, sgd_dialects, storm, storm_caffe2, regression, adam, adagrad, rmsprop, newer, muon)
 # For a family of rules: more fields of its `CheckedRule`, and how to adapt the general checks.
@@ -44,6 +44,7 @@ def checked(rule: Rule) -> CheckedRule:
     checks_from = known.pop("checks_from", tuple)
     derived = {
         "needs": needs,
+        "step": rule.step if has_spec else guarded(rule),
         "checks": checks_from(checks_for(rule, needs)),
         "reference": reference_class(rule),
         "has_spec": has_spec,
@@ -51,9 +52,8 @@ def checked(rule: Rule) -> CheckedRule:
         **known,
         "likenesses": {**dict(_likenesses(rule, relatives, known)), **known.get("likenesses", {})},
     }
-    return CheckedRule(
-        **{field.name: getattr(rule, field.name) for field in fields(Rule)}, **derived
-    )
+    declared = {field.name: getattr(rule, field.name) for field in fields(Rule)}
+    return CheckedRule(**declared | derived)
 
 
 def _likenesses(

@@ -44,4 +44,4 @@ _FAULTS = (
     *common.counter_faults(_UPDATE, "rate-decay"),
     common.eps_underflow(_UPDATE),
 )
-KNOWN: dict[str, dict[str, Any]] = {"adagrad": {"faults": _FAULTS}}
+KNOWN: dict[str, dict[str, object]] = {"adagrad": {"faults": _FAULTS}}

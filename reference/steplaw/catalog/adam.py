@@ -105,7 +105,7 @@ def _faults(update: Update) -> list[Fault]:
     ]
 
 
-KNOWN: dict[str, dict[str, Any]] = {
+KNOWN: dict[str, dict[str, object]] = {
     "adam": {
         "faults": tuple(_faults(update_of(adam.step))),
         "released_ids": {

@@ -1,7 +1,6 @@
 """The rules that have only the faults that several rules share."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from steplaw.catalog import common
 from steplaw.oracle.rule import Fault, update_of
@@ -19,7 +18,7 @@ def _faults(rule: Rule) -> Iterator[Fault]:
         yield common.eps_underflow(update)
 
 
-KNOWN: dict[str, dict[str, Any]] = {
+KNOWN: dict[str, dict[str, object]] = {
     name: {"faults": tuple(_faults(BUILT_IN[name]))}
     for name in ("nadam", "radam", "adamax", "adadelta", "lion", "lamb", "adafactor")
 }

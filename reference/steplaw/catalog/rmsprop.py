@@ -62,4 +62,4 @@ _FAULTS = (
     *common.decay_faults(_UPDATE, "weight-decay"),
     common.eps_underflow(_UPDATE),
 )
-KNOWN: dict[str, dict[str, Any]] = {"rmsprop": {"faults": _FAULTS}}
+KNOWN: dict[str, dict[str, object]] = {"rmsprop": {"faults": _FAULTS}}

@@ -199,7 +199,7 @@ ADDS = Fault(
 )
 
 LIKENESSES = {"lr-in-buffer": "sgd.keras", "decay-decoupled": "sgd.keras"}
-KNOWN: dict[str, dict[str, Any]] = {
+KNOWN: dict[str, dict[str, object]] = {
     "sgd": {
         "faults": (*FAULTS, ADDS),
         "likenesses": {**LIKENESSES, "gradient-overwritten": "sgd.executorch"},

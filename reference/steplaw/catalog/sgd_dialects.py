@@ -119,7 +119,7 @@ _SUBTRACTS = Fault(
     _DIFFER,
     options=lambda values: {**values, "lr": -values["lr"]},
 )
-KNOWN: dict[str, dict[str, Any]] = {
+KNOWN: dict[str, dict[str, object]] = {
     "sgd.tape": {"faults": (sgd.ADDS,)},
     "sgd.executorch": {
         "faults": (*_choices_of_sgd(), *_OF_SGD, sgd.ADDS),

@@ -90,4 +90,4 @@ def _published_faults() -> Iterator[Fault]:
     )
 
 
-KNOWN: dict[str, dict[str, Any]] = {"storm": {"faults": tuple(_published_faults())}}
+KNOWN: dict[str, dict[str, object]] = {"storm": {"faults": tuple(_published_faults())}}

@@ -111,6 +111,6 @@ def _caffe2_faults() -> Iterator[Fault]:
     )
 
 
-KNOWN: dict[str, dict[str, Any]] = {
+KNOWN: dict[str, dict[str, object]] = {
     "storm.caffe2": {"faults": (*_caffe2_faults(), *sparse_rows.faults())}
 }

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from steplaw.cli import checking, offline, reading, vectors
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
 from steplaw.oracle.report.describe import as_text
 
 EXAMPLES: dict[Callable[..., object], list[str]] = {

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Protocol
 
 import typer
 
 from steplaw.cli import outputs
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
 from steplaw.oracle.examine import Progress
 from steplaw.oracle.loading import is_file
 from steplaw.oracle.report.commands import keyword_value
@@ -22,7 +22,7 @@ EXPECTED, SUBJECT, CASES = "What is expected", "How the subject runs", "Which ca
 OUTPUT = "Output"
 
 
-def option(group: str, name: str, metavar: str, help: str, *short: str) -> Any:
+def option(group: str, name: str, metavar: str, help: str, *short: str) -> object:
     return typer.Option(name, *short, metavar=metavar, help=help, rich_help_panel=group)
 
 
@@ -161,8 +161,8 @@ def subject_of(context: typer.Context, target: str | None) -> str | list[str]:
     return target or list(context.obj)
 
 
-def keywords_of(pairs: list[str] | None) -> dict[str, Any]:
-    keywords: dict[str, Any] = {}
+def keywords_of(pairs: list[str] | None) -> dict[str, object]:
+    keywords: dict[str, object] = {}
     for pair in pairs or ():
         name, equals, text = pair.partition("=")
         if not equals or not name.isidentifier():

@@ -11,7 +11,7 @@ from steplaw import templates
 from steplaw.api import format_named, second_format
 from steplaw.catalog import RULES, rule_named
 from steplaw.cli import common, outputs
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
 from steplaw.oracle.examine import examine
 from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
 from steplaw.oracle.report.commands import RecordedCommands

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from steplaw.atomic import replacing
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
 
 
 def require_writable(path: Path | None, inputs: Iterable[str | Path | None] = ()) -> None:

@@ -8,7 +8,7 @@ import typer
 from steplaw.api import format_named, second_format
 from steplaw.catalog import rule_named
 from steplaw.cli import common, outputs
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
 from steplaw.oracle.plan import Plan
 from steplaw.vectors import schema_text, vectors_text
 

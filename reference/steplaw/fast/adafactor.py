@@ -13,12 +13,13 @@ from steplaw.fast.decay import decay_kind, loss_gradient, shrink_before
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.norms import sum_along, sums_of_squares
 from steplaw.fast.rounding import narrowed
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class Adafactor(Blockwise, rule=BUILT_IN["adafactor"]):
+class Adafactor(signatures.Adafactor, Blockwise):
     """PyTorch's Adafactor."""
 
     @np.errstate(all="ignore")

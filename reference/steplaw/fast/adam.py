@@ -9,9 +9,10 @@ from steplaw.fast.batches import Batched
 from steplaw.fast.blockwise import zero_if
 from steplaw.fast.decay import loss_gradient, shrink_after, shrink_before
 from steplaw.fast.kernels import Kernels
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
 class _AdamFamily(Batched):
@@ -21,11 +22,11 @@ class _AdamFamily(Batched):
         self._sweep(step, slot, grad, exp_avg=0.0, exp_avg_sq=0.0, max_exp_avg_sq=largest)
 
 
-class Adam(_AdamFamily, rule=BUILT_IN["adam"]):
+class Adam(signatures.Adam, _AdamFamily):
     """PyTorch's Adam."""
 
 
-class AdamW(_AdamFamily, rule=BUILT_IN["adamw"]):
+class AdamW(signatures.AdamW, _AdamFamily):
     """PyTorch's AdamW."""
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from steplaw.fast.batches import Batched
 from steplaw.fast.decay import loss_gradient, shrink_after, shrink_before
 from steplaw.fast.kernels import Kernels
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class Adamax(Batched, rule=BUILT_IN["adamax"]):
+class Adamax(signatures.Adamax, Batched):
     """PyTorch's Adamax."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

@@ -1,17 +1,14 @@
 """Finds the parameters that take the same step, so that it is worked out once for them all."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from steplaw.fast.blocks import are_apart
-from steplaw.fast.blockwise import Blockwise, Leader
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.fast.blockwise import Batch, Blockwise
+from steplaw.interface.optimizer import Admitted, Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array, Tensor
-
-Entry: TypeAlias = tuple[Slot, Array, Options]
 
 
 @dataclass(slots=True)
@@ -28,32 +25,25 @@ class Batched(Blockwise):
     Nothing here calls a function for each array: that would cost more than a small one's step.
     """
 
-    def step(self, grads: Sequence[Tensor | None]) -> None:
-        """Takes one gradient for each parameter, in order. None skips the parameter."""
+    def _step_each(self, admitted: list[Admitted]) -> None:
         if len(self._listing) == 1 or len(self._by_identity) < len(self._listing):
-            super().step(grads)  # a parameter that is listed twice takes two different steps
+            super()._step_each(admitted)  # a parameter that is listed twice takes two steps
             return
-        admitted = self._admit(grads)
-        runs = self._counted_in_runs(admitted)
-        for run in _merged(runs):
+        for run in _merged(self._counted_in_runs(admitted)):
             self._step_together(run)
         for slot, _, _ in admitted:
             if slot.array is not slot.tensor:
-                self._publish(slot)
-        if runs:
-            self._share_state(runs[0].slots[0], self._slots())
+                slot.publish()
 
-    def _with_gradients(self, listed: list[tuple[int, Slot, Any, Options]]) -> list[Entry]:
+    def _with_gradients(self, listed: list[tuple[int, Slot, Tensor, Options]]) -> list[Admitted]:
         matching = [
             (slot, grad, options)
             for _, slot, grad, options in listed
-            if type(grad) is np.ndarray
-            and grad.dtype == slot.array.dtype
-            and grad.shape == slot.array.shape
+            if type(grad) is np.ndarray and grad.dtype is slot.dtype and grad.shape == slot.shape
         ]
         return matching if len(matching) == len(listed) else super()._with_gradients(listed)
 
-    def _counted_in_runs(self, admitted: list[Entry]) -> list[_Run]:
+    def _counted_in_runs(self, admitted: list[Admitted]) -> list[_Run]:
         """Counts the step of each, and puts neighbours together where they are alike."""
         runs: list[_Run] = []
         last, small = None, self.tensor_state
@@ -62,7 +52,7 @@ class Batched(Blockwise):
             array, state = slot.array, slot.state
             if not array.size:
                 continue
-            kind: tuple[object, ...] = (array.dtype, slot.steps, *state)
+            kind: tuple[object, ...] = (slot.dtype, slot.steps, *state)
             for name in small:
                 kind += (name in state and state[name].tobytes(),)
             if last is None or options is not last.options or kind != last.kind:
@@ -74,7 +64,7 @@ class Batched(Blockwise):
     def _step_together(self, run: _Run) -> None:
         first, slots, grads = run.slots[0], run.slots, run.grads
         if len(slots) > 1:
-            first = Leader(first.tensor, first.array, first.state, first.steps, slots, grads)
+            first = Batch(first.tensor, first.array, first.state, first.steps, slots, grads)
         self._update(first, grads[0], run.options)
         for name in first.state.keys() & self.tensor_state:
             for slot in slots[1:]:

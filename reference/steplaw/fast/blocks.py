@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from steplaw.fast.compiled.tracing import Tracer
 from steplaw.fast.cutting import Index, block_cells, block_indices, cells_per_thread
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.threads import share, thread_count
-from steplaw.numbers.arrays import Array
+from steplaw.numbers.arrays import Array, Dtype
 from steplaw.numbers.profiles import Profile
 
 Step: TypeAlias = Callable[..., object]  # called as `step(kernels, p, *grads, **state)`
@@ -24,20 +24,14 @@ _WORK_OF_A_TENSOR = 1 << 10  # in cells: what NumPy's calls cost for each, howev
 
 
 class Sweeper:
-    """Owns the scratch memory of each thread, so that it is reused from step to step.
-
-    Pickled optimizers name this class and its module.
-    """
+    """Owns the scratch memory of each thread, so that it is reused from step to step."""
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.mode = library.chosen_mode()
         self._of_caller = threading.local()  # a user's threads may step other parameters at once
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Sweeper, (self.profile,)  # a copy or a pickle needs none of the scratch
-
-    def kernels(self, dtype: np.dtype[Any], thread: int = 0) -> Kernels:
+    def kernels(self, dtype: Dtype, thread: int = 0) -> Kernels:
         """For the caller, or for a thread that works for it."""
         known: dict[object, Kernels] = vars(self._of_caller).setdefault("kernels", {})
         if (kernels := known.get((dtype, thread))) is None:
@@ -81,7 +75,7 @@ class Sweeper:
                 alone(step, n)
 
     def _compiled(
-        self, step: Step, dtype: np.dtype[Any], grads: int, state: Iterable[str], work: int
+        self, step: Step, dtype: Dtype, grads: int, state: Iterable[str], work: int
     ) -> Pass | None:
         """Each step is traced anew, since its numbers and its branches may have changed."""
         if not library.may_pay(self.mode, work):

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from steplaw.fast.blocks import Sweeper
 from steplaw.fast.rounding import narrowed
-from steplaw.interface.optimizer import Optimizer, Options, Params, Slot
+from steplaw.interface.optimizer import Optimizer, Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
+from steplaw.numbers.precision import UNDECLARED, Contract, Precision
+from steplaw.rules import BUILT_IN
 
 
 @dataclass
-class Leader(Slot):
+class Batch(Slot):
     """Stands for slots that are alike, so that they take one step. It has the first one's state."""
 
     slots: list[Slot] = field(default_factory=list)
@@ -22,14 +23,19 @@ class Leader(Slot):
 
 
 class Blockwise(Optimizer):
-    def _start(self, params: Params, profile: str, **defaults: Any) -> None:
-        super()._start(params, profile, **defaults)
+    _rebuilt = Optimizer._rebuilt | {"_sweeper"}
+
+    def _set_up(self, defaults: Options, profile: str, seed: int) -> None:
+        super()._set_up(defaults, profile, seed)
         self._sweeper = Sweeper(self._profile)  # it may refuse, which a step must not
 
-    @cached_property
-    def _sweeper(self) -> Sweeper:
-        """For an optimizer that was pickled before it had one."""
-        return Sweeper(self._profile)
+    def _contract(self, precision: Contract | None) -> Precision:
+        if precision:
+            raise ValueError(
+                "steplaw.fast computes in each parameter's own format, and keeps no contract; "
+                f"for precision=..., use steplaw.optim.{BUILT_IN[self.definition.page].class_name}"
+            )
+        return UNDECLARED
 
     def _with_choices(self, options: Options) -> Options:
         return {**options, "chosen": self.definition.chosen}
@@ -43,7 +49,7 @@ class Blockwise(Optimizer):
         """
         if not slot.array.size:
             return
-        slots = slot.slots if isinstance(slot, Leader) else [slot]
+        slots = slot.slots if isinstance(slot, Batch) else [slot]
         used = {name: value for name, value in initial.items() if value is not None}
         for name, value in used.items():
             if name not in slot.state:
@@ -51,7 +57,7 @@ class Blockwise(Optimizer):
                     start = narrowed(value, slot.array.dtype)
                 for each in slots:
                     each.state[name] = np.full_like(each.array, start)
-        if isinstance(slot, Leader):
+        if isinstance(slot, Batch):
             state = {name: [each.state[name] for each in slots] for name in used}
             self._sweeper.run_many(step, [each.array for each in slots], slot.grads, state)
         else:

@@ -8,20 +8,20 @@ from steplaw.fast.batches import Batched
 from steplaw.fast.blockwise import Blockwise, zero_if
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.sgd import with_momentum
-from steplaw.interface.optimizer import Options, Slot
-from steplaw.interface.steps import WritesGradients
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class TapeSGD(Batched, rule=BUILT_IN["sgd.tape"]):
+class TapeSGD(signatures.TapeSGD, Batched):
     """BendTorch's step, `p - lr * g`."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
         self._sweep(partial(_add_scaled, -options["lr"]), slot, grad)
 
 
-class AutodiffSGD(Batched, rule=BUILT_IN["sgd.autodiff"]):
+class AutodiffSGD(signatures.AutodiffSGD, Batched):
     """auto-diff's step, `p + lr * g`."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
@@ -32,7 +32,7 @@ def _add_scaled(scale: float, k: Kernels, p: Array, g: Array) -> None:
     k.multiply_add(scale, g, p, out=p)
 
 
-class ExecuTorchSGD(WritesGradients, Blockwise, rule=BUILT_IN["sgd.executorch"]):
+class ExecuTorchSGD(signatures.ExecuTorchSGD, Blockwise):
     """ExecuTorch's step, which overwrites the caller's gradient."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

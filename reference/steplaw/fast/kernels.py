@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from steplaw.fast.rounding import Operand, fma_float64, fma_narrow, narrow, narrowed
-from steplaw.numbers.arrays import Array, format_of
+from steplaw.numbers.arrays import Array, Dtype, format_of
 from steplaw.numbers.profiles import Profile
 
 Operation: TypeAlias = Callable[..., Array]
@@ -19,7 +19,7 @@ _REMEMBERED = 512  # shapes, or constants
 class _Constants(dict[float, Array]):
     """Floats as arrays of one format. Converting one costs as much as a small operation."""
 
-    def __init__(self, dtype: np.dtype[Any]) -> None:
+    def __init__(self, dtype: Dtype) -> None:
         self.dtype = dtype
 
     def __missing__(self, value: float) -> Array:
@@ -41,7 +41,7 @@ class Kernels:
     spare: list[Array]  # two blocks that a rule may use as it likes
     wide: list[Array]  # two float64 blocks, which last until the next operation
 
-    def __init__(self, dtype: np.dtype[Any], profile: Profile) -> None:
+    def __init__(self, dtype: Dtype, profile: Profile) -> None:
         self.dtype = dtype
         self.profile = profile
         self._constants = self._factors = _Constants(dtype)
@@ -136,7 +136,7 @@ class Kernels:
         return np.where(tiny, np.copysign(x.dtype.type(0), x), x) if tiny.any() else x
 
 
-def _aligned(size: int, dtype: np.dtype[Any]) -> Array:
+def _aligned(size: int, dtype: Dtype) -> Array:
     """An empty array that starts on a cache line, so that no vector store straddles two."""
     room = np.empty(size + _CACHE_LINE, dtype)
     start = -room.ctypes.data % _CACHE_LINE // dtype.itemsize

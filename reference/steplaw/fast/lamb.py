@@ -12,12 +12,13 @@ from steplaw.fast.decay import decay_kind, shrink_before
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.norms import sums_of_squares
 from steplaw.fast.rounding import narrowed
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class Lamb(Blockwise, rule=BUILT_IN["lamb"]):
+class Lamb(signatures.Lamb, Blockwise):
     """LAMB, as Optax defines it."""
 
     @np.errstate(all="ignore")

@@ -7,12 +7,13 @@ import numpy as np
 from steplaw.fast.batches import Batched
 from steplaw.fast.decay import loss_gradient, shrink_after, shrink_before
 from steplaw.fast.kernels import Kernels
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class Lion(Batched, rule=BUILT_IN["lion"]):
+class Lion(signatures.Lion, Batched):
     """Lion, as its authors define it."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

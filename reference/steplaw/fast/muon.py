@@ -1,7 +1,6 @@
 """PyTorch's Muon (spec/muon.md)."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,13 +9,14 @@ from steplaw.fast.decay import loss_gradient, shrink_before
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.norms import matrix_product, sum_along
 from steplaw.fast.rounding import converted, narrowed
-from steplaw.interface.optimizer import Options, Slot
-from steplaw.numbers.arrays import Array, dtype_of
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
+from steplaw.numbers.arrays import Array, Dtype, dtype_of
 from steplaw.numbers.formats import FORMATS
-from steplaw.rules import BUILT_IN
 
 
-class Muon(Blockwise, rule=BUILT_IN["muon"]):
+class Muon(signatures.Muon, Blockwise):
     """PyTorch's Muon."""
 
     @np.errstate(all="ignore")
@@ -56,7 +56,7 @@ def _direction(o: Options, k: Kernels, slot: Slot, g: Array) -> Array:
     return k.accumulate(beta, k.spare[1], weight, g)
 
 
-def _orthogonalized(o: Options, d: Array, wide: np.dtype[Any]) -> Array:
+def _orthogonalized(o: Options, d: Array, wide: Dtype) -> Array:
     """Computes in `wide`, which it returns, and rounds each matrix to the format of d."""
 
     def rounded(x: Array) -> Array:

@@ -10,12 +10,13 @@ from steplaw.fast.batches import Batched
 from steplaw.fast.decay import loss_gradient, shrink_after, shrink_before
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrowed
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class NAdam(Batched, rule=BUILT_IN["nadam"]):
+class NAdam(signatures.NAdam, Batched):
     """PyTorch's NAdam."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

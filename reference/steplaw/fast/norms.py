@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from steplaw.fast.compiled.passes import squares_adder
 from steplaw.fast.cutting import block_cells, block_indices
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.rounding import narrowed
-from steplaw.numbers.arrays import Array
+from steplaw.numbers.arrays import Array, Dtype
 
 _SUMS_ABREAST = 16
 
@@ -64,7 +63,7 @@ def matrix_product(a: Array, b: Array) -> Array:
     return result
 
 
-def inverse_cbrt(x: float, dtype: np.dtype[Any]) -> Array:
+def inverse_cbrt(x: float, dtype: Dtype) -> Array:
     """C's `pow(x, -1.0/3.0)`, then a cast. NumPy's vectorized `power` rounds otherwise."""
     if x == 0:
         return narrowed(math.inf, dtype)

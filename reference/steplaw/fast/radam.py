@@ -7,12 +7,13 @@ from steplaw.fast.adam import moments
 from steplaw.fast.batches import Batched
 from steplaw.fast.decay import loss_gradient, shrink_after, shrink_before
 from steplaw.fast.kernels import Kernels
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class RAdam(Batched, rule=BUILT_IN["radam"]):
+class RAdam(signatures.RAdam, Batched):
     """PyTorch's RAdam."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

@@ -9,12 +9,13 @@ from steplaw.fast.batches import Batched
 from steplaw.fast.blockwise import zero_if
 from steplaw.fast.decay import loss_gradient, shrink_after, shrink_before
 from steplaw.fast.kernels import Kernels
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class RMSprop(Batched, rule=BUILT_IN["rmsprop"]):
+class RMSprop(signatures.RMSprop, Batched):
     """PyTorch's RMSprop."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

@@ -3,11 +3,11 @@
 Call these with NumPy's floating-point warnings off: they meet infinities and NaN on purpose.
 """
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from steplaw.numbers.arrays import Array, format_of
+from steplaw.numbers.arrays import Array, Dtype, format_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT64
 
 Operand: TypeAlias = Array | float
@@ -26,14 +26,14 @@ def narrow(wide: Array, out: Array) -> Array:
     return out
 
 
-def narrowed(value: float, dtype: np.dtype[Any]) -> Array:
+def narrowed(value: float, dtype: Dtype) -> Array:
     """A number in the given format, as an array without dimensions."""
     if format_of(dtype) is BFLOAT16:
         return narrow(np.array(value, np.float64), np.empty((), dtype))
     return np.array(value, dtype)
 
 
-def converted(x: Array, dtype: np.dtype[Any]) -> Array:
+def converted(x: Array, dtype: Dtype) -> Array:
     """A copy in any other format, rounded once."""
     return narrow(x, np.empty(x.shape, dtype)) if x.dtype == np.float64 else x.astype(dtype)
 

@@ -6,12 +6,13 @@ from steplaw.fast.batches import Batched
 from steplaw.fast.blockwise import zero_if
 from steplaw.fast.decay import loss_gradient, shrink_after, shrink_before
 from steplaw.fast.kernels import Kernels
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class SGD(Batched, rule=BUILT_IN["sgd"]):
+class SGD(signatures.SGD, Batched):
     """PyTorch's SGD.
 
     >>> import numpy as np

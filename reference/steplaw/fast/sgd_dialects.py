@@ -5,12 +5,13 @@ from functools import partial
 from steplaw.fast.batches import Batched
 from steplaw.fast.blockwise import zero_if
 from steplaw.fast.kernels import Kernels
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class KerasSGD(Batched, rule=BUILT_IN["sgd.keras"]):
+class KerasSGD(signatures.KerasSGD, Batched):
     """Keras's SGD, whose velocity holds the learning rate."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
@@ -33,7 +34,7 @@ def _keras_step(o: Options, k: Kernels, p: Array, g: Array, velocity: Array | No
     k.add(p, move if o["nesterov"] else velocity, out=p)
 
 
-class OnnxMomentum(Batched, rule=BUILT_IN["sgd.onnx"]):
+class OnnxMomentum(signatures.OnnxMomentum, Batched):
     """ONNX's Momentum operator, with T counted for each parameter."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

@@ -8,13 +8,13 @@ from steplaw.fast.blockwise import Blockwise
 from steplaw.fast.kernels import Kernels
 from steplaw.fast.norms import inverse_cbrt, sum_of_squares
 from steplaw.fast.rounding import narrowed
-from steplaw.interface.optimizer import Options, Slot
-from steplaw.interface.steps import StepsTogether
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class Storm(StepsTogether, Blockwise, rule=BUILT_IN["storm"]):
+class Storm(signatures.Storm, Blockwise):
     """STORM as published, with two gradients a step."""
 
     def _update_all(self, admitted: list[tuple[Slot, Array, Array]], options: Options) -> None:
@@ -29,7 +29,7 @@ class Storm(StepsTogether, Blockwise, rule=BUILT_IN["storm"]):
         for slot, grad, previous_grad in admitted:
             step = partial(_step, float(step_size), float(keep), "estimate" not in slot.state)
             self._sweep(step, slot, grad, previous_grad, estimate=0.0)
-        for slot in self._slots():
+        for slot in self._listing:
             slot.state["grad_sq_sum"] = np.array(total)
 
 

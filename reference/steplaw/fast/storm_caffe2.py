@@ -11,13 +11,13 @@ from steplaw.fast.kernels import Kernels
 from steplaw.fast.norms import inverse_cbrt, sum_of_squares
 from steplaw.fast.rounding import narrowed
 from steplaw.fast.rows import run_rows
-from steplaw.interface.optimizer import Options, Slot
-from steplaw.interface.steps import TakesRows
+from steplaw.interface import signatures
+from steplaw.interface.optimizer import Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import Array
-from steplaw.rules import BUILT_IN
 
 
-class Caffe2Storm(TakesRows, Blockwise, rule=BUILT_IN["storm.caffe2"]):
+class Caffe2Storm(signatures.Caffe2Storm, Blockwise):
     """Caffe2's Storm (`step`) and SparseStorm (`step_sparse`). A negative lr descends."""
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:

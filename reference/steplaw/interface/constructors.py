@@ -1,28 +1,28 @@
-"""An optimizer's constructor, made from its rule's options."""
+"""The constructor of a class that is made at run time, for a dialect or a user's own rule."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from inspect import Parameter, Signature
-from typing import Any
 
 from steplaw.rules.rule import Rule
 
 
-def constructor_of(
-    rule: Rule, start: Callable[..., None], more: Mapping[str, Any]
-) -> Callable[..., None]:
-    """It calls `start(self, params, profile, **more, **options)` with every option."""
-    signature = _signature(rule, {"profile": rule.profiles[0].name, **more})
+def constructor_of(rule: Rule) -> Callable[..., None]:
+    """It has the same form as those in `signatures`."""
+    signature = signature_of(rule)
 
-    def __init__(*arguments: Any, **keywords: Any) -> None:
+    def __init__(*arguments: object, **keywords: object) -> None:
         given = signature.bind(*arguments, **keywords)
         given.apply_defaults()
-        start(**given.arguments)
+        options = dict(given.arguments)
+        self, params = options.pop("self"), options.pop("params")
+        settings = {name: options.pop(name) for name in ("profile", "precision", "seed")}
+        self._start(params, options, **settings)
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]
     return __init__
 
 
-def _signature(rule: Rule, last: Mapping[str, Any]) -> Signature:
+def signature_of(rule: Rule) -> Signature:
     keywords: dict[str, Parameter] = {}
     for spelling in rule.upstream_spellings:
         options = list(map(rule.option, spelling.options))
@@ -37,6 +37,7 @@ def _signature(rule: Rule, last: Mapping[str, Any]) -> Signature:
             default=rule.keyword_defaults.get(spelling.keyword, default),
         )
     first = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("self", "params")]
-    others = [Parameter(name, Parameter.KEYWORD_ONLY, default=last[name]) for name in last]
-    ordered = [*first, *(keywords[name] for name in rule.keyword_order or keywords), *others]
+    settings = {"profile": rule.profiles[0].name, "precision": None, "seed": 0}
+    last = [Parameter(name, Parameter.KEYWORD_ONLY, default=x) for name, x in settings.items()]
+    ordered = [*first, *(keywords[name] for name in rule.keyword_order or keywords), *last]
     return Signature(sorted(ordered, key=lambda each: each.kind))

@@ -1,13 +1,16 @@
 """Options, refusals, progress, save and load of the partitioned regression trainer."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
-from typing import Any, ClassVar, TypeAlias
+from typing import ClassVar, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
-from steplaw.interface.optimizer import Options, Slot
+from steplaw.interface.interrupts import signals_held, undone_on_error
+from steplaw.interface.optimizer import Options
+from steplaw.interface.pickles import TRAINER_ATTRIBUTES, Fields, Picklable
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import (
     Array,
     Tensor,
@@ -15,7 +18,6 @@ from steplaw.numbers.arrays import (
     as_matching,
     as_parameter,
     usable_eps,
-    write_back,
 )
 from steplaw.numbers.profiles import PLAIN, Profile
 from steplaw.rules.regression import REGRESSION
@@ -40,7 +42,7 @@ class Progress:
                 raise ValueError(f"{name} must be a whole number, zero or more, not {value!r}")
 
     @classmethod
-    def from_counters(cls, counters: Mapping[str, Any]) -> "Progress":
+    def from_counters(cls, counters: Mapping[str, int]) -> "Progress":
         if missing := sorted({field.name for field in fields(cls)} - counters.keys()):
             raise ValueError(f"the saved progress lacks its {missing[0]}")
         return cls(counters["epoch"], counters["update"], counters["cursor"])
@@ -78,7 +80,22 @@ def checked_placement(placement: Iterable[Coordinates], count: int) -> list[Arra
     return shares
 
 
-class Regression(ABC):
+class RegressionOptions(TypedDict, total=False):
+    lr: float
+    momentum: float
+    accumulator: str
+    eps: float
+
+
+class RegressionSnapshot(TypedDict):
+    version: int
+    rule: str
+    options: dict[str, object]
+    progress: dict[str, int]
+    accumulators: Array  # in the order of the coordinates
+
+
+class Regression(Picklable):
     """Trains `params`, one vector for each owner, in place. `ValueError` has changed nothing.
 
     `placement[o]` lists the coordinates that owner `o` holds, in the order of its vector.
@@ -90,6 +107,7 @@ class Regression(ABC):
     rule: ClassVar[str] = REGRESSION.name
     profiles: ClassVar[tuple[Profile, ...]] = (PLAIN,)
     cell_state: ClassVar[tuple[str, ...]] = ("accumulator",)
+    _rebuilt = TRAINER_ATTRIBUTES
 
     def __init__(
         self,
@@ -106,7 +124,7 @@ class Regression(ABC):
     ) -> None:
         if profile != PLAIN.name:
             raise ValueError(f"{self.rule} has no profile {profile!r}; it has {PLAIN.name}")
-        self._options = REGRESSION.checked(
+        self._options: Options = REGRESSION.checked(
             {"lr": lr, "momentum": momentum, "accumulator": accumulator, "eps": eps}
         )
         self._owners = [Slot(p, as_parameter(p, f"parameter {i}")) for i, p in enumerate(params)]
@@ -129,20 +147,21 @@ class Regression(ABC):
         weights, progress = self._read_weights(), self._progress
         held = [*weights, *self._accumulators]
         before = [each.copy() for each in held]
-        try:
-            self._train(weights, self._inputs[progress.cursor], self._targets[progress.cursor, ...])
-            self._publish()
-            self._progress = progress.advanced(len(self._targets))
-        except BaseException:
+
+        def undo() -> None:
             for array, old in zip(held, before, strict=True):
                 array[...] = old
             self._publish()
             self._progress = progress
-            raise
 
-    def configure(self, **options: Any) -> None:
+        with undone_on_error(undo):
+            self._train(weights, self._inputs[progress.cursor], self._targets[progress.cursor, ...])
+            self._publish()
+            self._progress = progress.advanced(len(self._targets))
+
+    def configure(self, **options: Unpack[RegressionOptions]) -> None:
         """Changes options. The accumulator rule is fixed: it gives the state its meaning."""
-        changed = REGRESSION.checked(self._options | options)
+        changed = REGRESSION.checked({**self._options, **options})
         if changed["accumulator"] != self._options["accumulator"]:
             raise ValueError("the accumulator rule cannot be changed during a run")
         self._options = changed
@@ -159,7 +178,7 @@ class Regression(ABC):
         """A copy of all weights, in the order of the coordinates."""
         return self._gathered(self._read_weights())
 
-    def save(self) -> dict[str, Any]:
+    def save(self) -> RegressionSnapshot:
         """A snapshot without the weights. It names no owner, so it loads under any placement."""
         return {
             "version": SAVED_VERSION,
@@ -169,16 +188,17 @@ class Regression(ABC):
             "accumulators": self._gathered(self._accumulators),
         }
 
-    def load(self, saved: Mapping[str, Any], weights: Tensor | None = None) -> None:
+    def load(self, saved: Mapping[str, object], weights: Tensor | None = None) -> None:
         """Takes what `save()` returned and, if the weights are to be set too, `weights()`."""
         options, progress = self._checked_saved(saved)
         accumulators = self._scattered(saved["accumulators"], "the saved accumulator vector")
-        if weights is not None:
-            shares = self._scattered(weights, "the saved weight vector")
-            for target, share in zip(self._read_weights(), shares, strict=True):
+        targets = self._read_weights()
+        shares = targets if weights is None else self._scattered(weights, "the saved weight vector")
+        with signals_held():
+            for target, share in zip(targets, shares, strict=True):
                 target[...] = share
             self._publish()
-        self._options, self._progress, self._accumulators = options, progress, accumulators
+            self._options, self._progress, self._accumulators = options, progress, accumulators
 
     @classmethod
     def check_options(cls, options: Options) -> None:
@@ -186,8 +206,8 @@ class Regression(ABC):
         REGRESSION.checked(options)
 
     @property
-    def _applied(self) -> dict[str, Any]:
-        return self._options | {"eps": usable_eps(self._options["eps"], self.dtype)}
+    def _applied(self) -> Options:
+        return {**self._options, "eps": usable_eps(self._options["eps"], self.dtype)}
 
     @abstractmethod
     def _train(self, weights: list[Array], row: Array, target: Array) -> None:
@@ -212,7 +232,7 @@ class Regression(ABC):
                 raise ValueError(f"{what} has format {array.dtype}, the weights {self.dtype}")
         return table, column
 
-    def _checked_saved(self, saved: Mapping[str, Any]) -> tuple[dict[str, Any], Progress]:
+    def _checked_saved(self, saved: object) -> tuple[Options, Progress]:
         if not isinstance(saved, Mapping) or saved.get("rule") != self.rule:
             raise ValueError(f"this is not something that {self.rule}'s save() returned")
         if saved.get("version") != SAVED_VERSION:
@@ -239,8 +259,22 @@ class Regression(ABC):
 
     def _publish(self) -> None:
         for owner in self._owners:
-            if isinstance(owner.tensor, list):
-                write_back(owner.tensor, owner.array)
+            owner.publish()
+
+    def _essentials(self) -> Fields:
+        self._read_weights()  # it refuses a changed shape, with which the pickle would never open
+        return {
+            "params": [owner.tensor for owner in self._owners],
+            "inputs": self._inputs,
+            "targets": self._targets,
+            "placement": self._placement,
+            "snapshot": Regression.save(self),
+        }
+
+    def _rebuild(self, essentials: Fields) -> None:
+        given = (essentials[name] for name in ("params", "inputs", "targets", "placement"))
+        Regression.__init__(self, *given, **essentials["snapshot"]["options"])
+        Regression.load(self, essentials["snapshot"])
 
     def _gathered(self, shares: Sequence[Array]) -> Array:
         whole = np.empty(self.width, self.dtype)

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from steplaw.interface.optimizer import Optimizer, Options, Slot
+from steplaw.interface.optimizer import Optimizer, Options
+from steplaw.interface.slots import Slot
 from steplaw.numbers.arrays import (
     Array,
     Tensor,
@@ -15,6 +16,8 @@ from steplaw.numbers.arrays import (
     checked_sparse,
     write_back,
 )
+
+Rows: TypeAlias = tuple[Sequence[int] | Array, Tensor]  # row indices, and a gradient row for each
 
 
 def check_overwritable(grad: Tensor, param: Tensor, what: str) -> None:
@@ -40,26 +43,27 @@ class WritesGradients(Optimizer):
         return cls.definition.writes_gradients(options)
 
     def step(self, grads: Sequence[Tensor | None]) -> None:
-        admitted = self._admit(grads)
-        given = [(index, grad) for index, grad in enumerate(grads) if grad is not None]
-        for (index, tensor), (slot, _, options) in zip(given, admitted, strict=True):
+        """Takes one gradient or None for each parameter, and may overwrite the gradients."""
+        listed, overwritten = self._listed(grads), []
+        self._with_gradients(listed)
+        for index, slot, grad, options in listed:
             if self.overwrites_gradient(options):
-                check_overwritable(tensor, slot.tensor, f"gradient {index}")
-        for (_, tensor), (slot, _, options) in zip(given, admitted, strict=True):
-            self._step_overwriting(slot, tensor, options)
+                check_overwritable(grad, slot.tensor, f"gradient {index}")
+                overwritten.append(grad)
+        with self._whole(*overwritten):
+            for _, slot, grad, options in listed:
+                self._step_overwriting(slot, grad, options)
 
     def _step_overwriting(self, slot: Slot, tensor: Tensor, options: Options) -> None:
         # Read only now, since the same gradient may have served an earlier parameter.
         grad = as_array(tensor, "gradient")
-        slot.steps += 1
-        self._update(slot, grad, options)
-        self._publish(slot)
+        self._step_each([(slot, grad, options)])
         if isinstance(tensor, list) and self.overwrites_gradient(options):
             write_back(tensor, grad)
 
 
 class TakesRows(Optimizer):
-    def step_sparse(self, grads: Sequence[tuple[Any, Tensor] | None]) -> None:
+    def step_sparse(self, grads: Sequence[Rows | None]) -> None:
         """Takes `(row indices, a gradient row for each)` or None for each parameter."""
         admitted = []
         for index, slot, pair, options in self._listed(grads):
@@ -67,11 +71,12 @@ class TakesRows(Optimizer):
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise ValueError(f"{what} must be a pair of indices and rows")
             admitted.append((slot, *checked_sparse(slot.array, pair[0], pair[1], what), options))
-        for slot, rows, grad, options in admitted:
-            if rows.size:
-                slot.steps += 1
-                self._update_rows(slot, rows, grad, options)
-                self._publish(slot)
+        with self._whole():
+            for slot, rows, grad, options in admitted:
+                if rows.size:
+                    slot.steps += 1
+                    self._update_rows(slot, rows, grad, options)
+                    slot.publish()
 
     @abstractmethod
     def _update_rows(self, slot: Slot, rows: Array, grad: Array, options: Options) -> None: ...
@@ -80,11 +85,11 @@ class TakesRows(Optimizer):
 class StepsTogether(Optimizer):
     """For a rule with totals over all parameters, or with two gradients: one format, one group."""
 
-    def add_group(self, params: Any = None, **options: Any) -> None:
+    def _add_group(self, params: object, options: Options) -> None:
         if self._groups:
             raise ValueError(f"{self.rule} steps all parameters together, and has no groups")
-        super().add_group(params, **options)
-        if len({slot.array.dtype for slot in self._slots()}) > 1:
+        super()._add_group(params, options)
+        if len({slot.dtype for slot in self._listing}) > 1:
             raise ValueError(f"{self.rule} steps all parameters together, so they need one format")
 
     def step(
@@ -108,11 +113,12 @@ class StepsTogether(Optimizer):
             elif slot.steps and slot.array.size and self.definition.takes_two_gradients:
                 raise ValueError(f"parameter {index} needs its gradient at the previous point")
             admitted.append((slot, grad, previous))
-        if admitted:
-            self._update_all(admitted, self._groups[0].options)
-        for slot, _, _ in admitted:
-            slot.steps += 1
-            self._publish(slot)
+        with self._whole():
+            if admitted:
+                self._update_all(admitted, self._groups[0].options)
+            for slot, _, _ in admitted:
+                slot.steps += 1
+                slot.publish()
 
     def _update(self, slot: Slot, grad: Array, options: Options) -> None:
         raise AssertionError("all parameters are updated together")

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from math import inf, prod
 from typing import Any, Generic, NoReturn, Protocol, Self, TypeVar
 
+from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import Format
 
 
@@ -167,7 +168,7 @@ class Arithmetic(ABC, Generic[N]):
     def shape(self, x: N) -> tuple[int, ...]:
         raise NotImplementedError
 
-    def rearranged(self, x: N, change: Callable[[Any], Any]) -> N:
+    def rearranged(self, x: N, change: Callable[[Array], Array]) -> N:
         """`change` takes a NumPy array and only moves its cells, as `np.transpose` does."""
         raise NotImplementedError
 

@@ -10,25 +10,27 @@ from numpy.typing import NDArray
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FORMATS, Format
 
 Array: TypeAlias = NDArray[Any]
-Tensor: TypeAlias = Array | list[Any]  # a list, nested or flat, holds float64
+Dtype: TypeAlias = np.dtype[Any]
+NestedList: TypeAlias = list[Any]  # of floats, or of such lists. It holds float64
+Tensor: TypeAlias = Array | NestedList
 
 
 @cache
-def dtype_of(fmt: Format) -> np.dtype[Any]:
+def dtype_of(fmt: Format) -> Dtype:
     # ml_dtypes is slow to import, and most runs have no use for it.
     home = import_module("ml_dtypes") if fmt == BFLOAT16 else np
-    dtype: np.dtype[Any] = np.dtype(getattr(home, fmt.name))
+    dtype: Dtype = np.dtype(getattr(home, fmt.name))
     return dtype
 
 
 @cache
-def format_of(dtype: np.dtype[Any]) -> Format:
+def format_of(dtype: Dtype) -> Format:
     if dtype.name not in FORMATS or not dtype.isnative:
         raise ValueError(f"has dtype {dtype}; the formats are {', '.join(FORMATS)}")
     return FORMATS[dtype.name]
 
 
-def usable_eps(eps: float, dtype: np.dtype[Any]) -> float:
+def usable_eps(eps: float, dtype: Dtype) -> float:
     """The usual 1e-8 would round to 0 in float16, and a zero gradient would give 0 / 0."""
     return max(eps, FLOAT16.smallest_subnormal) if eps > 0 and dtype == np.float16 else eps
 
@@ -56,7 +58,7 @@ def as_parameter(tensor: object, what: str) -> Array:
     return array
 
 
-def as_matching(tensor: object, dtype: np.dtype[Any], shape: tuple[int, ...], what: str) -> Array:
+def as_matching(tensor: object, dtype: Dtype, shape: tuple[int, ...], what: str) -> Array:
     array = as_array(tensor, what)
     if array.dtype != dtype:
         raise ValueError(f"{what} has format {array.dtype}, but its parameter has {dtype}")
@@ -65,7 +67,7 @@ def as_matching(tensor: object, dtype: np.dtype[Any], shape: tuple[int, ...], wh
     return array
 
 
-def write_back(target: list[Any], array: Array) -> None:
+def write_back(target: NestedList, array: Array) -> None:
     """Copies an array into the list that it was made from, keeping inner lists the same objects."""
     if array.ndim == 1:
         target[:] = array.tolist()

@@ -1,10 +1,10 @@
 """Block-quantized state, as data. A block stores one scale, and each cell an index to a table."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import FLOAT32, Format
 
 
@@ -23,12 +23,12 @@ class Code:
     def takes(self, cells: int) -> bool:
         return cells >= self.fewest_cells and (self.takes_short_block or cells % self.block == 0)
 
-    def scales(self, magnitudes: Any) -> Any:
+    def scales(self, magnitudes: Array) -> Array:
         """For each of the flat cells, its block's largest magnitude."""
         largest = np.maximum.reduceat(magnitudes, np.arange(0, magnitudes.size, self.block))
         return np.maximum(largest, self.least_scale)[np.arange(magnitudes.size) // self.block]
 
-    def nearest(self, scaled: Any, is_unsigned: bool) -> Any:
+    def nearest(self, scaled: Array, is_unsigned: bool) -> Array:
         """The entries of the table that are nearest to these. Ties go up."""
         table = np.array(self.unsigned if is_unsigned else self.signed)
         return table[np.searchsorted((table[:-1] + table[1:]) / 2, scaled, side="right")]

@@ -21,11 +21,12 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 import numpy as np
 
 from steplaw.numbers.arithmetic import Arithmetic, Opaque, with_plain_numbers
+from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.numbers.tally import Tally
 
 Cells: TypeAlias = Any  # a NumPy array, or one NumPy scalar that stands for all cells
-Operation = TypeVar("Operation", bound=Callable[..., Any])
+Operation = TypeVar("Operation", bound=Callable[..., object])
 
 _PER_CELL = ("value", "magnitude", "reach", "inherited", "grain", "may_overflow")
 MOST_REMEMBERED = 4096
@@ -42,10 +43,10 @@ class Range(NamedTuple):
 
 def remembered(operation: Operation) -> Operation:
     """Half the work of a step is on options alone, and the same for every tensor of every case."""
-    known: dict[tuple[object, ...], tuple[object, Any]] = {}
+    known: dict[tuple[object, ...], tuple[object, object]] = {}
 
     @wraps(operation)
-    def recalled(*operands: Any) -> Any:
+    def recalled(*operands: object) -> object:
         key = []
         for each in operands:
             if isinstance(each, Enclosure) and not isinstance(each.value, float):
@@ -279,6 +280,8 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
     def real_power(self, base: float, exponent: Enclosure) -> Enclosure:
         """By `pow` on a rounded base, or as exp(exponent * log(base))."""
         power, error, may_overflow = exponent.range()
+        if base <= 0:  # a faulty count of 0
+            return self.cells(np.float64(base) ** power)
         value, logarithm = base**power, abs(math.log(base))
         rounded = abs(power) * (
             self.scalar(base).range().error / base + 4 * logarithm * self.roundoff
@@ -328,7 +331,7 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
     def shape(self, x: Enclosure) -> tuple[int, ...]:
         return np.shape(x.value)
 
-    def rearranged(self, x: Enclosure, change: Callable[[Any], Any]) -> Enclosure:
+    def rearranged(self, x: Enclosure, change: Callable[[Array], Array]) -> Enclosure:
         def moved(cells: Cells) -> Cells:
             return change(np.broadcast_to(cells, np.shape(x.value)))
 

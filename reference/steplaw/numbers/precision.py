@@ -2,15 +2,25 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Protocol, Self, TypeAlias
 
+from steplaw.numbers.arrays import Dtype
 from steplaw.numbers.codes import CODES, Code
 from steplaw.numbers.formats import FLOAT32, FLOAT64, FORMATS, Format
 
 NEAREST, STOCHASTIC, MASTER, COMPENSATED = "nearest", "stochastic", "master", "compensated"
 TRUNCATED = "truncated"  # nobody may declare it, but it explains what some subjects do
 
-_VALUES: dict[str, Mapping[str, Any]] = {
+
+class TorchDtype(Protocol):
+    @property
+    def is_floating_point(self) -> bool: ...
+
+
+FormatName: TypeAlias = str | type | Dtype | TorchDtype  # "float32", np.float32 or torch.float32
+Contract: TypeAlias = Mapping[str, FormatName]  # as a user declares it: {"update": "master"}
+
+_VALUES: dict[str, Mapping[str, object]] = {
     "compute": FORMATS,
     "grad": FORMATS,
     "state": FORMATS | CODES,
@@ -18,7 +28,7 @@ _VALUES: dict[str, Mapping[str, Any]] = {
 }
 
 
-def name_of(value: Any) -> str:
+def name_of(value: object) -> str:
     """Of a word, a format, a code, or a dtype of NumPy or PyTorch."""
     name = getattr(value, "__name__", None) or getattr(value, "name", value)
     return str(name).removeprefix("torch.")
@@ -36,7 +46,7 @@ class Precision:
     on_gpu: bool = False  # its divisions and powers may be approximate
 
     @classmethod
-    def of(cls, words: Mapping[str, Any] | None, formats: Collection[Format]) -> Self:
+    def of(cls, words: Contract | None, formats: Collection[Format]) -> Self:
         """For parameters in these formats. Raises `ValueError` for one that makes no sense."""
         if not isinstance(words, Mapping | None):
             raise ValueError(f'precision is a dictionary, like {{"compute": "float32"}}: {words!r}')
@@ -47,7 +57,7 @@ class Precision:
             if (name := name_of(word)) not in _VALUES[key]:
                 raise ValueError(f"{key} cannot be {name!r}; it can be {', '.join(_VALUES[key])}")
             declared[key] = _VALUES[key][name]
-        precision = cls(**declared).for_formats(formats)
+        precision = cls(**declared).for_formats(formats)  # type: ignore[arg-type]
         if why := next(filter(None, map(precision._refusal, formats)), None):
             raise ValueError(why)
         return precision

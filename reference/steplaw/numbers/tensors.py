@@ -7,27 +7,28 @@ from typing import Any
 import numpy as np
 
 from steplaw.numbers.arithmetic import Arithmetic, Opaque, with_plain_numbers
+from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import Format
 
 
 @with_plain_numbers
-class Tensor(Opaque):
-    def __init__(self, ar: "TensorArithmetic", cells: Any) -> None:
+class WholeTensor(Opaque):
+    def __init__(self, ar: "TensorArithmetic", cells: object) -> None:
         self.ar, self.cells = ar, np.asarray(cells, object)
 
-    def __add__(self, other: "Tensor") -> "Tensor":
+    def __add__(self, other: "WholeTensor") -> "WholeTensor":
         return self.ar.update_of(operator.add, self, other)
 
-    def __sub__(self, other: "Tensor") -> "Tensor":
+    def __sub__(self, other: "WholeTensor") -> "WholeTensor":
         return self.ar.update_of(operator.sub, self, other)
 
-    def __mul__(self, other: "Tensor") -> "Tensor":
+    def __mul__(self, other: "WholeTensor") -> "WholeTensor":
         return self.ar.update_of(operator.mul, self, other)
 
-    def __truediv__(self, other: "Tensor") -> "Tensor":
+    def __truediv__(self, other: "WholeTensor") -> "WholeTensor":
         return self.ar.update_of(operator.truediv, self, other)
 
-    def __neg__(self) -> "Tensor":
+    def __neg__(self) -> "WholeTensor":
         return self.ar.update_of(operator.neg, self)
 
 
@@ -35,14 +36,14 @@ def _update_of(name: str) -> Any:
     return lambda self, *operands: self.update_of(getattr(self.of_cells, name), *operands)
 
 
-class TensorArithmetic(Arithmetic[Tensor]):
+class TensorArithmetic(Arithmetic[WholeTensor]):
     """Sums run in row-major order."""
 
     def __init__(self, of_cells: Arithmetic[Any]) -> None:
         self.of_cells = of_cells
 
-    def update_of(self, operation: Callable[..., Any], *operands: Tensor) -> Tensor:
-        return Tensor(
+    def update_of(self, operation: Callable[..., object], *operands: WholeTensor) -> WholeTensor:
+        return WholeTensor(
             self, np.frompyfunc(operation, len(operands), 1)(*(x.cells for x in operands))
         )
 
@@ -59,31 +60,33 @@ class TensorArithmetic(Arithmetic[Tensor]):
     converted = _update_of("converted")
     option = _update_of("option")
 
-    def scalar(self, value: float) -> Tensor:
-        return Tensor(self, self.of_cells.scalar(value))
+    def scalar(self, value: float) -> WholeTensor:
+        return WholeTensor(self, self.of_cells.scalar(value))
 
-    def power(self, base: Tensor, exponent: int) -> Tensor:
+    def power(self, base: WholeTensor, exponent: int) -> WholeTensor:
         return self.update_of(lambda each: self.of_cells.power(each, exponent), base)
 
-    def real_power(self, base: float, exponent: Tensor) -> Tensor:
+    def real_power(self, base: float, exponent: WholeTensor) -> WholeTensor:
         return self.update_of(lambda each: self.of_cells.real_power(base, each), exponent)
 
     def in_format(self, fmt: Format | None) -> "TensorArithmetic":
         return TensorArithmetic(self.of_cells.in_format(fmt))
 
-    def sum(self, terms: Iterable[Tensor]) -> Tensor:
-        return Tensor(self, self.of_cells.sum(cell for term in terms for cell in term.cells.flat))
+    def sum(self, terms: Iterable[WholeTensor]) -> WholeTensor:
+        return WholeTensor(
+            self, self.of_cells.sum(cell for term in terms for cell in term.cells.flat)
+        )
 
-    def shape(self, x: Tensor) -> tuple[int, ...]:
+    def shape(self, x: WholeTensor) -> tuple[int, ...]:
         return x.cells.shape
 
-    def rearranged(self, x: Tensor, change: Callable[[Any], Any]) -> Tensor:
-        return Tensor(self, change(x.cells))
+    def rearranged(self, x: WholeTensor, change: Callable[[Array], Array]) -> WholeTensor:
+        return WholeTensor(self, change(x.cells))
 
-    def sum_along(self, x: Tensor, *axes: int) -> Tensor:
+    def sum_along(self, x: WholeTensor, *axes: int) -> WholeTensor:
         summed = {axis % x.cells.ndim for axis in axes}
         sums = np.empty([1 if a in summed else n for a, n in enumerate(x.cells.shape)], object)
         for at in np.ndindex(sums.shape):
             part = tuple(slice(None) if a in summed else slice(i, i + 1) for a, i in enumerate(at))
             sums[at] = self.of_cells.sum(np.ravel(np.asarray(x.cells[part], object)))
-        return Tensor(self, sums)
+        return WholeTensor(self, sums)

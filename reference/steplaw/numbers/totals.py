@@ -10,7 +10,9 @@ from typing import Any, cast
 from steplaw.numbers.arithmetic import Arithmetic, N
 
 
-class _TotalWantedError(Exception):
+class _TotalWanted(BaseException):
+    """No error, so that nothing which handles a rule's errors takes it for one."""
+
     def __init__(self, term: Any) -> None:
         self.term = term
 
@@ -19,12 +21,12 @@ class _WithTotals:
     def __init__(self, ar: Any, totals: list[Any]) -> None:
         self._ar, self._totals = ar, iter(totals)
 
-    def total(self, x: Any) -> Any:
+    def total(self, x: object) -> object:
         if (known := next(self._totals, None)) is None:
-            raise _TotalWantedError(x)
+            raise _TotalWanted(x)
         return known
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._ar, name)
 
 
@@ -46,7 +48,7 @@ def with_totals(
         for piece in pieces:
             try:
                 piece(knowing())
-            except _TotalWantedError as wanted:
+            except _TotalWanted as wanted:
                 terms.append(wanted.term)
             else:
                 break

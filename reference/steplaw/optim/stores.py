@@ -1,10 +1,8 @@
 """Carries a parameter and its state into the format of the arithmetic, and stores them again."""
 
-from typing import Any
-
 import numpy as np
 
-from steplaw.interface.optimizer import Slot
+from steplaw.interface.slots import Slot
 from steplaw.numbers import grid
 from steplaw.numbers.arrays import Array, dtype_of, format_of
 from steplaw.numbers.formats import FLOAT32, FLOAT64, Format, widest
@@ -72,6 +70,6 @@ class Store:
         return cast(values, self.format_of_state(name))
 
 
-def cast(values: Any, fmt: Format) -> Array:
+def cast(values: Array, fmt: Format) -> Array:
     """With one rounding, where a direct cast to bfloat16 would pass through float32."""
     return np.array(grid.rounded(np.asarray(values, np.float64), fmt)).astype(dtype_of(fmt))

@@ -32,7 +32,7 @@ class Step:
     found_inf: bool = False  # the step must be skipped
 
     @property
-    def scaling(self) -> dict[str, Any]:
+    def scaling(self) -> dict[str, object]:
         """The keywords for a subject's `step`."""
         keywords = {"grad_scale": self.grad_scale, "found_inf": self.found_inf}
         return {name: value for name, value in keywords.items() if value}

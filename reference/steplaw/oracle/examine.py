@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
+from steplaw.errors import CheckError
 from steplaw.oracle import no_verdict
 from steplaw.oracle.case import Case, Run
 from steplaw.oracle.check import PRECISION
@@ -12,7 +13,6 @@ from steplaw.oracle.diagnosis.causes import tests_causes
 from steplaw.oracle.diagnosis.diagnose import Diagnoser, Diagnosis
 from steplaw.oracle.diagnosis.dialects import namings
 from steplaw.oracle.diagnosis.side_effects import rounds_at_random, without_side_effects
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.judging import symptoms as kinds
 from steplaw.oracle.judging.evidence import Evidence, rounded_up
 from steplaw.oracle.judging.judge import Judgement, judge

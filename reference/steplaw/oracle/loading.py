@@ -4,16 +4,19 @@ import importlib
 import os
 import pkgutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from difflib import get_close_matches
 from functools import reduce
 from pathlib import Path
 from traceback import walk_tb
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
-from steplaw.oracle.errors import CheckError, words_of
+from steplaw.errors import CheckError, words_of
+
+# A class or a function, its name as "file.py:NAME" or "package.module:NAME", or a command.
+SubjectName: TypeAlias = str | Callable[..., object] | Sequence[str | os.PathLike[str]]
 
 _NEVER_RELOADED = {"__main__", "steplaw", "numpy", "ml_dtypes", *sys.builtin_module_names}
 
@@ -32,8 +35,17 @@ def is_file(source: str) -> bool:
 
 
 @contextmanager
-def loaded(target: Any) -> Iterator[Any]:
-    """The object itself, or the one that it names. A file is read afresh, with its siblings."""
+def loaded(target: object) -> Iterator[object]:
+    """The object itself, or the one that it names. A file is read afresh, with its siblings.
+
+    Its code may change the working directory, on which the user's other paths depend.
+    """
+    with chdir("."), _loaded(target) as value:
+        yield value
+
+
+@contextmanager
+def _loaded(target: object) -> Iterator[object]:
     if not isinstance(target, str):
         yield target
         return

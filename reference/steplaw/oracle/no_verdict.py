@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from steplaw.errors import CannotStepError, CheckError
 from steplaw.oracle.check import LEVELS
 from steplaw.oracle.diagnosis.localizing import leaves_cells_alone
-from steplaw.oracle.errors import CannotStepError, CheckError
 from steplaw.oracle.judging.evidence import Evidence
 from steplaw.oracle.judging.judge import fits, same_bits
 from steplaw.oracle.judging.model import model_of

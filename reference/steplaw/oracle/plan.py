@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import permutations
 from typing import Any
 
+from steplaw.errors import CheckError, WrongRuleError
 from steplaw.numbers.formats import FLOAT32, Format, narrowest
 from steplaw.numbers.precision import NEAREST, Precision
 from steplaw.oracle.case import Case
@@ -18,7 +19,6 @@ from steplaw.oracle.cases.formats import led_by, mixed, under
 from steplaw.oracle.cases.search import CHECK as SEARCH
 from steplaw.oracle.cases.tiles import tiled
 from steplaw.oracle.check import PRECISION, Check, Level
-from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.report.deviations import Deviation
 from steplaw.oracle.rule import CheckedRule
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from steplaw.catalog import rule_named
+from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import FORMATS, Format
 from steplaw.oracle.case import (
@@ -26,7 +27,6 @@ from steplaw.oracle.case import (
     Step,
     Tensor,
 )
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.plan import Plan
 from steplaw.protocol.answers import read_cells
 from steplaw.protocol.files import LineFile
@@ -46,7 +46,7 @@ class Head:
 
     plan: Plan
     greeting: Greeting
-    keywords: Mapping[str, Any]
+    keywords: Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class TaggedCase:
 
 def write_cases(head: Head, terms: Terms, cases: Iterable[Case]) -> Iterator[str]:
     plan, count = head.plan, 0
-    made: dict[str, Any] = {"rule": plan.rule.arguments[0], "dtype": plan.fmt.name}
+    made: dict[str, object] = {"rule": plan.rule.arguments[0], "dtype": plan.fmt.name}
     made |= {"choices": dict(plan.rule.requested)}
     if plan.precision or plan.mix:
         made |= {"precision": plan.precision.words, "mix": plan.mix and plan.mix.name}
@@ -134,7 +134,7 @@ def _reading(file: LineFile) -> Iterator[None]:
         raise CheckError(f"{file.place}: the file of cases is {why}; {_MAKE_AGAIN}") from error
 
 
-def _comment(**fields: Any) -> str:
+def _comment(**fields: object) -> str:
     return f"# {json.dumps(fields)}\n"
 
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Collection
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from steplaw.numbers.arrays import Array
+from steplaw.numbers.arrays import Array, Dtype
 from steplaw.oracle.report.describe import as_text
 
 VERSION = 1
@@ -64,7 +64,7 @@ class Line:
     def integers(self, what: str, count: int, least: int = 0) -> list[int]:
         return [self.integer(what, least) for _ in range(count)]
 
-    def cells(self, dtype: np.dtype[Any], count: int) -> Array:
+    def cells(self, dtype: Dtype, count: int) -> Array:
         """The rest of the line."""
         size = dtype.itemsize
         is_hex = _CELLS[size].fullmatch(self.text, self._at)

@@ -6,15 +6,22 @@ w = rho * w + (1 - rho) * d^2
 p = p - lr * d
 """
 
+from typing import Protocol
+
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import decayed_after, decayed_before, loss_gradient
-from steplaw.rules.options import Option, Options
+from steplaw.rules.options import Option
 from steplaw.rules.rule import Rule, State, Stepped
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+class Options(common.Decay[N], Protocol[N]):
+    rho: N
+    eps: N
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     g, w = loss_gradient(ar, o, p, g), state.get("acc_delta", ar.zero)
     v = ar.add_products(o.rho, state.get("square_avg", ar.zero), (ar.one - o.rho) * g, g)
     d = ar.sqrt(w + o.eps) / ar.sqrt(v + o.eps) * g

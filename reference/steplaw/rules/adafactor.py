@@ -9,15 +9,23 @@ p = p - min(lr, 1 / sqrt(t)) * max(eps2, rms(p)) * u / max(1, rms(u) / d)
 
 from dataclasses import replace
 from operator import neg
+from typing import Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.rules import common
 from steplaw.rules.common import ZERO_OR_MORE, decayed_before, loss_gradient
-from steplaw.rules.options import AUTOMATIC, Option, Options, Spelling, several
+from steplaw.rules.options import AUTOMATIC, Option, Spelling, several
 from steplaw.rules.rule import Choice, Rule, State, Stepped
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+class Options(common.Decay[N], Protocol[N]):
+    beta2_decay: N
+    eps1: N
+    eps2: N
+    d: N
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     g = loss_gradient(ar, o, p, g)
     v, state = second_moment(ar, o, g, state, t)
     u = g / ar.sqrt(floored(ar, o, v, o.eps1 * o.eps1))
@@ -31,7 +39,7 @@ def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> 
 
 
 def second_moment(
-    ar: Arithmetic[N], o: Options, g: N, state: State[N], t: int
+    ar: Arithmetic[N], o: Options[N], g: N, state: State[N], t: int
 ) -> tuple[N, State[N]]:
     beta = ar.kept(ar.one - ar.real_power(t, o.beta2_decay))
     square = g * g + o.eps1 if o.chosen["eps"] == "added" else g * g
@@ -46,14 +54,14 @@ def second_moment(
     return ar.kept(r) / mean * ar.kept(c), {"row_var": r, "col_var": c}
 
 
-def step_size(ar: Arithmetic[N], o: Options, p: N, t: int) -> N:
-    rate: N = o.lr
+def step_size(ar: Arithmetic[N], o: Options[N], p: N, t: int) -> N:
+    rate = o.lr
     if o.chosen["rate"] == "relative":
         rate = ar.minimum(rate, ar.one / ar.sqrt(ar.scalar(t)))
     return rate if o.chosen["rate"] == "as-given" else rate * ar.maximum(o.eps2, rms(ar, p))
 
 
-def floored(ar: Arithmetic[N], o: Options, x: N, floor: N) -> N:
+def floored(ar: Arithmetic[N], o: Options[N], x: N, floor: N) -> N:
     return ar.maximum(x, floor) if o.chosen["eps"] == "floor" else x
 
 
@@ -62,7 +70,7 @@ def rms(ar: Arithmetic[N], x: N) -> N:
     return ar.sqrt(ar.mean_along(x * x, *range(len(ar.shape(x)))))
 
 
-def factored_axes(o: Options, shape: tuple[int, ...]) -> tuple[int, int] | None:
+def factored_axes(o: Options[N], shape: tuple[int, ...]) -> tuple[int, int] | None:
     if len(shape) < 2:
         return None
     last_two = len(shape) - 2, len(shape) - 1

@@ -5,6 +5,7 @@ p = p - lr / (1 + (t - 1) * lr_decay) * g / (sqrt(s) + eps)
 """
 
 from dataclasses import replace
+from typing import Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
@@ -16,11 +17,16 @@ from steplaw.rules.common import (
     loss_gradient,
     root_with_eps,
 )
-from steplaw.rules.options import Option, Options
+from steplaw.rules.options import Option
 from steplaw.rules.rule import Rule, State, Stepped
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+class Options(common.Decay[N], common.Root[N], Protocol[N]):
+    lr_decay: N
+    initial_accumulator_value: N
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     g = loss_gradient(ar, o, p, g)
     s = ar.multiply_add(g, g, state.get("sum", ar.narrow(o.initial_accumulator_value)))
     step_size = o.lr / (ar.one + ar.scalar(t - 1) * o.lr_decay)

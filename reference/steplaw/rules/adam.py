@@ -7,15 +7,22 @@
 See spec/adam.md and spec/adamw.md.
 """
 
+from typing import Protocol
+
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_after, decayed_before, loss_gradient
-from steplaw.rules.options import Option, Options
+from steplaw.rules.options import Option
 from steplaw.rules.rule import Choice, Rule, State, Stepped
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+class Options(common.Decay[N], common.Moments[N], Protocol[N]):
+    eps: N
+    amsgrad: bool
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     g = loss_gradient(ar, o, p, g)
     m = ar.lerp(state.get("exp_avg", ar.zero), g, ar.one - o.beta1)
     v = ar.add_products(o.beta2, state.get("exp_avg_sq", ar.zero), (ar.one - o.beta2) * g, g)
@@ -32,13 +39,12 @@ def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> 
     return Stepped(decayed_after(ar, o, p), state)
 
 
-def denominator(ar: Arithmetic[N], o: Options, v: N, c2: N) -> N:
-    eps: N = o.eps
+def denominator(ar: Arithmetic[N], o: Options[N], v: N, c2: N) -> N:
     if o.chosen["eps"] == "inside-root":
-        return ar.sqrt(v / c2 + eps)
+        return ar.sqrt(v / c2 + o.eps)
     if o.chosen["eps"] == "before-correction":
-        return (ar.sqrt(v) + eps) / ar.sqrt(c2)
-    return ar.sqrt(v) / ar.sqrt(c2) + eps
+        return (ar.sqrt(v) + o.eps) / ar.sqrt(c2)
+    return ar.sqrt(v) / ar.sqrt(c2) + o.eps
 
 
 ADAM = Rule(

@@ -5,15 +5,20 @@ u = max(beta2 * u, |g| + eps)
 p = p - lr * (m / (1 - beta1^t)) / u
 """
 
+from typing import Protocol
+
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_after, decayed_before, loss_gradient
-from steplaw.rules.options import Options
 from steplaw.rules.rule import Choice, Rule, State, Stepped
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+class Options(common.Decay[N], common.Moments[N], Protocol[N]):
+    eps: N
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     g = loss_gradient(ar, o, p, g)
     m = ar.lerp(state.get("exp_avg", ar.zero), g, ar.one - o.beta1)
     faded = o.beta2 * state.get("exp_inf", ar.zero)

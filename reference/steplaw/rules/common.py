@@ -4,11 +4,13 @@ Where a dyadic value is subtracted from 1, the difference is a power of two, so 
 which divides by it is still exact.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.formats import FLOAT32, Format
-from steplaw.rules.options import Option, Options
+from steplaw.rules.options import Option
 from steplaw.rules.rule import Choice, State
 
 ZERO_OR_MORE = "[0, inf]"
@@ -110,12 +112,35 @@ COUNT = Choice(
 )
 
 
-def decay_kind(o: Options) -> str:
+# What these terms read of a step's options. An option that is `None` is off.
+
+
+class Shrinking(Protocol[N]):
+    lr: N
+    weight_decay: N | None
+    chosen: Mapping[str, str]
+
+
+class Decay(Shrinking[N], Protocol[N]):
+    maximize: bool
+
+
+class Moments(Protocol[N]):
+    beta1: N
+    beta2: N
+
+
+class Root(Protocol[N]):
+    eps: N
+    chosen: Mapping[str, str]
+
+
+def decay_kind(o: Shrinking[N]) -> str:
     """Some rules have a flag beside the choice."""
-    return "decoupled" if getattr(o, DECOUPLES.name, False) else str(o.chosen["decay"])
+    return "decoupled" if getattr(o, DECOUPLES.name, False) else o.chosen["decay"]
 
 
-def loss_gradient(ar: Arithmetic[N], o: Options, p: N, g: N) -> N:
+def loss_gradient(ar: Arithmetic[N], o: Decay[N], p: N, g: N) -> N:
     """The gradient of what is minimized: the loss or its negative, plus a coupled decay's term."""
     if o.maximize:
         g = -g
@@ -124,7 +149,7 @@ def loss_gradient(ar: Arithmetic[N], o: Options, p: N, g: N) -> N:
     return g
 
 
-def decayed_before(ar: Arithmetic[N], o: Options, p: N) -> N:
+def decayed_before(ar: Arithmetic[N], o: Shrinking[N], p: N) -> N:
     if o.weight_decay is not None and decay_kind(o) == "decoupled":
         p = p * (ar.one - o.lr * o.weight_decay)
     if o.weight_decay is not None and decay_kind(o) == "without-lr":
@@ -132,13 +157,13 @@ def decayed_before(ar: Arithmetic[N], o: Options, p: N) -> N:
     return p
 
 
-def decayed_after(ar: Arithmetic[N], o: Options, p: N) -> N:
+def decayed_after(ar: Arithmetic[N], o: Shrinking[N], p: N) -> N:
     if o.weight_decay is not None and decay_kind(o) == "after-update":
         p = p * (ar.one - o.lr * o.weight_decay)
     return p
 
 
-def moments(ar: Arithmetic[N], o: Options, g: N, state: State[N]) -> tuple[N, N]:
+def moments(ar: Arithmetic[N], o: Moments[N], g: N, state: State[N]) -> tuple[N, N]:
     """Adam's moving averages of the gradient and of its square."""
     m = ar.lerp(state.get("exp_avg", ar.zero), g, ar.one - o.beta1)
     v = ar.add_products(o.beta2, state.get("exp_avg_sq", ar.zero), (ar.one - o.beta2) * g, g)
@@ -156,6 +181,5 @@ EPS_AND_ROOT = Choice(
 )
 
 
-def root_with_eps(ar: Arithmetic[N], o: Options, x: N) -> N:
-    eps: N = o.eps
-    return ar.sqrt(x + eps) if o.chosen["eps"] == "inside-root" else ar.sqrt(x) + eps
+def root_with_eps(ar: Arithmetic[N], o: Root[N], x: N) -> N:
+    return ar.sqrt(x + o.eps) if o.chosen["eps"] == "inside-root" else ar.sqrt(x) + o.eps

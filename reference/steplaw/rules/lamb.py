@@ -4,14 +4,19 @@ u = (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + eps) + weight_decay * p
 p = p - lr * |p| / |u| * u                     with a ratio of 1 if either norm is 0
 """
 
+from typing import Protocol
+
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_before, moments
-from steplaw.rules.options import Options
 from steplaw.rules.rule import Choice, Rule, State, Stepped
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+class Options(common.Shrinking[N], common.Moments[N], Protocol[N]):
+    eps: N
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     m, v = moments(ar, o, g, state)
     c1, c2, rate = bias_correction(ar, o.beta1, t), bias_correction(ar, o.beta2, t), o.lr
     if o.chosen["correction"] == "in-rate":
@@ -26,7 +31,7 @@ def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> 
     return Stepped(p - rate * ratio * u, {"exp_avg": m, "exp_avg_sq": v})
 
 
-def trust_ratio(ar: Arithmetic[N], o: Options, p: N, u: N) -> N:
+def trust_ratio(ar: Arithmetic[N], o: Options[N], p: N, u: N) -> N:
     if o.chosen["trust"] == "with-decay" and o.weight_decay is None:
         return ar.one
     p, u = ar.kept(p), ar.kept(u)

@@ -4,15 +4,21 @@ p = p * (1 - lr * weight_decay) - lr * sign(beta1 * m + (1 - beta1) * g)
 m = beta2 * m + (1 - beta2) * g
 """
 
+from typing import Protocol
+
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import decayed_after, decayed_before, loss_gradient
-from steplaw.rules.options import Options
 from steplaw.rules.rule import Rule, State, Stepped
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+class Options(common.Decay[N], Protocol[N]):
+    beta1: N
+    beta2: N
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     g, m = loss_gradient(ar, o, p, g), state.get("exp_avg", ar.zero)
     direction = ar.sign(ar.add_products(o.beta1, m, ar.one - o.beta1, g))
     p = ar.multiply_add(-o.lr, direction, decayed_before(ar, o, p))

@@ -8,19 +8,30 @@ p = p * (1 - lr * weight_decay) - lr * sqrt(max(1, rows / columns)) * x
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.formats import FORMATS
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_before, loss_gradient
-from steplaw.rules.options import Option, Options, Spelling, several, word_for_flag
+from steplaw.rules.options import Option, Spelling, several, word_for_flag
 from steplaw.rules.rule import Choice, Rule, State, Stepped
 
 DIVERGED = 2.0  # the iteration keeps every singular value below about 1.2
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+class Options(common.Decay[N], Protocol[N]):
+    momentum: N
+    nesterov: bool
+    ns_a: N
+    ns_b: N
+    ns_c: N
+    eps: N
+    ns_steps: int
+    match_rms: bool
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     m, d = direction(ar, o, loss_gradient(ar, o, p, g), state.get("momentum_buffer", ar.zero), t)
     inner = ar.in_format(FORMATS.get(o.chosen["iteration"]))
     x = orthogonalized(inner, o, inner.converted(d))
@@ -28,7 +39,7 @@ def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> 
     return Stepped(decayed_before(ar, o, p) - ar.converted(move), {"momentum_buffer": m})
 
 
-def direction(ar: Arithmetic[N], o: Options, g: N, m: N, t: int) -> tuple[N, N]:
+def direction(ar: Arithmetic[N], o: Options[N], g: N, m: N, t: int) -> tuple[N, N]:
     """With the new momentum."""
     beta = o.momentum
     weight = ar.one - beta if o.chosen["momentum"] == "average" else ar.one
@@ -42,7 +53,7 @@ def direction(ar: Arithmetic[N], o: Options, g: N, m: N, t: int) -> tuple[N, N]:
     return m, ar.add_products(beta, m, weight, g)
 
 
-def orthogonalized(ar: Arithmetic[N], o: Options, d: N) -> N:
+def orthogonalized(ar: Arithmetic[N], o: Options[N], d: N) -> N:
     rows, columns = ar.shape(d)
     if rows > columns:  # the result is the same, and the Gram matrix smaller
         return ar.transposed(orthogonalized(ar, o, ar.transposed(d)))
@@ -52,20 +63,20 @@ def orthogonalized(ar: Arithmetic[N], o: Options, d: N) -> N:
     return x
 
 
-def normalized(ar: Arithmetic[N], o: Options, d: N) -> N:
+def normalized(ar: Arithmetic[N], o: Options[N], d: N) -> N:
     d = ar.kept(d)
     norm, eps = ar.narrow(ar.sqrt(ar.sum_along(ar.wide(d) * d, 0, 1))), ar.option(o.eps)
     return ar.kept(d / (ar.maximum(norm, eps) if o.chosen["eps"] == "floor" else norm + eps))
 
 
-def newton_schulz(ar: Arithmetic[N], o: Options, x: N) -> N:
+def newton_schulz(ar: Arithmetic[N], o: Options[N], x: N) -> N:
     a, b, c = ar.option(o.ns_a), ar.option(o.ns_b), ar.option(o.ns_c)
     gram = ar.narrow(ar.matrix_product(ar.wide(x), ar.transposed(x)))
     polynomial = ar.narrow(b * ar.wide(gram) + c * ar.matrix_product(ar.wide(gram), gram))
     return ar.narrow(a * ar.wide(x) + ar.matrix_product(ar.wide(polynomial), x))
 
 
-def scale(ar: Arithmetic[N], o: Options, rows: int, columns: int) -> N:
+def scale(ar: Arithmetic[N], o: Options[N], rows: int, columns: int) -> N:
     kind = "rms" if o.match_rms else o.chosen["scale"]
     if kind == "rms":
         return ar.scalar(0.2) * ar.sqrt(ar.scalar(max(rows, columns)))
@@ -79,7 +90,7 @@ def _coefficient(letter: str, default: float, *dyadic: float) -> Option:
     return replace(named, dyadic=dyadic, changeable=False, is_searched=False)
 
 
-def _original_if_none(word: Any) -> tuple[Any, ...]:
+def _original_if_none(word: object) -> tuple[object, ...]:
     return _ADJUST.decode("original" if word is None else word)
 
 

@@ -6,6 +6,7 @@ p = p - lr * d / (sqrt(v / (1 - beta2^t)) + eps)
 """
 
 from dataclasses import replace
+from typing import Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
@@ -17,11 +18,17 @@ from steplaw.rules.common import (
     loss_gradient,
     moments,
 )
-from steplaw.rules.options import Option, Options
+from steplaw.rules.options import Option
 from steplaw.rules.rule import Choice, Rule, State, Stepped
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+class Options(common.Decay[N], common.Moments[N], Protocol[N]):
+    eps: N
+    momentum_decay: N
+    decoupled_weight_decay: bool
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     g = loss_gradient(ar, o, p, g)
     m, v = moments(ar, o, g, state)
     state = {**state, "exp_avg": m, "exp_avg_sq": v}
@@ -40,7 +47,7 @@ def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> 
     return Stepped(decayed_after(ar, o, p), state)
 
 
-def momentum_at(ar: Arithmetic[N], o: Options, t: int) -> N:
+def momentum_at(ar: Arithmetic[N], o: Options[N], t: int) -> N:
     fading = ar.real_power(0.96, ar.scalar(t) * o.momentum_decay)
     return ar.kept(o.beta1 * (ar.one - ar.scalar(0.5) * fading))
 

@@ -5,12 +5,16 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from numbers import Real
+from typing import Any, SupportsInt, TypeAlias, TypeVar
 
 from steplaw.numbers.formats import Format
 
 Values: TypeAlias = Mapping[str, float | bool]  # options, flat and under their own names
-Options: TypeAlias = Any  # what a step is given: an attribute for each option, and `chosen`
+# What a step of any rule is given: an attribute for each option, and `chosen`. A built-in rule
+# names their types in a protocol of its own.
+Options: TypeAlias = Any
+Given = TypeVar("Given", bound=SupportsInt)  # a float, or a symbol for one
 
 AUTOMATIC = -1.0  # stands for None, where that leaves an option to the parameter's format
 
@@ -53,7 +57,10 @@ class Option:
     clause: str = "the-update"
 
     def __post_init__(self) -> None:
-        derived: dict[str, Any] = {"aliases": self.aliases or _USUAL_ALIASES.get(self.name, ())}
+        derived: dict[str, object] = {"aliases": self.aliases or _USUAL_ALIASES.get(self.name, ())}
+        if not isinstance(self.name, str) or not self.name.isidentifier() or self.name == "chosen":
+            raise ValueError(f"an option cannot be called {self.name!r}")
+        self._require_numbers()
         if self.is_flag:
             derived |= {"dyadic": (True, True), "realistic": (True,), "off": False}
             derived |= {"changeable": False}
@@ -61,11 +68,28 @@ class Option:
             derived["off"] = 0.0
         if self.name in ("beta1", "beta2"):
             derived["decay_rate"] = True
-        if not self.name.isidentifier() or self.name == "chosen":
-            raise ValueError(f"an option cannot be called {self.name!r}")
         if self.domain is not None and not _INTERVAL.fullmatch(self.domain):
             raise ValueError(f"the domain of {self.name} is no interval like [0, 1): {self.domain}")
+        if self.domain is not None:
+            _ = self._interval  # it raises unless both ends are numbers
         vars(self).update(derived)
+
+    def _require_numbers(self) -> None:
+        if isinstance(self.default, tuple | list):
+            raise ValueError(
+                f"an option is one number, so {self.name} cannot be {self.default}: "
+                "give each its own Option, as with beta1 and beta2"
+            )
+        if not isinstance(self.default, Real | None):
+            raise ValueError(f"the default of {self.name} must be a number, not {self.default!r}")
+        trials = {"dyadic": self.dyadic, "realistic": self.realistic, "unusual": self.unusual}
+        for keyword, values in trials.items():
+            if not isinstance(values, tuple | list) or not all(isinstance(x, Real) for x in values):
+                raise ValueError(f"{keyword} of {self.name} must list numbers, not {values!r}")
+        if len(self.dyadic) == 1:
+            raise ValueError(f"dyadic of {self.name} must list two numbers, not {self.dyadic!r}")
+        if isinstance(self.aliases, str):
+            raise ValueError(f"aliases of {self.name} must list names, not {self.aliases!r}")
 
     @property
     def is_flag(self) -> bool:
@@ -103,12 +127,12 @@ class Spelling:
 
     keyword: str
     options: tuple[str, ...]
-    encode: Callable[..., Any] = lambda value: value
-    decode: Callable[[Any], tuple[Any, ...]] = lambda value: (value,)
+    encode: Callable[..., object] = lambda value: value
+    decode: Callable[[Any], tuple[object, ...]] = lambda value: (value,)
 
 
 def several(keyword: str, *options: str) -> Spelling:
-    def decode(value: Any) -> tuple[Any, ...]:
+    def decode(value: object) -> tuple[object, ...]:
         if not isinstance(value, tuple | list) or len(value) != len(options):
             numbers = "a pair of" if len(options) == 2 else len(options)
             raise ValueError(f"{keyword} must be {numbers} numbers, not {value!r}")
@@ -120,12 +144,12 @@ def several(keyword: str, *options: str) -> Spelling:
 def for_options(spelling: Spelling, options: Sequence[Option]) -> Spelling:
     """Values are floats inside steplaw. To a constructor, a count is an int and AUTOMATIC None."""
 
-    def outward(option: Option, value: Any) -> Any:
+    def outward(option: Option, value: float) -> float | None:
         if option.automatic and value == AUTOMATIC:
             return None
         return int(value) if option.is_count else value
 
-    def inward(option: Option, value: Any) -> Any:
+    def inward(option: Option, value: object) -> object:
         if option.automatic and value == AUTOMATIC:
             raise ValueError(f"{option.name} must be None, or zero or more, got {value}")
         return AUTOMATIC if option.automatic and value is None else value
@@ -151,34 +175,41 @@ def word_for_flag(keyword: str, flag: str, off: str, on: str) -> Spelling:
     return Spelling(keyword, (flag,), lambda is_on: on if is_on else off, decode)
 
 
-def spell(spellings: Iterable[Spelling], values: Values) -> dict[str, Any]:
+def spell(spellings: Iterable[Spelling], values: Values) -> dict[str, object]:
     return {s.keyword: s.encode(*(values[name] for name in s.options)) for s in spellings}
 
 
-def typed(option: Option, value: Any) -> float | bool:
+def typed(option: Option, value: object) -> float | bool:
     if option.is_flag:
         if value not in (True, False):
             raise ValueError(f"{option.name} must be True or False, not {value!r}")
         return bool(value)
     if isinstance(value, str) or not hasattr(value, "__float__"):
         raise ValueError(f"{option.name} must be a number, not {value!r}")
-    if option.is_count and not float(value).is_integer():
+    try:
+        number = float(value)
+    except (OverflowError, TypeError) as error:  # a huge integer, or an array of several
+        raise ValueError(f"{option.name} must be one number that a float holds: {error}") from error
+    if option.is_count and not number.is_integer():
         raise ValueError(f"{option.name} must be a whole number, not {value!r}")
-    return float(value)
+    return number
 
 
-def lift(options_type: type[Any], values: Mapping[str, Any], scalar: Callable[[Any], Any]) -> Any:
+def lift(
+    options_type: type[Options],
+    values: Mapping[str, Given | None],
+    scalar: Callable[[Given], object],
+) -> Options:
     """What a step is given. Whether an option is on is structure, which the step may branch on."""
-    lifted: dict[str, Any] = {}
+    lifted = {}
     for field in fields(options_type):
-        if (option := field.metadata.get("option")) and (
-            value := values.get(field.name)
-        ) is not None:
+        option, value = field.metadata.get("option"), values.get(field.name)
+        if option and value is not None:
             lifted[field.name] = _lifted(option, value, scalar)
     return options_type(**lifted)
 
 
-def _lifted(option: Option, value: Any, scalar: Callable[[Any], Any]) -> Any:
+def _lifted(option: Option, value: Given, scalar: Callable[[Given], object]) -> object:
     if option.is_flag:
         return bool(value)
     if option.is_count:

@@ -6,6 +6,8 @@ r = sqrt((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho))
 p = p - lr * m / (1 - beta1^t) * (r * sqrt(1 - beta2^t) / (sqrt(v) + eps) if rho > 5 else 1)
 """
 
+from typing import Protocol
+
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
@@ -16,11 +18,15 @@ from steplaw.rules.common import (
     loss_gradient,
     moments,
 )
-from steplaw.rules.options import Options
 from steplaw.rules.rule import Choice, Rule, State, Stepped
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+class Options(common.Decay[N], common.Moments[N], Protocol[N]):
+    eps: N
+    decoupled_weight_decay: bool
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     g = loss_gradient(ar, o, p, g)
     m, v = moments(ar, o, g, state)
     root_of_c2 = ar.sqrt(bias_correction(ar, o.beta2, t))
@@ -34,7 +40,7 @@ def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> 
     return Stepped(decayed_after(ar, o, p), {"exp_avg": m, "exp_avg_sq": v})
 
 
-def rectification(ar: Arithmetic[N], o: Options, t: int) -> tuple[N, N]:
+def rectification(ar: Arithmetic[N], o: Options[N], t: int) -> tuple[N, N]:
     """With how far rho is above 5."""
     beta2, two, four = ar.option(o.beta2), ar.scalar(2), ar.scalar(4)
     limit = ar.kept(two / (ar.one - beta2) - ar.one)

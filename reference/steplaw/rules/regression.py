@@ -12,13 +12,20 @@ Owners exchange products, never partial sums, so no placement can change a round
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Generic
+from typing import Generic, Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.rules import common
 from steplaw.rules.common import accepting_nan
-from steplaw.rules.options import Option, Options, word_for_flag
+from steplaw.rules.options import Option, word_for_flag
 from steplaw.rules.rule import Rule, State, Stepped
+
+
+class Options(Protocol[N]):
+    lr: N
+    momentum: N
+    adagrad: bool
+    eps: N
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Share(Generic[N]):
 
 def step(
     ar: Arithmetic[N],
-    o: Options,
+    o: Options[N],
     shares: Sequence[Share[N]],
     placement: Sequence[Sequence[int]],
     row: Sequence[N],
@@ -59,7 +66,7 @@ def prediction(ar: Arithmetic[N], terms: Sequence[N]) -> N:
 
 
 def update(
-    ar: Arithmetic[N], o: Options, share: Share[N], inputs: Sequence[N], residual: N
+    ar: Arithmetic[N], o: Options[N], share: Share[N], inputs: Sequence[N], residual: N
 ) -> Share[N]:
     """An owner's step. The residual is all that it learns of the others."""
     cells = zip(share.weights, share.accumulators, inputs, strict=True)
@@ -67,7 +74,9 @@ def update(
     return Share([s.param for s in stepped], [s.state["accumulator"] for s in stepped])
 
 
-def descend(ar: Arithmetic[N], o: Options, w: N, g: N, state: State[N], t: int = 0) -> Stepped[N]:
+def descend(
+    ar: Arithmetic[N], o: Options[N], w: N, g: N, state: State[N], t: int = 0
+) -> Stepped[N]:
     """From a coordinate's gradient on, it is an optimizer like any other."""
     a = state.get("accumulator", ar.zero)
     if o.adagrad:

@@ -9,6 +9,7 @@ See spec/rmsprop.md.
 """
 
 from dataclasses import replace
+from typing import Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
@@ -20,11 +21,17 @@ from steplaw.rules.common import (
     loss_gradient,
     root_with_eps,
 )
-from steplaw.rules.options import Option, Options
+from steplaw.rules.options import Option
 from steplaw.rules.rule import Choice, Rule, State, Stepped
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+class Options(common.Decay[N], common.Root[N], Protocol[N]):
+    alpha: N
+    momentum: N | None
+    centered: bool
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     g = loss_gradient(ar, o, p, g)
     start = ar.narrow(ar.one) if o.chosen["starts"] == "at-one" else ar.zero
     v = ar.add_products(o.alpha, state.get("square_avg", start), (ar.one - o.alpha) * g, g)

@@ -14,6 +14,7 @@ from steplaw.rules.options import (
     AUTOMATIC,
     BETAS,
     Option,
+    Options,
     Spelling,
     Values,
     for_options,
@@ -37,6 +38,10 @@ class Stepped(Generic[N]):
     grad: N | None = None  # what the step leaves in the caller's gradient, if it writes there
 
 
+# `step(ar, o, p, g, state, t)`, over any arithmetic. Some rules take a second gradient last.
+Step: TypeAlias = Callable[..., Stepped[Any]]
+
+
 @dataclass(frozen=True)
 class Choice:
     """A point on which frameworks differ: its values, the default first, each with its meaning."""
@@ -56,7 +61,7 @@ class Rule:
     name: str
     _: KW_ONLY
     options: Sequence[Option]
-    step: Callable[..., Stepped[Any]]
+    step: Step
     state: Mapping[str, StateKind] = field(default_factory=dict)
     choices: Mapping[str, Choice | Sequence[str]] = field(default_factory=dict)
     summary: str = "a rule of your own"
@@ -65,7 +70,7 @@ class Rule:
     warm_up: int = 0  # the steps that it takes to reach the formula of a long run
     spellings: tuple[Spelling, ...] = ()
     keyword_order: tuple[str, ...] = ()  # of constructor and snapshots, if not the options'
-    keyword_defaults: Mapping[str, Any] = field(default_factory=dict)  # likewise
+    keyword_defaults: Mapping[str, object] = field(default_factory=dict)  # likewise
     profiles: tuple[Profile, ...] = (PLAIN,)
     refuses: Callable[[Values], str | None] = lambda values: None  # beyond the domains
     largest_rate: Callable[[Format], float] | None = None  # that a step takes, apart from inf
@@ -82,14 +87,32 @@ class Rule:
     source: str = ""  # file.py:NAME
 
     def __post_init__(self) -> None:
+        self._require_a_sound_declaration()
+        options = tuple(map(_with_trial_values, self.options, cycle(_DYADIC)))
+        vars(self).update(options=options, family=self.family or self.name)
+
+    def _require_a_sound_declaration(self) -> None:
+        if not isinstance(self.name, str) or len(self.name.split()) != 1:
+            raise ValueError(f"a rule's name must be one word, not {self.name!r}")
+        if not all(isinstance(option, Option) for option in self.options):
+            raise ValueError(f"options must list Option(...), not {self.options!r}")
+        if not isinstance(self.state, Mapping) or not isinstance(self.choices, Mapping):
+            raise ValueError("state and choices must be dictionaries, by name")
+        for name, values in self.choices.items():
+            is_list = isinstance(values, tuple | list) and all(isinstance(x, str) for x in values)
+            if not (isinstance(values, Choice) or (is_list and values)):
+                raise ValueError(f"the choice {name} must list its values as text, not {values!r}")
+        ranks = () if self.ranks is None else self.ranks
+        if not isinstance(ranks, Collection) or not all(each in range(6) for each in ranks):
+            raise ValueError(f"ranks must list numbers of dimensions up to 5, not {ranks!r}")
         names = [option.name for option in self.options]
         if not names or len(set(names)) < len(names):
             raise ValueError("a rule needs its learning rate as first option, and no name twice")
         for name, kind in self.state.items():
             if kind not in get_args(StateKind):
                 raise ValueError(f'{name} must be "like_param", "reduced" or "counter": {kind!r}')
-        options = tuple(map(_with_trial_values, self.options, cycle(_DYADIC)))
-        vars(self).update(options=options, family=self.family or self.name)
+        if self.options[0].is_flag:
+            raise ValueError(f"the first option is the learning rate, so {names[0]} is no flag")
 
     # Dialects
 
@@ -148,12 +171,12 @@ class Rule:
         """The name of its page in `spec/`. A dialect without a class of its own shares one."""
         return self.name if self.class_name else self.name.partition(".")[0]
 
-    @property
+    @cached_property
     def shares_count(self) -> bool:
         """Whether `t` counts the optimizer's steps, and not the parameter's own."""
         return self.chosen.get("count") == "shared"
 
-    @property
+    @cached_property
     def shared_state(self) -> tuple[str, ...]:
         """One number that follows the count is shared where the count is."""
         return self.state_of_kind("follows_count") if self.shares_count else ()
@@ -177,8 +200,8 @@ class Rule:
         return {o.name: o.default for o in self.options[1:] if o.default is not None}
 
     @cached_property
-    def options_type(self) -> type[Any]:
-        def member(option: Option) -> tuple[str, type, Any]:
+    def options_type(self) -> type[Options]:
+        def member(option: Option) -> tuple[str, type, object]:
             unset = False if option.is_flag else None
             return option.name, object, field(default=unset, metadata={"option": option})
 
@@ -200,7 +223,7 @@ class Rule:
     def upstream_spellings(self) -> list[Spelling]:
         return self.spelled_for({spelling.keyword for spelling in self._all_spellings})
 
-    def values_of(self, keywords: Mapping[str, Any]) -> dict[str, float | bool]:
+    def values_of(self, keywords: Mapping[str, object]) -> dict[str, float | bool]:
         """The options among the keywords, in any spelling. Raises `ValueError` for a wrong type."""
         return {
             name: typed(self.option(name), value)
@@ -208,7 +231,7 @@ class Rule:
             for name, value in zip(each.options, each.decode(keywords[each.keyword]), strict=True)
         }
 
-    def checked(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    def checked(self, keywords: Mapping[str, object]) -> dict[str, object]:
         """All of upstream's keywords, typed. Raises `ValueError` for what upstream refuses."""
         known = [spelling.keyword for spelling in self.upstream_spellings]
         if odd := sorted(keywords.keys() ^ set(known)):
@@ -224,6 +247,10 @@ class Rule:
         """Why the rule refuses these options, if it does."""
         reasons = (option.refusal(values[option.name]) for option in self.options)
         return next(filter(None, reasons), None) or self.refuses(values)
+
+    @cached_property
+    def has_automatic_options(self) -> bool:
+        return any(option.automatic for option in self.options)
 
     def resolved(self, values: Values, fmt: Format) -> Values:
         """For a parameter of that format."""

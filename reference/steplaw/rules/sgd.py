@@ -1,4 +1,4 @@
-"""Stochastic gradient descent with momentum, as PyTorch defines it (spec/sgd.md).
+"""Stochastic gradient descent (spec/sgd.md). Plain SGD is `p = p - lr * g`. PyTorch's is:
 
     g = ±gradient + weight_decay * p
     b = g on the first step, then momentum * b + (1 - dampening) * g
@@ -12,28 +12,40 @@ Fraction(-3, 2)
 """
 
 from dataclasses import replace
+from typing import Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import OPTAX_JIT, PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import accepting_nan, decayed_after, decayed_before, loss_gradient
-from steplaw.rules.options import Option, Options, Values
+from steplaw.rules.options import Option, Values
 from steplaw.rules.rule import Choice, Rule, State, Stepped
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+def plain_sgd(ar: Arithmetic[N], lr: N, p: N, g: N) -> N:
+    """p - lr * g, which a profile may round once or twice."""
+    return ar.multiply_add(-lr, g, p)
+
+
+class Options(common.Decay[N], Protocol[N]):
+    momentum: N | None
+    dampening: N | None
+    nesterov: bool
+
+
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     g = loss_gradient(ar, o, p, g)
     p = decayed_before(ar, o, p)
-    if o.momentum is not None and o.chosen["lr"] == "in-buffer":
+    if o.momentum is None or o.chosen["lr"] == "outside-buffer":
+        direction, state = with_momentum(ar, o, g, state)
+        p = plain_sgd(ar, o.lr, p, direction)
+    else:  # as in Keras
         move, state = with_momentum(ar, o, o.lr * g, state)
         p = p - move
-    else:
-        direction, state = with_momentum(ar, o, g, state)
-        p = ar.multiply_add(-o.lr, direction, p)
     return Stepped(decayed_after(ar, o, p), state)
 
 
-def with_momentum(ar: Arithmetic[N], o: Options, g: N, state: State[N]) -> tuple[N, State[N]]:
+def with_momentum(ar: Arithmetic[N], o: Options[N], g: N, state: State[N]) -> tuple[N, State[N]]:
     """The direction to descend in, and the new state."""
     if o.momentum is None:
         return g, state

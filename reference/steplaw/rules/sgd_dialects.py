@@ -1,7 +1,7 @@
 """What other upstreams call SGD (spec/sgd-dialects.md). BendTorch's is `sgd.step` with lr alone."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
@@ -9,12 +9,31 @@ from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import EXECUTORCH_WHEEL, PLAIN
 from steplaw.rules import common, sgd
 from steplaw.rules.common import loss_gradient, never_refused
-from steplaw.rules.options import Option, Options, Spelling, Values, word_for_flag
+from steplaw.rules.options import Option, Spelling, Values, word_for_flag
 from steplaw.rules.rule import Rule, State, Stepped
 
 
+class Rate(Protocol[N]):
+    lr: N
+
+
+class KerasOptions(Protocol[N]):
+    learning_rate: N
+    momentum: N | None
+    weight_decay: N | None
+    nesterov: bool
+
+
+class OnnxOptions(Protocol[N]):
+    lr: N
+    alpha: N
+    beta: N
+    norm_coefficient: N
+    nesterov: bool
+
+
 def executorch_step(
-    ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int
+    ar: Arithmetic[N], o: sgd.Options[N], p: N, g: N, state: State[N], t: int
 ) -> Stepped[N]:
     """PyTorch's step, with decay and Nesterov's term added into the caller's gradient."""
     g = loss_gradient(ar, o, p, g)
@@ -22,12 +41,14 @@ def executorch_step(
     return Stepped(ar.multiply_add(-o.lr, direction, p), state, direction if o.nesterov else g)
 
 
-def autodiff_step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+def autodiff_step(ar: Arithmetic[N], o: Rate[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     """It adds, because auto-diff's callers seed the backward pass with -1."""
     return Stepped(ar.multiply_add(o.lr, g, p), state)
 
 
-def keras_step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+def keras_step(
+    ar: Arithmetic[N], o: KerasOptions[N], p: N, g: N, state: State[N], t: int
+) -> Stepped[N]:
     """The rate goes into a velocity, and decay shrinks the parameter directly."""
     if o.weight_decay is not None:
         p = p - p * o.weight_decay * o.learning_rate
@@ -38,7 +59,9 @@ def keras_step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: in
     return Stepped(p + move, {"velocity": v})
 
 
-def onnx_step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+def onnx_step(
+    ar: Arithmetic[N], o: OnnxOptions[N], p: N, g: N, state: State[N], t: int
+) -> Stepped[N]:
     """ONNX's Momentum operator. A coefficient of zero is multiplied like any other."""
     g = ar.multiply_add(o.norm_coefficient, p, g)
     beta = ar.one if t == 1 else o.beta
@@ -57,8 +80,13 @@ def _tape_refuses(values: Values) -> str | None:
     return f"lr must not be below zero, got {values['lr']}" if is_below_zero(values["lr"]) else None
 
 
-def _on_its_own_page(option: Option, **changes: Any) -> Option:
-    return replace(never_refused(option), clause="the-update", **changes)
+def _on_its_own_page(option: Option) -> Option:
+    return replace(never_refused(option), clause="the-update")
+
+
+def _of_onnx(option: Option, name: str) -> Option:
+    """There it has another name, and a value of zero is multiplied like any other."""
+    return replace(_on_its_own_page(option), name=name, aliases=(option.name,), none_when_off=False)
 
 
 _LR = never_refused(common.learning_rate(None))
@@ -116,14 +144,9 @@ ONNX = Rule(
     class_name="OnnxMomentum",
     options=(
         _LR,
-        _on_its_own_page(sgd.MOMENTUM, name="alpha", aliases=("momentum",), none_when_off=False),
+        _of_onnx(sgd.MOMENTUM, "alpha"),
         Option("beta", 1.0, dyadic=(0.25, 0.5), realistic=(0.9, 0.1), unusual=(0.0, 2.0), off=1.0),
-        _on_its_own_page(
-            sgd.WEIGHT_DECAY,
-            name="norm_coefficient",
-            aliases=("weight_decay",),
-            none_when_off=False,
-        ),
+        _of_onnx(sgd.WEIGHT_DECAY, "norm_coefficient"),
         _NESTEROV,
     ),
     spellings=(word_for_flag("mode", "nesterov", "standard", "nesterov"),),

@@ -8,11 +8,17 @@ g_t and h_t are gradients of the same sample, at the present and at the previous
 """
 
 from dataclasses import dataclass, replace
-from typing import Generic
+from typing import Generic, Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
-from steplaw.rules.options import Option, Options
+from steplaw.rules.options import Option
 from steplaw.rules.rule import Rule, State, Stepped
+
+
+class Options(Protocol[N]):
+    k: N
+    w: N
+    c: N
 
 
 @dataclass(frozen=True)
@@ -24,19 +30,18 @@ class Schedule(Generic[N]):
     momentum_weight: N
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int, h: N) -> Stepped[N]:
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int, h: N) -> Stepped[N]:
     s = schedule(ar, o, state.get("grad_sq_sum", ar.zero), ar.total(g * g))
     return move(ar, s, p, g, h, state)
 
 
-def schedule(ar: Arithmetic[N], o: Options, grad_sq_sum: N, squares: N) -> Schedule[N]:
+def schedule(ar: Arithmetic[N], o: Options[N], grad_sq_sum: N, squares: N) -> Schedule[N]:
     previous, total = step_size(ar, o, grad_sq_sum), grad_sq_sum + squares
     return Schedule(total, step_size(ar, o, total), o.c * previous * previous)
 
 
-def step_size(ar: Arithmetic[N], o: Options, grad_sq_sum: N) -> N:
-    k: N = o.k
-    return k * ar.inverse_cbrt(o.w + grad_sq_sum)
+def step_size(ar: Arithmetic[N], o: Options[N], grad_sq_sum: N) -> N:
+    return o.k * ar.inverse_cbrt(o.w + grad_sq_sum)
 
 
 def move(ar: Arithmetic[N], s: Schedule[N], p: N, g: N, h: N, state: State[N]) -> Stepped[N]:

@@ -11,12 +11,19 @@ gradient rows, then steps the rows in the order listed.
 """
 
 from dataclasses import dataclass, replace
-from typing import Generic
+from typing import Generic, Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import CAFFE2, PLAIN
-from steplaw.rules.options import Option, Options
+from steplaw.rules.options import Option
 from steplaw.rules.rule import Rule, State, Stepped
+
+
+class Options(Protocol[N]):
+    lr: N
+    momentum: N
+    beta: N
+    grad_sq_init: N
 
 
 @dataclass(frozen=True)
@@ -28,12 +35,12 @@ class Schedule(Generic[N]):
     alpha: N
 
 
-def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
+def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     s = schedule(ar, o, state.get("grad_sq_sum", ar.narrow(o.grad_sq_init)), ar.total(g * g))
     return move(ar, s, p, g, state)
 
 
-def schedule(ar: Arithmetic[N], o: Options, grad_sq_sum: N, squares: N) -> Schedule[N]:
+def schedule(ar: Arithmetic[N], o: Options[N], grad_sq_sum: N, squares: N) -> Schedule[N]:
     total = grad_sq_sum + squares
     rate = ar.narrow(o.lr * ar.inverse_cbrt(ar.wide(o.beta + total)))
     return Schedule(total, rate, o.momentum * rate * rate)

@@ -1,22 +1,24 @@
 """Runs a rule's step once on every path: to find mistakes in it, and to learn what it asks for."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, wraps
 from itertools import product
 from traceback import walk_tb
-from typing import Any
 
 import numpy as np
 
+from steplaw.errors import CheckError, words_of
+from steplaw.numbers.arithmetic import Arithmetic, N
+from steplaw.numbers.arrays import Array
 from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic
 from steplaw.numbers.formats import FLOAT32
-from steplaw.rules.options import lift
-from steplaw.rules.rule import Rule, Stepped
+from steplaw.rules.options import Options, lift
+from steplaw.rules.rule import Rule, State, Step, Stepped
 
 
-class RuleError(ValueError):
+class RuleError(CheckError):
     """A mistake in a rule. The message begins with its place."""
 
 
@@ -48,16 +50,16 @@ class _Watching(EnclosureArithmetic):
         self.needs = replace(self.needs, shapes=True)
         return super().shape(x)
 
-    def rearranged(self, x: Enclosure, change: Any) -> Enclosure:
+    def rearranged(self, x: Enclosure, change: Callable[[Array], Array]) -> Enclosure:
         self.needs = replace(self.needs, shapes=True)
         return super().rearranged(x, change)
 
 
-class _Declared(Mapping[str, Enclosure]):
-    def __init__(self, rule: Rule, state: Mapping[str, Enclosure]) -> None:
+class _Declared(Mapping[str, N]):
+    def __init__(self, rule: Rule, state: State[N]) -> None:
         self._rule, self._state = rule, state
 
-    def __getitem__(self, name: str) -> Enclosure:
+    def __getitem__(self, name: str) -> N:
         if name not in self._rule.state:
             raise TypeError(f"the state {name!r} is not declared in the rule's `state`")
         return self._state[name]
@@ -86,35 +88,53 @@ def needs_of(rule: Rule) -> Needs:
     return replace(ar.needs, unsigned_state=later_state - ar.signed_state)
 
 
-@np.errstate(all="ignore")
-def _take_two_steps(rule: Rule, ar: _Watching, o: Any, shape: tuple[int, ...]) -> None:
-    cells = ar.cells(np.resize([1.0, -1.0], shape))
-    second = [cells] if rule.takes_two_gradients else []
-    state: Mapping[str, Enclosure] = {}
-    for t in (1, 2):
+def guarded(rule: Rule) -> Step:
+    """Its step, which raises `RuleError` for a mistake on whatever path a run reaches it."""
+
+    @wraps(rule.step)
+    def step(
+        ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int, *second: N
+    ) -> Stepped[N]:
         try:
-            stepped = rule.step(ar, o, cells, cells, _Declared(rule, state), t, *second)
+            stepped = rule.step(ar, o, p, g, _Declared(rule, state), t, *second)
         except Exception as error:
-            raise RuleError(f"{_place_of(error, rule)}: {type(error).__name__}: {error}") from error
-        if not isinstance(stepped, Stepped) or not isinstance(stepped.param, Enclosure):
+            raise RuleError(f"{_place_of(error, rule)}: {words_of(error)}") from error
+        is_stepped = isinstance(stepped, Stepped) and isinstance(stepped.state, Mapping)
+        if not is_stepped or not isinstance(stepped.param, type(p)):
             raise RuleError(f"{_place(rule, 'return')}: it must return Stepped(param, state)")
-        state = dict(stepped.state)
-        for name, value in state.items():
-            if problem := _problem(rule.state.get(name), value, shape):
+        if isinstance(p, Enclosure) and not _has_shape_of(p, stepped.param):
+            raise RuleError(f"{_place(rule, 'return')}: the new parameter has another shape")
+        for name, value in stepped.state.items():
+            if problem := _problem(rule.state.get(name), value, p):
                 place = _place(rule, f'"{name}"', f"'{name}'")
                 raise RuleError(f"{place}: the state {name!r} {problem}")
-            if np.any(value.value < 0):
-                ar.signed_state.add(name)
+        return replace(stepped, state=dict(stepped.state))
+
+    return step
 
 
-def _problem(kind: str | None, value: object, shape: tuple[int, ...]) -> str | None:
+@np.errstate(all="ignore")
+def _take_two_steps(rule: Rule, ar: _Watching, o: Options, shape: tuple[int, ...]) -> None:
+    cells = ar.cells(np.resize([1.0, -1.0], shape))
+    second = [cells] if rule.takes_two_gradients else []
+    state: State[Enclosure] = {}
+    for t in (1, 2):
+        state = guarded(rule)(ar, o, cells, cells, state, t, *second).state
+        ar.signed_state.update(name for name, each in state.items() if np.any(each.value < 0))
+
+
+def _problem(kind: str | None, value: object, p: object) -> str | None:
     if kind in (None, "counter"):
         return 'is not declared as "like_param" or "reduced" in the rule\'s `state`'
-    if not isinstance(value, Enclosure):
+    if not isinstance(value, type(p)):
         return "is no number of the arithmetic"
-    if kind == "like_param" and np.shape(value.value) not in (shape, ()):
+    if kind == "like_param" and isinstance(p, Enclosure) and not _has_shape_of(p, value):
         return 'does not have the parameter\'s shape, so declare it as "reduced"'
     return None
+
+
+def _has_shape_of(p: Enclosure, x: object) -> bool:
+    return isinstance(x, Enclosure) and np.shape(x.value) in (np.shape(p.value), ())
 
 
 def _place_of(error: Exception, rule: Rule) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
 from steplaw.oracle.loading import loaded, name_of
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Subject
@@ -28,7 +28,7 @@ Opener = Callable[
 def with_subject(
     work: Callable[[Opener], T],
     target: Any,
-    keywords: Mapping[str, Any],
+    keywords: Mapping[str, object],
     timeout: float | None = None,
     jobs: int = 1,
     placement: Placement = ON_THE_HOST,

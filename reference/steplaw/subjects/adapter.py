@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
+from steplaw.errors import CheckError, WrongRuleError
 from steplaw.oracle.case import Case, Trace
-from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.drive import Driver, Watcher
 from steplaw.oracle.running.subject import Offer, Subject
@@ -18,7 +17,7 @@ from steplaw.subjects.keywords import Keywords, fixed_options, foreign_options, 
 class Adapter:
     """`build(params, **keywords)` gives an object of the subject shape, with these abilities."""
 
-    build: Callable[..., Any]
+    build: Callable[..., object]
     constructor: Keywords
     configure: Keywords
     saves: bool = False
@@ -36,7 +35,7 @@ class Adapter:
 
 class AdaptedSubject(Subject):
     def __init__(
-        self, rule: CheckedRule, name: str, adapter: Adapter, given: Mapping[str, Any]
+        self, rule: CheckedRule, name: str, adapter: Adapter, given: Mapping[str, object]
     ) -> None:
         given = {adapter.synonyms.get(keyword, keyword): given[keyword] for keyword in given}
         self.name, self.offer = name, offer_of(rule, name, adapter, given)
@@ -61,7 +60,7 @@ class AdaptedSubject(Subject):
         return trace
 
 
-def offer_of(rule: CheckedRule, name: str, adapter: Adapter, given: Mapping[str, Any]) -> Offer:
+def offer_of(rule: CheckedRule, name: str, adapter: Adapter, given: Mapping[str, object]) -> Offer:
     constructor = adapter.constructor
     if not constructor.takes_any and (foreign := sorted(given.keys() - constructor.named)):
         raise CheckError(f"{name} takes no keyword {foreign[0]!r}")

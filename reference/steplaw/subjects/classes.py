@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
+from steplaw.errors import CheckError, WrongRuleError
 from steplaw.numbers.arrays import Array
 from steplaw.optim.reference import Reference
-from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import SCALING
 from steplaw.subjects import peers
@@ -61,20 +61,20 @@ class _InLibrary:
         self._instance = call_subject(build, self._mirror.lend_all(params), **keywords)
         self._mirror.collect()
 
-    def step(self, *gradients: list[Array | None], **scaling: Any) -> None:
+    def step(self, *gradients: list[Array | None], **scaling: object) -> None:
         lent = [[None if g is None else self._mirror.lend(g) for g in each] for each in gradients]
         self._call("step", *lent, **scaling)
 
-    def add_group(self, params: list[Array], **options: Any) -> None:
+    def add_group(self, params: list[Array], **options: object) -> None:
         self._call("add_group", self._mirror.lend_all(params), **options)
 
-    def configure(self, **options: Any) -> None:
+    def configure(self, **options: object) -> None:
         self._call("configure", **options)
 
-    def save(self) -> Any:
+    def save(self) -> object:
         return self._call("save")
 
-    def load(self, saved: Any) -> None:
+    def load(self, saved: object) -> None:
         self._call("load", saved)
 
     def state(self) -> list[dict[str, Array]]:

@@ -15,7 +15,7 @@ from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
 
 
-def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
+def adapter(rule: CheckedRule, target: object) -> Adapter | None:
     keras = sys.modules.get("keras")
     if not (keras and isinstance(target, type) and issubclass(target, keras.Optimizer)):
         return None

@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from reprlib import repr as brief
 
+from steplaw.errors import CheckError
 from steplaw.oracle.case import Values
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.rules import BUILT_IN
-from steplaw.rules.options import Spelling
+from steplaw.rules.options import Spelling, typed
 from steplaw.rules.rule import Rule
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
@@ -30,7 +30,7 @@ class Keywords:
         return [each for each in spellings if self.takes_any or each.keyword in self.named]
 
 
-def keywords_of(function: Callable[..., Any], skip: int) -> Keywords:
+def keywords_of(function: Callable[..., object], skip: int) -> Keywords:
     """After `skip` positional parameters. A class with `**kwargs` takes what its bases name."""
     try:
         listed = list(inspect.signature(function).parameters.values())
@@ -50,7 +50,9 @@ def options_of(spellings: Collection[Spelling]) -> frozenset[str]:
     return frozenset(name for spelling in spellings for name in spelling.options)
 
 
-def fixed_options(rule: CheckedRule, spellings: list[Spelling], given: Mapping[str, Any]) -> Values:
+def fixed_options(
+    rule: CheckedRule, spellings: list[Spelling], given: Mapping[str, object]
+) -> Values:
     """The rule's options among the keywords that a user has fixed."""
     fixed: dict[str, float | bool] = {}
     for spelling in spellings:
@@ -58,16 +60,10 @@ def fixed_options(rule: CheckedRule, spellings: list[Spelling], given: Mapping[s
             value = given[spelling.keyword]
             try:
                 for name, part in zip(spelling.options, spelling.decode(value), strict=True):
-                    fixed[name] = _typed(part, rule.option(name).is_flag)
+                    fixed[name] = typed(rule.option(name), part)
             except (TypeError, ValueError) as error:
-                raise CheckError(f"{spelling.keyword} cannot be {value!r}: {error}") from error
+                raise CheckError(f"{spelling.keyword} cannot be {brief(value)}: {error}") from error
     return fixed
-
-
-def _typed(value: Any, is_flag: bool) -> float | bool:
-    if is_flag and value not in (True, False):
-        raise ValueError("it is True or False")
-    return bool(value) if is_flag else float(value)
 
 
 def foreign_options(rule: CheckedRule, named: Collection[str]) -> Iterator[str]:

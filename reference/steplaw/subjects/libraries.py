@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from steplaw.oracle.errors import CheckError
+from steplaw.errors import CheckError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects import functions, keras, mlx, onnx, optax, pytorch, tinygrad
 from steplaw.subjects.adapter import AdaptedSubject, Adapter
@@ -18,8 +18,8 @@ _LIBRARIES_THAT_TAKE_A_DEVICE: tuple[Any, ...] = (pytorch, optax)  # as a third 
 def adapted(
     rule: CheckedRule,
     name: str,
-    target: Any,
-    keywords: Mapping[str, Any],
+    target: object,
+    keywords: Mapping[str, object],
     placement: Placement = ON_THE_HOST,
 ) -> AdaptedSubject:
     adapter = (
@@ -31,7 +31,7 @@ def adapted(
 
 
 def _of_a_library(
-    rule: CheckedRule, name: str, target: Any, placement: Placement
+    rule: CheckedRule, name: str, target: object, placement: Placement
 ) -> Adapter | None:
     adapters: Iterator[Adapter | None] = (each.adapter(rule, target) for each in _LIBRARIES)
     if adapter := next(filter(None, adapters), None):

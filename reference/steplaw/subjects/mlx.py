@@ -14,7 +14,7 @@ from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
 
 
-def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
+def adapter(rule: CheckedRule, target: object) -> Adapter | None:
     optimizers: Any = sys.modules.get("mlx.optimizers")
     if not (optimizers and isinstance(target, type) and issubclass(target, optimizers.Optimizer)):
         return None
@@ -61,10 +61,10 @@ class _Optimizer:
     def configure(self, learning_rate: float) -> None:
         self._optimizer.learning_rate = learning_rate
 
-    def save(self) -> Any:
+    def save(self) -> object:
         from mlx.utils import tree_map
 
         return tree_map(lambda array: array, self._optimizer.state)
 
-    def load(self, saved: Any) -> None:
+    def load(self, saved: object) -> None:
         self._optimizer.state = saved

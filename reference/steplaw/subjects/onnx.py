@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
@@ -48,7 +48,7 @@ _OPERATORS = {
 }
 
 
-def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
+def adapter(rule: CheckedRule, target: object) -> Adapter | None:
     reference: Any = sys.modules.get("onnx.reference")
     if not (reference and isinstance(target, type)):
         return None
@@ -68,7 +68,7 @@ def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
 class _Optimizer:
     """An operator keeps nothing: the state and the counts are its caller's."""
 
-    def __init__(self, implementation: type, params: list[Array], **options: Any) -> None:
+    def __init__(self, implementation: type, params: list[Array], **options: object) -> None:
         if params[0].dtype not in (np.float32, np.float64):
             raise NotImplementedError("ONNX's training operators take float32 and float64 only")
         peers.require_distinct(params, "ONNX")
@@ -100,7 +100,7 @@ class _Optimizer:
                 self._params[index][...] = values
                 self._counts[index] += 1
 
-    def configure(self, **options: Any) -> None:
+    def configure(self, **options: object) -> None:
         self._options |= options
 
     def _run(self, inputs: dict[str, Any], count: int) -> Any:
@@ -113,7 +113,7 @@ class _Optimizer:
         )
         return call_subject(evaluator.run, None, inputs)
 
-    def _attributes(self) -> dict[str, Any]:
+    def _attributes(self) -> dict[str, object]:
         listed = self._operator.attributes.items()
         values = {name: self._options.get(keyword, default) for keyword, (name, default) in listed}
         numbers = np.array([each for each in values.values() if isinstance(each, float)])

@@ -1,15 +1,17 @@
 """Any function of the options that returns an Optax `GradientTransformation`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
@@ -18,8 +20,11 @@ from steplaw.subjects.devices.placement import Placement
 from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
 
+if TYPE_CHECKING:
+    from optax import GradientTransformation
 
-def adapter(rule: CheckedRule, target: Any, placement: Placement) -> Adapter | None:
+
+def adapter(rule: CheckedRule, target: object, placement: Placement) -> Adapter | None:
     if _is_transformation(target):
         raise CheckError(
             "the options of an Optax transformation are fixed once it is built: "
@@ -42,11 +47,13 @@ def adapter(rule: CheckedRule, target: Any, placement: Placement) -> Adapter | N
     )
 
 
-def _is_transformation(value: Any) -> bool:
+def _is_transformation(value: object) -> bool:
     return isinstance(value, tuple) and hasattr(value, "init") and hasattr(value, "update")
 
 
-def _step(transformation: Any, params: Any, state: Any, grads: Any) -> tuple[Any, Any]:
+def _step(
+    transformation: GradientTransformation, params: object, state: object, grads: object
+) -> tuple[object, object]:
     import optax
 
     updates, state = transformation.update(grads, state, params)
@@ -59,12 +66,12 @@ class _Optimizer:
 
     def __init__(
         self,
-        factory: Callable[..., Any],
+        factory: Callable[..., object],
         library: ArrayLibrary,
         compiled: dict[str, Any],
         params: list[Array],
         jit: bool = False,
-        **keywords: Any,
+        **keywords: object,
     ) -> None:
         self._factory, self._compiled, self._params, self._jit = factory, compiled, params, jit
         peers.require_distinct(params, "Optax")
@@ -85,7 +92,7 @@ class _Optimizer:
         for param, values in zip(self._params, stepped, strict=True):
             param[...] = values
 
-    def configure(self, **options: Any) -> None:
+    def configure(self, **options: object) -> None:
         """As under `optax.inject_hyperparams`, a new transformation takes over the state."""
         if any(
             (options[name] == 0) != (self._keywords[name] == 0) for name in {*options} - peers.RATES
@@ -93,22 +100,22 @@ class _Optimizer:
             raise NotImplementedError("Optax cannot add or remove a term in mid-run")
         self._build(self._keywords | options)
 
-    def save(self) -> Any:
+    def save(self) -> object:
         import jax
 
         return jax.device_get(self._state)
 
-    def load(self, saved: Any) -> None:
+    def load(self, saved: object) -> None:
         with self._precision():
             self._state = self._on_device(saved)
 
-    def _build(self, keywords: dict[str, Any]) -> Any:
+    def _build(self, keywords: dict[str, object]) -> GradientTransformation:
         transformation = call_subject(self._factory, **peers.zero_as_none(self._factory, keywords))
         if not _is_transformation(transformation):
             kind = type(transformation).__name__
             raise NotImplementedError(f"it returns {kind}, not an Optax transformation")
         self._keywords = keywords
-        self._step: Callable[..., tuple[Any, Any]] = partial(_step, transformation)
+        self._step: Callable[..., tuple[object, object]] = partial(_step, transformation)
         if self._jit:
             import jax
 
@@ -119,7 +126,7 @@ class _Optimizer:
     def _precision(self) -> AbstractContextManager[None]:
         return float64_in_jax(self._params[0].dtype == np.float64)
 
-    def _on_device(self, tree: Any) -> Any:
+    def _on_device(self, tree: object) -> object:
         import jax
 
         return jax.tree.map(lambda leaf: self._library.shared(np.asarray(leaf)), tree)

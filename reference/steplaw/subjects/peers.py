@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from traceback import walk_tb
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from steplaw.errors import WrongRuleError, words_of
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.errors import WrongRuleError, words_of
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.drive import AdapterError
 
@@ -22,7 +22,7 @@ def require_one_gradient(rule: CheckedRule, subject: str) -> None:
         raise WrongRuleError(f"{subject} cannot be given the inputs of {rule.name}")
 
 
-def zero_as_none(build: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+def zero_as_none(build: Callable[..., object], keywords: Mapping[str, object]) -> dict[str, object]:
     """The rules switch a term off with 0, and these libraries with a default of None."""
     listed = inspect.signature(build).parameters
     optional = {name for name in listed if listed[name].default is None} - RATES
@@ -43,7 +43,7 @@ def require_contiguous(arrays: Iterable[Array | None], library: str) -> None:
         raise NotImplementedError(f"{library} has no strided tensors")
 
 
-def call_subject(function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
+def call_subject(function: Callable[..., T], /, *arguments: object, **keywords: object) -> T:
     """An adapter enters the subject through this, so that a traceback tells whose error it is."""
     return function(*arguments, **keywords)
 
@@ -58,7 +58,7 @@ def adapter_class(cls: type[T]) -> type[T]:
 
 def _guarded(method: Callable[..., T], library: str) -> Callable[..., T]:
     @wraps(method)
-    def guarded(*arguments: Any, **keywords: Any) -> T:
+    def guarded(*arguments: object, **keywords: object) -> T:
         try:
             return method(*arguments, **keywords)
         except NotImplementedError:

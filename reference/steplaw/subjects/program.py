@@ -4,13 +4,12 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 from weakref import WeakSet
 
+from steplaw.errors import CheckError, WrongRuleError
 from steplaw.numbers.arrays import format_of
 from steplaw.numbers.formats import Format
 from steplaw.oracle.case import Case, Stop, Trace
-from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.loading import name_of
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import SCALING, Offer, Subject
@@ -28,7 +27,7 @@ _OPEN: "WeakSet[ProgramSubject]" = WeakSet()
 
 
 def agree(
-    rule: CheckedRule, name: str, greeting: Greeting, keywords: Mapping[str, Any]
+    rule: CheckedRule, name: str, greeting: Greeting, keywords: Mapping[str, object]
 ) -> tuple[Offer, Terms]:
     """What a greeting amounts to under a rule."""
     # The dialects of a rule are sent the same lines, so a program need name only one of them.
@@ -74,7 +73,7 @@ def lack_of(greeting: Greeting, formats: Collection[Format]) -> str | None:
     return None
 
 
-def _word(key: str, value: Any) -> str:
+def _word(key: str, value: object) -> str:
     word = str(value).lower() if isinstance(value, bool) else str(value)
     if not isinstance(value, str | int | float) or not re.fullmatch("[!-~]{1,255}", word):
         raise CheckError(f"{key} cannot be {value!r}: a program takes a number or one ASCII word")
@@ -85,7 +84,11 @@ class ProgramSubject(Subject):
     """One process takes case after case. It is started anew after a crash."""
 
     def __init__(
-        self, rule: CheckedRule, command: Sequence[str], keywords: Mapping[str, Any], timeout: float
+        self,
+        rule: CheckedRule,
+        command: Sequence[str],
+        keywords: Mapping[str, object],
+        timeout: float,
     ) -> None:
         if os.name != "posix":
             raise CheckError(

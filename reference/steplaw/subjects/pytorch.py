@@ -1,12 +1,14 @@
 """Any `torch.optim.Optimizer`, working on the oracle's own memory or on its mirror."""
 
+from __future__ import annotations
+
 import copy
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from steplaw.numbers.arrays import Array
 from steplaw.oracle.rule import CheckedRule
@@ -20,10 +22,14 @@ from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
 from steplaw.subjects.torch_state import KNOWN_PACKAGES, decoded_state
 
+if TYPE_CHECKING:
+    from torch import Tensor as TorchTensor
+    from torch.optim import Optimizer as TorchOptimizer
+
 _UNCOMPILED = "the kernels that torch.compile makes of its step: each shape would need its own"
 
 
-def adapter(rule: CheckedRule, target: Any, placement: Placement) -> Adapter | None:
+def adapter(rule: CheckedRule, target: object, placement: Placement) -> Adapter | None:
     torch = sys.modules.get("torch")
     if not (torch and isinstance(target, type) and issubclass(target, torch.optim.Optimizer)):
         return None
@@ -58,14 +64,14 @@ class _Optimizer:
         rule: CheckedRule,
         library: ArrayLibrary,
         compiles: bool,
-        build: Any,
+        build: type[TorchOptimizer],
         params: list[Array],
         /,
-        **keywords: Any,
+        **keywords: object,
     ) -> None:
         self._rule, self._compiles, self._mirror = rule, compiles, Mirror(library)
-        self._memory: list[Any] = []
-        self._params: list[Any] = []
+        self._memory: list[TorchTensor] = []
+        self._params: list[TorchTensor] = []
         self._optimizer = call_subject(build, self._joined(params), **keywords)
 
     def step(self, grads: list[Array | None], **scaling: Any) -> None:
@@ -84,7 +90,7 @@ class _Optimizer:
                 memory.copy_(param.detach())
         self._mirror.collect()
 
-    def add_group(self, params: list[Array], **options: Any) -> None:
+    def add_group(self, params: list[Array], **options: object) -> None:
         import torch
 
         self._require_in_groups(options)
@@ -94,7 +100,7 @@ class _Optimizer:
             raise NotImplementedError(f"PyTorch's Adagrad has one {name} for all groups")
         call_subject(self._optimizer.add_param_group, {"params": self._joined(params), **options})
 
-    def configure(self, group: int | None = None, **options: Any) -> None:
+    def configure(self, group: int | None = None, **options: object) -> None:
         self._require_in_groups(options)
         groups = self._optimizer.param_groups
         for each in groups if group is None else [groups[group]]:
@@ -115,11 +121,11 @@ class _Optimizer:
         yield
         del self._optimizer.grad_scale, self._optimizer.found_inf
 
-    def _require_in_groups(self, options: dict[str, Any]) -> None:
+    def _require_in_groups(self, options: dict[str, object]) -> None:
         if others := sorted(options.keys() - self._optimizer.param_groups[0].keys()):
             raise NotImplementedError(f"{others[0]} is not kept in the parameter groups")
 
-    def _joined(self, params: list[Array]) -> list[Any]:
+    def _joined(self, params: list[Array]) -> list[TorchTensor]:
         import torch
 
         memory = self._mirror.lend_all(params)
@@ -128,10 +134,10 @@ class _Optimizer:
         self._params += [once[id(param)] for param in params]
         return self._params[-len(params) :]
 
-    def save(self) -> Any:
+    def save(self) -> object:
         return copy.deepcopy(call_subject(self._optimizer.state_dict))
 
-    def load(self, saved: Any) -> None:
+    def load(self, saved: object) -> None:
         call_subject(self._optimizer.load_state_dict, saved)
 
     def state(self) -> list[dict[str, Array]]:

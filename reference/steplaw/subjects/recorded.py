@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
+from steplaw.errors import CheckError
 from steplaw.oracle.case import Case, Configure, Trace
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.plan import Plan
 from steplaw.oracle.running.subject import Subject, fit
 from steplaw.protocol.answers import Conversation, OtherCaseError
@@ -25,7 +24,9 @@ def greeting_in(path: Path) -> Greeting:
         return _greeting(file)
 
 
-def cases_text(plan: Plan, greeting: Greeting | None, keywords: Mapping[str, Any]) -> Iterator[str]:
+def cases_text(
+    plan: Plan, greeting: Greeting | None, keywords: Mapping[str, object]
+) -> Iterator[str]:
     """The file of cases, in pieces. With no greeting, for a program that offers everything."""
     rule = plan.rule
     options = tuple(option.name for option in rule.options)

@@ -1,17 +1,23 @@
 """Reads a PyTorch optimizer's state under the spec's names, and decodes what is quantized."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 from steplaw.numbers.codes import CODES, Code
 from steplaw.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from torch import Tensor as TorchTensor
+    from torch.optim import Optimizer as TorchOptimizer
 
 # Another package may keep something else under the same names.
 KNOWN_PACKAGES = ("torch.optim", "torchao.", "bitsandbytes.")
 _BLOCK_OF_BITSANDBYTES = 256
 
 
-def decoded_state(rule: Rule, state: Mapping[str, Any]) -> dict[str, Any]:
+def decoded_state(rule: Rule, state: Mapping[str, TorchTensor]) -> dict[str, TorchTensor]:
     found = {name: state[name] for name in rule.state if state.get(name) is not None}
     for number, name in enumerate(rule.state_of_kind("like_param"), 1):
         if f"state{number}" in state:
@@ -21,7 +27,7 @@ def decoded_state(rule: Rule, state: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
-def _of_bitsandbytes(state: Mapping[str, Any], number: int) -> Any:
+def _of_bitsandbytes(state: Mapping[str, TorchTensor], number: int) -> TorchTensor:
     stored = state[f"state{number}"]
     if stored.is_floating_point():
         return stored
@@ -29,11 +35,11 @@ def _of_bitsandbytes(state: Mapping[str, Any], number: int) -> Any:
     return state[f"qmap{number}"][stored.long()] * scales.reshape(stored.shape)
 
 
-def is_quantized(state: Mapping[str, Any]) -> bool:
+def is_quantized(state: Mapping[str, TorchTensor]) -> bool:
     return "absmax1" in state or any(hasattr(each, "codes") for each in state.values())
 
 
-def code_of(optimizer: Any) -> Code | None:
+def code_of(optimizer: TorchOptimizer) -> Code | None:
     """That in which an optimizer of torchao or bitsandbytes keeps the state of large tensors."""
     for cls in type(optimizer).__mro__:
         if cls.__module__.startswith("bitsandbytes."):

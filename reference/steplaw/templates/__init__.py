@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Iterable
 from importlib.resources import files
 from string import Template
 
+from steplaw.errors import CheckError
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT32, Format
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.rule import CheckedRule
 
 __all__ = ["LANGUAGES", "advice"]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steplaw.interface.steps import TakesRows
+from steplaw.interface.interrupts import signals_held
+from steplaw.interface.signatures import Caffe2Storm
 from steplaw.numbers.arrays import Array
 from steplaw.upstreams.common import Backend, float32_tensor, optimizers
 
@@ -18,6 +19,7 @@ class Outputs(NamedTuple):
     grad_sq_sum: Array
 
 
+@signals_held()
 def storm(
     param: Array,
     moment: Array,
@@ -41,6 +43,7 @@ def storm(
     return _with_state_of(optimizer, outputs)
 
 
+@signals_held()
 def sparse_storm(
     param: Array,
     moment: Array,
@@ -100,18 +103,18 @@ def _check_blocks(param: Array, grad: Array, indices: Array) -> None:
 
 def _resumed(
     tensors: Outputs, lr: Array, momentum: float, beta: float, backend: Backend
-) -> TakesRows:
-    optimizer_type: type[TakesRows] = optimizers(backend).Caffe2Storm
+) -> Caffe2Storm:
+    optimizer_type: type[Caffe2Storm] = optimizers(backend).Caffe2Storm
     optimizer = optimizer_type([tensors.param], lr.item(), momentum, beta)
     state = {
         "moment": tensors.moment.reshape(tensors.param.shape),
         "grad_sq_sum": tensors.grad_sq_sum.reshape(()),
     }
-    optimizer.load(optimizer.save() | {"state": [state]})
+    optimizer.load({**optimizer.save(), "state": [state]})
     return optimizer
 
 
-def _with_state_of(optimizer: TakesRows, outputs: Outputs) -> Outputs:
+def _with_state_of(optimizer: Caffe2Storm, outputs: Outputs) -> Outputs:
     (state,) = optimizer.state()
     outputs.moment[...] = state["moment"].reshape(outputs.moment.shape)
     outputs.grad_sq_sum[...] = state["grad_sq_sum"]

@@ -6,7 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from steplaw.interface.steps import WritesGradients, check_overwritable
+from steplaw.interface import signatures
+from steplaw.interface.interrupts import signals_held
+from steplaw.interface.steps import check_overwritable
 from steplaw.numbers.arrays import Array
 from steplaw.optim import ExecuTorchSGD
 from steplaw.upstreams.common import Backend, Shape, broadcast_shape, float32_tensor, optimizers
@@ -34,7 +36,7 @@ class _Parameter:
     """A tensor with its state, however many names and groups list it."""
 
     tensor: Array
-    optimizer: WritesGradients
+    optimizer: signatures.ExecuTorchSGD
     buffer_shape: Shape | None = None  # upstream's buffer is a clone of the first gradient
 
     def fits(self, grad: Shape, options: Options) -> bool:
@@ -71,7 +73,7 @@ class SGD:
         profile: str = "plain",
         backend: Backend = "optim",
     ) -> None:
-        self._optimizer_type: type[WritesGradients] = optimizers(backend).ExecuTorchSGD
+        self._optimizer_type: type[signatures.ExecuTorchSGD] = optimizers(backend).ExecuTorchSGD
         self._profile = profile
         self._defaults = defaults
         self._listed: list[tuple[str, _Parameter, Options]] = []
@@ -91,6 +93,7 @@ class SGD:
             group.append((name, known.setdefault(id(tensor), parameter), options))
         self._listed += group
 
+    @signals_held()
     def step(self, names: Sequence[str], grads: Sequence[Array]) -> Status:
         """A shape error stops the walk: parameters before it have been updated, as upstream."""
         if len(names) != len(grads):
@@ -108,5 +111,5 @@ class SGD:
             parameter.step(first_of[name], options)
         return Status.OK
 
-    def _optimizer(self, params: list[Array], options: Options) -> WritesGradients:
+    def _optimizer(self, params: list[Array], options: Options) -> signatures.ExecuTorchSGD:
         return self._optimizer_type(params, **asdict(options), profile=self._profile)

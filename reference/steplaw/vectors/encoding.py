@@ -15,7 +15,7 @@ from steplaw.oracle.running.drive import reference_driver
 from steplaw.vectors.selection import Vector
 
 
-def encoded(vector: Vector, flags: list[str]) -> dict[str, Any]:
+def encoded(vector: Vector, flags: list[str]) -> dict[str, object]:
     rule, case = vector.rule, vector.case
     formats = list(map(case.format_of, range(len(case.params))))
     refusal = judge(rule, case, Trace([], Stop("refused", "")))
@@ -34,7 +34,7 @@ def encoded(vector: Vector, flags: list[str]) -> dict[str, Any]:
     }
 
 
-def _bits(values: Any, fmt: Format) -> list[str]:
+def _bits(values: object, fmt: Format) -> list[str]:
     """Flat. Processors differ in the NaN that they make, so every NaN is written as one."""
     cells = np.array(values, dtype_of(fmt)).reshape(-1)
     cells[np.isnan(cells)] = np.nan
@@ -49,7 +49,7 @@ def _options(values: Values) -> dict[str, str | bool]:
     return {n: v if isinstance(v, bool) else _bits(v, FLOAT64)[0] for n, v in values.items()}
 
 
-def _setting(setting: Mapping[str, Any], fmt: Format) -> dict[str, Any]:
+def _setting(setting: Mapping[str, object], fmt: Format) -> dict[str, object]:
     return {n: _bits(v, fmt) if isinstance(v, np.ndarray) else v for n, v in setting.items()}
 
 
@@ -68,7 +68,7 @@ def _needs(rule: CheckedRule, case: Case) -> Iterator[str]:
     yield from (name for name, is_needed in abilities.items() if is_needed)
 
 
-def _operations(vector: Vector) -> Iterator[dict[str, Any]]:
+def _operations(vector: Vector) -> Iterator[dict[str, object]]:
     case, allowed = vector.case, iter(vector.allowed)
     for operation in case.operations:
         match operation:
@@ -84,8 +84,8 @@ def _operations(vector: Vector) -> Iterator[dict[str, Any]]:
                 yield {"op": "resume", **_setting(setting, case.fmt)}
 
 
-def _gradients(rule: CheckedRule, step: Step) -> dict[str, Any]:
-    given: dict[str, Any] = {"grads": [g and _own_bits(g.values) for g in step.grads]}
+def _gradients(rule: CheckedRule, step: Step) -> dict[str, object]:
+    given: dict[str, object] = {"grads": [g and _own_bits(g.values) for g in step.grads]}
     if rule.takes_two_gradients:
         given["previous"] = [g and _own_bits(g.previous) for g in step.grads]
     if step.sparse:

@@ -26,4 +26,4 @@ _FAULTS = (
         _normalizing_in_place,
     ),
 )
-KNOWN: dict[str, dict[str, Any]] = {"muon": {"checks_from": checks_from, "faults": _FAULTS}}
+KNOWN: dict[str, dict[str, object]] = {"muon": {"checks_from": checks_from, "faults": _FAULTS}}

@@ -6,7 +6,6 @@ no gradient. The rows and the placement are the case's setting.
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from steplaw.catalog import common
 from steplaw.catalog.regression.cases import CHECKS
@@ -19,14 +18,14 @@ from steplaw.oracle.rule import CheckedRule, update_of
 from steplaw.rules import regression
 
 
-def _strategy(rule: CheckedRule, fmt: Format) -> Any:
+def _strategy(rule: CheckedRule, fmt: Format) -> object:
     from steplaw.catalog.regression.strategies import cases
 
     return cases(rule, fmt)
 
 
 _EPS = replace(common.eps_underflow(update_of(regression.descend)), clause="accumulators")
-KNOWN: dict[str, dict[str, Any]] = {
+KNOWN: dict[str, dict[str, object]] = {
     "regression": {
         "reference": Regression,
         "checks": CHECKS,

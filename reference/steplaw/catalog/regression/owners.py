@@ -17,7 +17,7 @@ class Owners:
         inputs: Array,
         targets: Array,
         placement: list[list[int]],
-        **options: Any,
+        **options: object,
     ) -> None:
         [self._weights], self._placement = params, placement
         self._shares = [self._weights[held] for held in placement]
@@ -34,17 +34,17 @@ class Owners:
         self._trainer.step()
         self._gather()
 
-    def configure(self, **options: Any) -> None:
+    def configure(self, **options: object) -> None:
         self._trainer.configure(**options)
 
-    def save(self) -> Any:
+    def save(self) -> object:
         return self._trainer.save()
 
-    def load(self, saved: Any) -> None:
+    def load(self, saved: object) -> None:
         self._trainer.load(saved)
         self._gather()
 
-    def state(self) -> list[dict[str, Any]]:
+    def state(self) -> list[dict[str, object]]:
         """The accumulators by coordinate, and each counter by owner."""
         shown = list(self._trainer.state())
         whole: dict[str, Any] = {n: [s[n] for s in shown if n in s] for n in COUNTERS}

@@ -1,6 +1,7 @@
 """The compiled functions of this process, and the choice of when to compile one."""
 
 import ctypes
+import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -68,11 +69,19 @@ def function(
 
 
 def _load(assembly: str) -> Function | None:
-    from steplaw.fast.compiled import machine
+    try:
+        from steplaw.fast.compiled import machine
 
-    if not machine.is_supported():
+        address = machine.address_of(assembly)
+    except Exception as error:  # whatever llvmlite raises, NumPy gives the same bits
+        _say_once(f"{type(error).__name__}: {error}")
         return None
     # Each parameter is an address or a count, so one word. ctypes releases the GIL for the call.
     parameters = assembly.partition("@run(")[2].partition(")")[0].split(",")
-    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(parameters))
-    return prototype(machine.address_of(assembly))
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(parameters))(address)
+
+
+@cache
+def _say_once(reason: str) -> None:
+    """Through the log, since a warning may be set to raise, and this is the middle of a step."""
+    logging.getLogger("steplaw").warning("steplaw cannot compile, and uses NumPy: %s", reason)

@@ -4,7 +4,6 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from steplaw.fast.compiled.library import Function, Mode
 from steplaw.fast.compiled.tracing import Program
 from steplaw.fast.cutting import cells_per_thread
 from steplaw.fast.threads import share, thread_count
-from steplaw.numbers.arrays import Array, format_of
+from steplaw.numbers.arrays import Array, Dtype, format_of
 
 
 @dataclass(frozen=True)
@@ -25,11 +24,11 @@ class Pass:
     tabulate: Function
     program: Program
     numbers: bytes
-    dtype: np.dtype[Any]
+    dtype: Dtype
 
     @classmethod
     def of(
-        cls, mode: Mode, work: int, dtype: np.dtype[Any], program: Program, numbers: list[float]
+        cls, mode: Mode, work: int, dtype: Dtype, program: Program, numbers: list[float]
     ) -> "Pass | None":
         loop = library.function(mode, work, loops.step_loop, program)
         if loop is None:
@@ -38,8 +37,7 @@ class Pass:
         tabulate = library.function(
             "always", 0, table_loop, dtype.itemsize, program.arrays, written
         )
-        assert tabulate is not None
-        return cls(loop, tabulate, program, _packed("d", numbers), dtype)
+        return tabulate and cls(loop, tabulate, program, _packed("d", numbers), dtype)
 
     def over(self, arrays: Sequence[Sequence[Array]], irregular: Callable[[int], None]) -> None:
         """Steps tensors in order. `arrays` has their parameters, then their gradients, and so on.
@@ -107,7 +105,7 @@ def _any_overlap(table: Array, itemsize: int) -> bool:
     return bool((starts[1:] < ends[:-1]).any())
 
 
-def _dense(blocks: Sequence[Array], dtype: np.dtype[Any]) -> list[Array]:
+def _dense(blocks: Sequence[Array], dtype: Dtype) -> list[Array]:
     if len({block.shape for block in blocks}) > 1:
         raise ValueError("a parameter no longer has the shape of its state")
     return [np.asarray(block, dtype, order="C") for block in blocks]

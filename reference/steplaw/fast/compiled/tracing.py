@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from steplaw.fast.kernels import Kernels
-from steplaw.numbers.arrays import Array, format_of
+from steplaw.numbers.arrays import Array, Dtype, format_of
 from steplaw.numbers.formats import FLOAT64
 from steplaw.numbers.profiles import Profile
 
@@ -48,7 +48,7 @@ class _Symbol:
     def __init__(self, record: _Record, fmt: str, node: int | None = None) -> None:
         self.record, self.fmt, self.node = record, fmt, node
 
-    def becomes(self, operation: str, *operands: Any) -> Any:
+    def becomes(self, operation: str, *operands: object) -> object:
         record, fmt = self.record, self.fmt
         self.node = record.add(operation, fmt, *[record.read(each, fmt) for each in operands])
         return self
@@ -58,7 +58,7 @@ class _Symbol:
 
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *operands: Any, out: tuple["_Symbol"], dtype: Any = None
-    ) -> Any:
+    ) -> object:
         assert method == "__call__" and (dtype is None or np.dtype(dtype).name == out[0].fmt)
         return out[0].becomes(ufunc.__name__, *operands)
 
@@ -72,14 +72,14 @@ class _Symbol:
             return None
         return NotImplemented
 
-    def __setitem__(self, everywhere: Any, source: Any) -> None:
+    def __setitem__(self, everywhere: object, source: object) -> None:
         assert everywhere is ...
         self.node = self.record.read(source, self.fmt)
 
     def __ne__(self, other: object) -> Any:
         return self.like().becomes("not_equal", self, other)
 
-    def __le__(self, other: np.float64) -> Any:
+    def __le__(self, other: np.float64) -> object:
         """In float64, as NumPy compares with such a scalar."""
         return _Symbol(self.record, FLOAT64.name).becomes("less_equal", self, other)
 
@@ -87,7 +87,7 @@ class _Symbol:
 class Tracer(Kernels):
     """What a profile fuses or flushes is still decided by `Kernels`."""
 
-    def __init__(self, dtype: np.dtype[Any], profile: Profile) -> None:
+    def __init__(self, dtype: Dtype, profile: Profile) -> None:
         super().__init__(dtype, profile)
         self._fmt = format_of(dtype).name
 

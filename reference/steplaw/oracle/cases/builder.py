@@ -64,7 +64,7 @@ class Builder:
     def realistic_options(self, on: Collection[str], variant: int = 0) -> Values:
         return _values(self.rule, on, "realistic", variant)
 
-    def cast(self, values: Any) -> Array:
+    def cast(self, values: object) -> Array:
         with np.errstate(all="ignore"):
             return np.array(values, np.float64).astype(dtype_of(self.fmt))
 
@@ -117,7 +117,7 @@ class Builder:
         shapes: Sequence[Shape],
         operations: Iterable[Operation],
         variant: int = 0,
-        **fields: Any,
+        **fields: object,
     ) -> Case:
         """Small integers and dyadic options: results are readable, and mostly cannot round."""
         options, params = self.dyadic_options(on, variant), map(self.integers, shapes)

@@ -16,7 +16,11 @@ NON_FINITE = (math.nan, math.inf, -math.inf)
 def zeros(b: Builder) -> Iterator[Case]:
     yield from _all_triples(b, "", [0.0, -0.0, 1.0, -1.0])
     yield from _all_triples(b, "only", [0.0, -0.0])
-    # In a half format, realistic options all together can leave the result unbounded.
+    yield from one_realistic_option(b)
+
+
+def one_realistic_option(b: Builder) -> Iterator[Case]:
+    """In a half format, realistic options all together can leave the result unbounded."""
     for option in b.rule.options:
         if option.off is None:
             options = {**b.dyadic_options(()), option.name: option.realistic[0]}

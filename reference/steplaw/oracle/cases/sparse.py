@@ -10,7 +10,7 @@ from steplaw.oracle.case import Case, Gradient, Operation, Resume, Step
 from steplaw.oracle.cases.builder import Builder, Shape
 from steplaw.oracle.check import BEHAVIOUR, Check
 
-ROWS: dict[str, list[Any]] = {
+ROWS: dict[str, list[object]] = {
     "distinct": [[0, 2], [1, 2], [4, 0]],
     "unsorted": [[4, 1, 3], [3, 0, 1], [2, 4, 0]],
     "all": [[0, 1, 2, 3, 4]] * 2,

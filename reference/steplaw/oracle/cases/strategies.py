@@ -54,7 +54,7 @@ def special_values(fmt: Format) -> list[float]:
 
 
 @cache  # building and validating a strategy costs more than drawing from it
-def _recipes(fmt: Format, special: bool) -> st.SearchStrategy[Any]:
+def _recipes(fmt: Format, special: bool) -> st.SearchStrategy[object]:
     spread = min(20, fmt.max_exponent // 4)
     planted = st.sampled_from(special_values(fmt) if special else [0.0])
     return st.tuples(

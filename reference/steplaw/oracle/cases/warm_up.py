@@ -16,6 +16,7 @@ _ORDINARY: _Sample = {exact.later_steps: 1, accuracy.from_zero: 3}
 _OTHERS: _Sample = {
     accuracy.badly_scaled: 2,
     edges.zeros: 4,
+    edges.one_realistic_option: 1,
     sequences.missing_gradients: 4,
     sequences.changed_options: 3,
     sequences.resume: 5,

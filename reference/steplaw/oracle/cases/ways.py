@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -54,7 +53,7 @@ def every_way(b: Builder) -> list[Way]:
     return [gradient_way(b), *decay_ways(b), *momentum_ways(b), all_ways_at_once(b)]
 
 
-def graded_cells(b: Builder, shares: Any) -> tuple[Array, Array]:
+def graded_cells(b: Builder, shares: object) -> tuple[Array, Array]:
     """Parameters in which a move of the small rate is each share of a gap, and their gradients.
 
     Each share comes with both signs of both.

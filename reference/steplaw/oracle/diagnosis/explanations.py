@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from inspect import unwrap
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +44,10 @@ def combined(rule: CheckedRule, first: Fault, second: Fault) -> Fault | None:
 
 @cache
 def edits_of(rule: CheckedRule, simple: bool) -> list[Fault]:
+    step = unwrap(rule.step)
+
     def is_editable(function: Any) -> bool:
-        folders = (Path(each.__code__.co_filename).parent for each in (function, rule.step))
+        folders = (Path(each.__code__.co_filename).parent for each in (function, step))
         return len(set(folders)) == 1
 
     def as_fault(mutant: Mutant) -> Fault:
@@ -53,7 +56,7 @@ def edits_of(rule: CheckedRule, simple: bool) -> list[Fault]:
         return Fault("formula-differs", text, "the-update", update)
 
     options = [option.name for option in rule.options if not option.is_flag]
-    return list(map(as_fault, mutants_of(rule.step, is_editable, options, simple)))
+    return list(map(as_fault, mutants_of(step, is_editable, options, simple)))
 
 
 def scaled_moves(rule: CheckedRule, failures: Sequence[FailedRun]) -> Iterator[Fault]:

@@ -239,7 +239,7 @@ def _revaluing(change: Callable[[Array], Array]) -> Apply:
     return regrading(lambda _, __, g: g and replace(g, values=change(g.values.astype(float))))
 
 
-def _skipping(is_skipped: Callable[[Array], Any]) -> Apply:
+def _skipping(is_skipped: Callable[[Array], object]) -> Apply:
     return regrading(lambda _, __, g: None if g is None or is_skipped(flat(g.values)) else g)
 
 

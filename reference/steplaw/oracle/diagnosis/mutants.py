@@ -35,7 +35,7 @@ class Mutant:
 
 
 def mutants_of(
-    function: Callable[..., Any],
+    function: Callable[..., object],
     is_editable: Callable[[FunctionType], bool],
     options: list[str],
     simple: bool,
@@ -61,7 +61,7 @@ def _names_in(code: CodeType) -> list[str]:
     return [*code.co_names, *(name for each in inner for name in _names_in(each))]
 
 
-def functions_reached(function: Any) -> list[FunctionType]:
+def functions_reached(function: object) -> list[FunctionType]:
     """It and the functions that it calls, within its own top-level package."""
     found = [function] if isinstance(function, FunctionType) else []
     for each in found:
@@ -77,7 +77,7 @@ def _package(function: FunctionType) -> str:
 
 
 def _with_code(
-    root: Any, reached: list[FunctionType], edited: FunctionType, code: Callable[[], CodeType]
+    root: object, reached: list[FunctionType], edited: FunctionType, code: Callable[[], CodeType]
 ) -> Any:
     """A copy of `root`, in which every call of `edited` runs the other code."""
     copies: dict[FunctionType, FunctionType] = {}

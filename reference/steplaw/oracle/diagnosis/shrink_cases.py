@@ -193,7 +193,7 @@ def _values(case: Case, _: Symptom) -> Iterator[Case]:
     for grad in case.gradients():
         for values in _plainer(grad.values):
 
-            def change(step: Step, old: Gradient = grad, new: Array = values) -> list[Any]:
+            def change(step: Step, old: Gradient = grad, new: Array = values) -> list[object]:
                 return [replace(old, values=new) if each is old else each for each in step.grads]
 
             yield _with_gradients(case, change)

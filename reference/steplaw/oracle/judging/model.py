@@ -104,10 +104,10 @@ class Model:
     def set_options(self, options: list[Values]) -> None:
         """Those of each group."""
         self.options = options
-        self._lifted: dict[object, Any] = {}
+        self._lifted: dict[object, object] = {}
         self.finite_options = all(np.isfinite(list(each.values())).all() for each in options)
 
-    def options_for(self, index: int) -> Any:
+    def options_for(self, index: int) -> object:
         """As that parameter's step is given them."""
         key = group, storing = min(self.group_of[index], len(self.options) - 1), self.storing[index]
         if key not in self._lifted:

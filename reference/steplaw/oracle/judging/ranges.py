@@ -10,7 +10,7 @@ from steplaw.numbers.enclosure import Cells, Range
 from steplaw.numbers.formats import FLOAT64, Format
 
 
-def flat(values: Any) -> Array:
+def flat(values: object) -> Array:
     return np.asarray(values).astype(np.float64).reshape(-1)
 
 

@@ -34,7 +34,7 @@ _FLAGS_OF_PAIRS = {"choices": "--choose", "precision": "--precision", "keywords"
 _CASES_FILE, _RESULTS_FILE = "again-cases.txt", "again-results.txt"
 
 
-def keyword_value(text: str) -> Any:
+def keyword_value(text: str) -> object:
     """What `--with` makes of a value: a Python literal, or else text."""
     try:
         return ast.literal_eval(text)
@@ -47,7 +47,7 @@ class Commands(ABC):
     """It knows how a check was started, and so can write one that differs a little."""
 
     plan: Plan
-    keywords: Mapping[str, Any]
+    keywords: Mapping[str, object]
 
     def added_to(self, report: Report) -> Report:
         return replace(
@@ -64,7 +64,7 @@ class Commands(ABC):
         profile = self.plan.profile if case.startswith(f"{BITS.name}/") else None
         return replace(finding, again=self.command(case=case, quick=False, profile=profile))
 
-    def command(self, rule: str | None = None, **changes: Any) -> str:
+    def command(self, rule: str | None = None, **changes: object) -> str:
         plan = self.plan
         arguments = {
             "choices": dict(plan.rule.requested),
@@ -157,7 +157,7 @@ def _flags(arguments: Arguments) -> Iterator[str]:
             yield from (f"--{name}", str(value))
 
 
-def _word_for(value: Any) -> str | None:
+def _word_for(value: object) -> str | None:
     """The text from which `--with` gives this value back, if there is one."""
     for text in filter(None, (str(value), repr(value))):
         try:
@@ -183,7 +183,7 @@ def _escaped(word: str) -> str:
     return f"$'{''.join(map(shown, word))}'"
 
 
-def _source(value: Any, placeholder: str) -> str:
+def _source(value: object, placeholder: str) -> str:
     """How Python code would write it. An object that knows no name for itself gets a variable's."""
     if type(value) is dict:
         pairs = (f"{key!r}: {_source(each, str(key))}" for key, each in value.items())

@@ -84,7 +84,7 @@ def inputs(rule: CheckedRule, case: Case, symptom: Symptom) -> list[str]:
     operations = case.operations[: max(symptom.operation + 1, 1)]
     shown = [_operation(case, each, symptom) for each in operations[-MOST_OPERATIONS:]]
     earlier = ["..."] * (len(operations) > MOST_OPERATIONS)
-    on: dict[str, Any] = {
+    on: dict[str, object] = {
         o.name: case.options[o.name] for o in rule.options if case.options[o.name] != o.off
     }
     on |= {o.name: None for o in rule.options if o.automatic and on[o.name] == AUTOMATIC}
@@ -123,7 +123,7 @@ def pattern(wrong: Array) -> str | None:
     return span if len(cells) == end - first else None
 
 
-def _options(values: Mapping[str, Any]) -> str:
+def _options(values: Mapping[str, object]) -> str:
     def shown(name: str, value: Any) -> str:
         return (
             name if value is True else f"{name}={None if value is None else number(float(value))}"
@@ -132,7 +132,7 @@ def _options(values: Mapping[str, Any]) -> str:
     return "  ".join(shown(*each) for each in values.items())
 
 
-def _plain(value: Any) -> str:
+def _plain(value: object) -> str:
     return str(value.astype(float).tolist() if isinstance(value, np.ndarray) else value)
 
 

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from steplaw.errors import CheckError
 from steplaw.numbers.formats import FORMATS
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.report.describe import as_text
 from steplaw.oracle.report.report import Finding, Report
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from steplaw.errors import CheckError, words_of
 from steplaw.numbers.arrays import Array
 from steplaw.oracle.case import (
     AddGroup,
@@ -26,7 +27,6 @@ from steplaw.oracle.case import (
     Trace,
     Values,
 )
-from steplaw.oracle.errors import CheckError, words_of
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.huge import HugeWorkspace
 from steplaw.oracle.running.workspace import Workspace
@@ -164,7 +164,7 @@ def reference_driver(rule: CheckedRule, profile: str) -> Driver:
     return Driver(rule, build, rule.upstream_spellings, False, takes_contract=takes_contract)
 
 
-def _spelled(spellings: Sequence[Spelling], values: Values, given: Values) -> dict[str, Any]:
+def _spelled(spellings: Sequence[Spelling], values: Values, given: Values) -> dict[str, object]:
     """The keywords that hold any of the given options."""
     return spell((each for each in spellings if given.keys() & set(each.options)), values)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
 from steplaw.oracle.case import Case, Frame, Step
-from steplaw.oracle.errors import CheckError
 
 MARKS = 128  # places at which some cells are not zero
 SUMMARIES = 2  # the least and the greatest of all other cells, which must stay zero

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from steplaw.errors import WrongRuleError
 from steplaw.numbers.formats import FLOAT32
 from steplaw.oracle.case import (
     AddGroup,
@@ -19,7 +20,6 @@ from steplaw.oracle.case import (
     Values,
 )
 from steplaw.oracle.cases.builder import Builder
-from steplaw.oracle.errors import WrongRuleError
 from steplaw.oracle.rule import CheckedRule
 
 SCALING = frozenset({"grad_scale", "found_inf"})

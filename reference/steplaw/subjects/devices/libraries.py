@@ -16,7 +16,7 @@ class ArrayLibrary(ABC):
     name: str
 
     @abstractmethod
-    def shared(self, view: Array) -> Any:
+    def shared(self, view: Array) -> object:
         """An array of this library with the same values, on the same memory if that can be."""
 
     def wait(self) -> None:
@@ -31,13 +31,13 @@ class DeviceLibrary(ArrayLibrary):
     is_mirrored: bool = True
 
     @abstractmethod
-    def allocated(self, size: int) -> Any: ...
+    def allocated(self, size: int) -> object: ...
 
     @abstractmethod
-    def write(self, buffer: Any, content: Array) -> None: ...
+    def write(self, buffer: object, content: Array) -> None: ...
 
     @abstractmethod
-    def view(self, buffer: Any, offset: int, like: Array) -> Any:
+    def view(self, buffer: object, offset: int, like: Array) -> object:
         """With the dtype, shape and strides of `like`, so many bytes into the buffer."""
 
 
@@ -61,12 +61,12 @@ class Torch(DeviceLibrary):
         self._torch, self.device, self.is_mirrored = torch, device or "cpu", device is not None
         self.wait()
 
-    def shared(self, view: Array) -> Any:
+    def shared(self, view: Array) -> object:
         _require_forward_strides(view)
         words = self._torch.from_numpy(view.view(f"i{view.itemsize}"))  # it takes no bfloat16
         return words.view(getattr(self._torch, view.dtype.name))
 
-    def allocated(self, size: int) -> Any:
+    def allocated(self, size: int) -> object:
         return self._torch.empty(size, dtype=self._torch.uint8, device=self.device)
 
     def write(self, buffer: Any, content: Array) -> None:
@@ -98,10 +98,10 @@ class CuPy(DeviceLibrary):
         self.device.use()
         self.wait()
 
-    def shared(self, view: Array) -> Any:
+    def shared(self, view: Array) -> object:
         return self._cupy.asarray(view)
 
-    def allocated(self, size: int) -> Any:
+    def allocated(self, size: int) -> object:
         return self._cupy.empty(size, np.uint8)
 
     def write(self, buffer: Any, content: Array) -> None:
@@ -125,7 +125,7 @@ class Jax(ArrayLibrary):
             kind, number = _kind_and_number(device)
             self._device = jax.devices(kind)[number]
 
-    def shared(self, view: Array) -> Any:
+    def shared(self, view: Array) -> object:
         """Copied, because JAX may share an aligned array, and ours are written afterwards."""
         if not view.flags.c_contiguous:  # it would see a packed copy, and test only the copying
             raise NotImplementedError("JAX has no strided tensors")

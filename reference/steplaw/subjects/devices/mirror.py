@@ -19,7 +19,7 @@ class Mirror:
     def __init__(self, library: ArrayLibrary) -> None:
         self._library = library
         # An allocation is mirrored for as long as the oracle keeps it, and so watches it.
-        self._buffers: list[tuple[ref[Array], Any]] = []
+        self._buffers: list[tuple[ref[Array], object]] = []
 
     def lend(self, view: Array) -> Any:
         """The same tensor in the library, with the values that it has now."""
@@ -35,7 +35,7 @@ class Mirror:
         library.write(buffer, content)
         return library.view(buffer, view.ctypes.data - content.ctypes.data, view)
 
-    def lend_all(self, views: list[Array]) -> list[Any]:
+    def lend_all(self, views: list[Array]) -> list[object]:
         """One that is listed twice stays one object."""
         once = {id(view): self.lend(view) for view in views}
         return [once[id(view)] for view in views]

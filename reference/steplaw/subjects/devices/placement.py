@@ -1,13 +1,18 @@
 """What `--arrays` and `--device` ask for."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Protocol, Self
 
+from steplaw.errors import CheckError, words_of
 from steplaw.numbers.codes import Code
 from steplaw.numbers.formats import Format
-from steplaw.oracle.errors import CheckError, words_of
 from steplaw.oracle.plan import is_gpu
 from steplaw.subjects.devices.libraries import LIBRARIES, ArrayLibrary
+
+
+class TorchDevice(Protocol):
+    @property
+    def type(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class Placement:
             )
 
     @classmethod
-    def of(cls, arrays: str | None, device: Any) -> Self:
+    def of(cls, arrays: str | None, device: str | TorchDevice | None) -> Self:
         """A device is given by its name, or as PyTorch's object."""
         if device is None:
             return cls(arrays, "cuda" if arrays == "cupy" else None)

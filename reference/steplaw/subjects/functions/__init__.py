@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
+from steplaw.errors import CheckError, WrongRuleError
 from steplaw.numbers.codes import Code
-from steplaw.oracle.errors import CheckError, WrongRuleError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
@@ -16,7 +15,7 @@ from steplaw.subjects.keywords import Keywords
 
 
 def adapter(
-    rule: CheckedRule, name: str, target: Any, given: Mapping[str, Any], placement: Placement
+    rule: CheckedRule, name: str, target: object, given: Mapping[str, object], placement: Placement
 ) -> Adapter | None:
     if not names_a_gradient(target):
         return None

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from steplaw.oracle.errors import WrongRuleError
+from steplaw.errors import WrongRuleError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.subjects.functions.names import OPTIONS, ROLES, STATES, Role
 from steplaw.subjects.keywords import Keywords
@@ -13,7 +13,7 @@ _ROLE_OF = {name: role for role, names in ROLES.items() for name in names.split(
 _COLLECTING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
-def names_a_gradient(target: Any) -> bool:
+def names_a_gradient(target: object) -> bool:
     if isinstance(target, type) or not callable(target):
         return False
     try:

@@ -28,7 +28,7 @@ class Stepper:
         state_format: Format | None,
         params: list[Array],
         /,
-        **keywords: Any,
+        **keywords: object,
     ) -> None:
         peers.require_distinct(params, "a function's list")
         if rule.totals_span_parameters and len(params) > 1:
@@ -125,7 +125,7 @@ class Stepper:
         return place_like(np.empty(shape), value, np.promote_types(dtype, np.float32))
 
 
-def _store(result: Any, targets: dict[str, Array | None]) -> None:
+def _store(result: object, targets: dict[str, Array | None]) -> None:
     """A function that has returned no array has stepped in place."""
     if hasattr(result, "shape"):
         result, targets = [result], dict([next(iter(targets.items()))])

@@ -13,13 +13,13 @@ import traceback
 import zlib
 from contextlib import ExitStack
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from steplaw.catalog import rule_named
+from steplaw.errors import CheckError
 from steplaw.oracle.case import Case, Frame, Stop
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.loading import loaded
 from steplaw.subjects.adapter import AdaptedSubject
 from steplaw.subjects.libraries import adapted
@@ -154,7 +154,7 @@ class Host:
             self._send(messages.DebuggerWanted())
             threading.Event().wait()
 
-    def _send(self, value: Any) -> None:
+    def _send(self, value: object) -> None:
         self._connection.send((self._tag, value))
         self._last_heard = time.monotonic()
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from steplaw.oracle.case import Case, Stop
 from steplaw.subjects.devices.placement import Placement
@@ -11,8 +10,8 @@ from steplaw.subjects.devices.placement import Placement
 @dataclass(frozen=True)
 class Target:
     name: str
-    subject: Any  # the object, or the text that names it
-    keywords: Mapping[str, Any]
+    subject: object  # the object, or the text that names it
+    keywords: Mapping[str, object]
     placement: Placement
 
 

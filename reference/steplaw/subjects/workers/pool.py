@@ -9,8 +9,8 @@ from functools import lru_cache
 from itertools import count, groupby, islice
 from typing import Any, Self
 
+from steplaw.errors import CheckError
 from steplaw.oracle.case import Case, Frame, Run, Stop, Trace
-from steplaw.oracle.errors import CheckError
 from steplaw.oracle.rule import CheckedRule
 from steplaw.oracle.running.subject import Offer, Subject
 from steplaw.protocol.group import PATIENCE, ending
@@ -95,7 +95,7 @@ class Worker:
         with suppress(ConnectionError):  # reading will tell what has become of it
             self._host.connection.send(Request(self._tag, _portable(rule), cases))
 
-    def _receive(self, timeout: float) -> Any:
+    def _receive(self, timeout: float) -> object:
         """Passes over the replies to earlier requests."""
         while True:
             tag, reply = self._next_message(timeout)

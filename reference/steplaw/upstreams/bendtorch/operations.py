@@ -14,7 +14,7 @@ from steplaw.upstreams.common import Shape, broadcast_shape
 @dataclass(frozen=True)
 class Operation:
     arity: int
-    forward: Callable[..., Any]
+    forward: Callable[..., object]
     adjoints: Callable[..., tuple[Any, ...]]  # of the result's adjoint, then the operands
     accepts: Callable[..., bool] = lambda *shapes: True
 

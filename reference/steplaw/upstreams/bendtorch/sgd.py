@@ -6,6 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from steplaw.interface.interrupts import signals_held
 from steplaw.rules.sgd_dialects import is_below_zero
 from steplaw.upstreams.bendtorch.tape import Tape
 from steplaw.upstreams.common import Backend, broadcast_shape, optimizers
@@ -21,6 +22,7 @@ class Status(IntEnum):
     INVALID_LEARNING_RATE = 110
 
 
+@signals_held()
 def step(tape: Tape, lr: float, params: Iterable[int], *, backend: Backend = "optim") -> Status:
     """`p - lr * g` for each listed id whose slot holds a gradient, in order. Slots are kept.
 
