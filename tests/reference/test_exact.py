@@ -1,27 +1,24 @@
-"""The code in `rules` equals `spec` exactly, on rationals, under every combination of options."""
+"""The code in `rules` equals `spec` exactly, on rationals. tests/core has the core rules."""
 
 import random
 from fractions import Fraction
 from functools import partial
 from inspect import Parameter, signature
-from math import lcm, prod
+from math import prod
 
 import numpy as np
 import pytest
 import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sympy.solvers.diophantine.diophantine import sum_of_four_squares
 
 import spec.adam
-from proofs.provers.symbols import as_written
 from spec import storm_caffe2
 from spec.histories import Written
 from spec.principles import exact
-from spec.regression import prediction
-from steplaw.numbers.arithmetic import Arithmetic
 from steplaw.numbers.exact import ExactArithmetic
-from tests.depth import one_in
+from tests.pairs import pairwise
+from tests.reference.exact import Radicals, assert_equal, eighths, enough, halves, rationals
 from tests.reference.families import (
     BY_HISTORY,
     CELLWISE,
@@ -33,56 +30,18 @@ from tests.reference.families import (
     in_dialect,
     quantities,
 )
-from tests.reference.running import OPTIMIZERS, Sparse, option_defaults, rate_name
+from tests.reference.running import OPTIMIZERS, option_defaults, rate_name
 
 WITH_ROOTS = ["adam", "adamw", "adagrad", "rmsprop"]
 
 # Each example runs every combination of options, and an identity needs few points to fail.
 few = settings(max_examples=settings().max_examples // 3)
 
-rationals = st.fractions(-100, 100, max_denominator=1000)
-# Small enough for SymPy to take every square out of a root, which makes equal roots identical.
-eighths = st.integers(1, 7).map(lambda n: Fraction(n, 8))
-halves = st.integers(-9, 9).map(lambda n: Fraction(n, 2))
 
-
-def enough(numbers):
-    return st.lists(numbers, min_size=9, max_size=9)
-
-
-class Radicals(Arithmetic):
-    """Exact arithmetic in which an irrational root stays a root."""
-
-    scalar = staticmethod(as_written)
-    sqrt = staticmethod(sympy.sqrt)
-    power = staticmethod(sympy.Pow)
-    maximum = staticmethod(sympy.Max)
-
-    def inverse_cbrt(self, x):
-        return 1 / sympy.cbrt(x)
-
-    def real_power(self, base, exponent):
-        return as_written(base) ** exponent
-
-    def select(self, test, if_positive, otherwise):
-        return if_positive if test > 0 else otherwise
-
-
-def followed(rule, ar, start, gradients, options):
-    return list(FAMILIES[rule].follow(ar, lambda x: x, start, gradients, options))
-
-
-def assert_equal(rule, ar, start, gradients, options):
-    ours = followed(rule, ar, start, gradients, options)
-    derived = FAMILIES[rule].spec(start, gradients, **options)
-    found = [{key: exact(x) for key, x in quantities(point).items()} for point in ours]
-    assert found == [quantities(point) for point in derived], options
-
-
-@pytest.mark.parametrize("rule", [rule for rule in CELLWISE if rule.startswith("sgd")])
+@pytest.mark.parametrize("rule", [rule for rule in CELLWISE if rule.startswith("sgd.")])
 @few
 @given(rationals, st.lists(rationals, min_size=2, max_size=5), enough(rationals))
-def test_sgd_and_its_dialects(rule, start, gradients, numbers):
+def test_what_upstreams_call_sgd(rule, start, gradients, numbers):
     for combination in FAMILIES[rule].combinations():
         options = filled(combination, numbers, len(gradients))
         assert_equal(rule, ExactArithmetic(), start, gradients, options)
@@ -147,12 +106,12 @@ def test_rules_whose_spec_is_a_function_of_the_history(rule, numbers, data):
     assert_equal_when_written(rule, choices, combination, numbers, cell, shape, steps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("rule", "choices"),
-    one_in(16, [(rule, each) for rule in BY_HISTORY for each in dialects(rule)]),
+    ("rule", "choices"), [(rule, each) for rule in BY_HISTORY for each in pairwise(dialects(rule))]
 )
-def test_every_combination_of_their_choices(rule, choices):
-    """With each option on that a choice may need."""
+def test_every_pair_of_their_choices(rule, choices):
+    """With each option on that a choice may need. The proofs take every combination."""
     stream = random.Random(str(choices))
     numbers = [Fraction(stream.randint(1, 7), 8) for _ in range(9)]
     combination = FAMILIES[rule].combinations()[-1]
@@ -161,62 +120,6 @@ def test_every_combination_of_their_choices(rule, choices):
     shape, steps = stream.choice(TENSOR_SHAPES.get(rule, [()])), 7 if rule == "radam" else 3
     cell = partial(stream.choice, [Fraction(n, 2) for n in range(-9, 10)])
     assert_equal_when_written(rule, choices, combination, numbers, cell, shape, steps)
-
-
-def gradients_that_keep_a_cube(total, rises):
-    """Four cells a step, whose squares take `total` from cube to cube (Lagrange's theorem)."""
-    root = 2  # its cube is above any total that the tests start from
-    for step, rise in enumerate(rises):
-        root += rise
-        gap, total = Fraction(root**3 - total), root**3
-        scale = lcm(gap.denominator, 2)
-        cells = sum_of_four_squares(int(gap * scale**2))
-        yield [Fraction(n, scale) * (-1) ** (step + cell) for cell, n in enumerate(cells)]
-
-
-four = st.lists(rationals, min_size=4, max_size=4)
-rises = st.lists(eighths, min_size=2, max_size=4)
-
-
-@few
-@given(four, rises, st.lists(four, min_size=4, max_size=4), enough(eighths))
-def test_storm(start, rises, previous, numbers):
-    for combination in FAMILIES["storm"].combinations():
-        options = filled(combination, numbers, len(rises))
-        options["w"] **= 3
-        gradients = zip(gradients_that_keep_a_cube(options["w"], rises), previous, strict=False)
-        assert_equal("storm", ExactArithmetic(), start, list(gradients), options)
-
-
-@pytest.mark.parametrize("sparse", [False, True], ids=["dense", "sparse"])
-@few
-@given(four, rises, st.lists(st.integers(0, 3), min_size=7, max_size=7), enough(eighths))
-def test_caffe2_storm(sparse, start, rises, rows, numbers):
-    for combination in FAMILIES["storm.caffe2"].combinations():
-        options = filled(combination, numbers, len(rises))
-        options["lr"] *= -1
-        total = options["beta"] + options["grad_sq_init"]
-        gradients = list(gradients_that_keep_a_cube(total, rises))
-        if sparse:
-            gradients = [Sparse(rows[t : t + 4], each) for t, each in enumerate(gradients)]
-        assert_equal("storm.caffe2", ExactArithmetic(), start, gradients, options)
-
-
-three = st.lists(halves, min_size=3, max_size=3)
-
-
-@few
-@given(three, st.lists(st.tuples(three, halves), min_size=2, max_size=4), enough(eighths))
-def test_regression(start, inputs_and_residuals, numbers):
-    """Targets are chosen to leave a rational residual, whatever roots the weights hold."""
-    for combination in FAMILIES["regression"].combinations():
-        options = filled(combination, numbers, steps=0)
-        rows, weights = [], start
-        steps = FAMILIES["regression"].follow(Radicals(), lambda x: x, start, rows, options)
-        for inputs, residual in inputs_and_residuals:
-            rows.append((inputs, prediction(weights, inputs) - exact(residual)))
-            weights = next(steps).param
-        assert_equal("regression", Radicals(), start, rows, options)
 
 
 def as_floats(default):

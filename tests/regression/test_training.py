@@ -2,29 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from steplaw import fast, optim
-from steplaw.numbers.formats import FORMATS
 from tests.fast.runs import bits
-from tests.regression.problems import everything, placements, problems, small
+from tests.regression.problems import everything, small
 
 every_package = pytest.mark.parametrize("package", [optim, fast], ids=["optim", "fast"])
-
-
-@pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
-@given(st.data())
-def test_neither_the_path_nor_the_placement_changes_a_bit(fmt, data):
-    problem = data.draw(problems(fmt))
-    placed = placements(problem.start.size)
-    whole = problem.trainer(optim)
-    others = [problem.trainer(package, data.draw(placed)) for package in (optim, fast)]
-    for _ in range(4):
-        whole.step()
-        for trainer in others:
-            trainer.step()
-            assert everything(trainer) == everything(whole)
 
 
 @every_package

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -103,7 +104,7 @@ def _digest(words: Array) -> str:
 
 
 @contextmanager
-def _opened(path: AnyPath) -> Iterator[tuple[safe_open, Manifest]]:
+def _opened(path: AnyPath) -> Iterator[tuple[Any, Manifest]]:
     try:
         # `open` comes first for its errors: safetensors calls a directory "No such device".
         with open(path, "rb"), safe_open(path, framework="numpy") as file:
@@ -116,7 +117,7 @@ def _opened(path: AnyPath) -> Iterator[tuple[safe_open, Manifest]]:
         raise CheckpointError(f"{path}: {error}") from error
 
 
-def _check_tensors(file: safe_open, manifest: Manifest) -> None:
+def _check_tensors(file: Any, manifest: Manifest) -> None:
     if sorted(file.keys()) != sorted(REGION_NAMES):
         raise CheckpointError(f"its tensors are {file.keys()}, not {list(REGION_NAMES)}")
     for name in REGION_NAMES:
@@ -128,9 +129,7 @@ def _check_tensors(file: safe_open, manifest: Manifest) -> None:
             raise CheckpointError(f"wrong region size: {found}, not [{manifest.coordinates}]")
 
 
-def _read_region(
-    file: safe_open, manifest: Manifest, partition: Partition, held: Array | None
-) -> Array:
+def _read_region(file: Any, manifest: Manifest, partition: Partition, held: Array | None) -> Array:
     name = manifest.regions[partition.region].name
     spans = [(run.start // WORD_BYTES, run.stop // WORD_BYTES) for run in partition.runs]
 
