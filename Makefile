@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test deep lint live bench
+.PHONY: demo test deep lint live mutate bench
 
 demo: .venv/made
 	$(BIN)/steplaw check sgd docs/examples/my_sgd.py:MySGD
@@ -15,17 +15,20 @@ demo: .venv/made
 test: .venv/made-test
 	$(PYTEST)
 
-deep: .venv/made-test .venv/made-peers
+deep: .venv/made-test .venv/made-lint .venv/made-peers
 	STEPLAW_HYPOTHESIS=deep $(PYTEST) -m ""
 
-live: .venv/made-test .venv/made-peers
-	$(PYTEST) -m "(live or slow) and not exhaustive"
+live: .venv/made-test .venv/made-lint .venv/made-peers
+	$(PYTEST) -m "live or slow"
 
 lint: .venv/made-test .venv/made-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	PYTHONPATH=. $(BIN)/lint-imports
+
+mutate: .venv/made-test
+	$(BIN)/python -m proofs.mutate
 
 bench: .venv/made-test .venv/made-peers
 	$(BIN)/python -m tools.benchmarks

@@ -19,8 +19,8 @@ from steplaw.rules import (
     regression,
 )
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Rule, State
-from steplaw.rules.trial import needs_of
+from steplaw.rules.rule import Rule
+from steplaw.rules.step import State
 
 Step: TypeAlias = Callable[..., Any]
 
@@ -30,7 +30,7 @@ RULES = {name: rule for name, rule in BUILT_IN.items() if rule.class_name}
 CELLWISE = {
     name: rule
     for name, rule in RULES.items()
-    if not needs_of(rule).couples_cells and rule is not regression.REGRESSION
+    if not rule.uses.couples_cells and rule is not regression.REGRESSION
 }
 
 

@@ -90,9 +90,7 @@ def test_the_python_in_a_docstring(path):
 def with_sessions():
     for page in MANUAL:
         if "console" in dict(blocks(page)):
-            # Writing vectors takes long. In CI, tests/vectors takes the same steps on its own file.
-            mark = pytest.mark.exhaustive if page.name == "vectors.md" else pytest.mark.slow
-            yield pytest.param(page, id=page.name, marks=mark)
+            yield pytest.param(page, id=page.name, marks=pytest.mark.slow)
 
 
 def run(command, capsys, monkeypatch):

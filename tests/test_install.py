@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.depth import one_in
-
 ROOT = Path(__file__).parents[1]
 
 
@@ -18,8 +16,9 @@ def run(*command, cwd):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.live
-@pytest.mark.parametrize("source", one_in(2, ["wheel", "git"]))
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_steplaw_checks_and_explains(source, tmp_path):
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     pip, steplaw = tmp_path / "env/bin/pip", tmp_path / "env/bin/steplaw"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from steplaw.numbers.enclosure import EnclosureArithmetic
+from steplaw.bound.enclosure import EnclosureArithmetic
 from steplaw.numbers.formats import FLOAT32
 from steplaw.rules import sgd
 

@@ -17,10 +17,11 @@ import spec
 from proofs.mutation.edits import edits
 from spec.histories import Sum
 from steplaw import rules
+from steplaw.rules import step
 
 Line: TypeAlias = tuple[str, int]  # a module, and where one of its statements begins
 
-ENCLOSURE = "steplaw.numbers.enclosure"
+ENCLOSURE = "steplaw.bound.enclosure"
 MODULES = [
     *(f"{x.__name__}.{m.name}" for x in (rules, spec) for m in pkgutil.iter_modules(x.__path__)),
     ENCLOSURE,
@@ -108,7 +109,9 @@ def _computes(module: str, definition: ast.FunctionDef) -> bool:
     """The other functions only declare a rule, or are a decorator."""
     parameters = list(map(ast.unparse, definition.args.args))
     if module.startswith(rules.__name__):
-        return any(each.endswith(("[N]", "o: Options")) for each in parameters)
+        return module != step.__name__ and any(
+            each.endswith(("[N]", "o: Options")) for each in parameters
+        )
     return "operation: Operation" not in parameters
 
 

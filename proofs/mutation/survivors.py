@@ -1,6 +1,6 @@
 """Why some mutants leave every theorem proved. An entry that explains none is an error."""
 
-_RULES, _BOUND = "steplaw.rules", "steplaw.numbers.enclosure"
+_RULES, _BOUND = "steplaw.rules", "steplaw.bound.enclosure"
 _NUMBER, _ARITHMETIC = f"{_BOUND}.Enclosure", f"{_BOUND}.EnclosureArithmetic"
 
 # Each reason, with the functions and the changes to them that it explains.

@@ -19,11 +19,10 @@ from proofs.outcome import PROVED, Outcome, refuted, undecided
 from proofs.provers.branches import Path, every_path
 from proofs.provers.grid_numbers import Number, Unknowns
 from proofs.provers.solver import MOSTLY_LINEAR, Term, Valuation, decide, is_valid
-from steplaw.numbers import enclosure, half_enclosure
+from steplaw.bound import allowed, enclosure, half_enclosure
 from steplaw.numbers.arrays import dtype_of, format_of
 from steplaw.numbers.formats import Format
 from steplaw.optim import stores
-from steplaw.oracle.judging import allowed
 
 SAMPLES = 1000
 

@@ -4,15 +4,16 @@ It answers the calls that the oracle's model makes of its error bound, and share
 with that bound. A factor of NaN stands for a number that is not known exactly.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from math import inf, prod
 from typing import Any
 
 import numpy as np
 
+from steplaw.bound.enclosure import Range
 from steplaw.numbers.arithmetic import Arithmetic, Opaque
-from steplaw.numbers.enclosure import Cells, Range
+from steplaw.numbers.arrays import Cells
 from steplaw.numbers.formats import FLOAT32, FLOAT64, Format
 
 
@@ -140,6 +141,11 @@ class ExpansionArithmetic(Arithmetic[Expansion]):
         places = change(np.arange(x.value.size).reshape(x.value.shape))
         factors = x.factors.reshape(x.value.size, *x.factors.shape[-2:])
         return Expansion(self, x.value.reshape(-1)[places], factors[places])
+
+    def joined(self, parts: Sequence[Expansion]) -> Expansion:
+        flat = [self.kept(self.rearranged(each, np.ravel)) for each in parts]
+        values, factors = [x.value for x in flat], [x.factors for x in flat]
+        return Expansion(self, np.concatenate(values), np.concatenate(factors))
 
     def sum_along(self, x: Expansion, *axes: int) -> Expansion:
         """The cells that are added become terms."""

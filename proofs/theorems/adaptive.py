@@ -16,7 +16,7 @@ from proofs.provers.trees import Tree, TreeArithmetic, same_operations
 from proofs.theorem import Claims, by_both, by_sympy, by_trees, by_z3
 from steplaw.rules import adam, regression
 from steplaw.rules.options import lift
-from steplaw.rules.rule import Stepped
+from steplaw.rules.step import Stepped
 
 p, g, lr, eps, alpha, beta1, beta2, decay = symbols("p g lr eps alpha beta1 beta2 weight_decay")
 n = Symbol("n", integer=True, positive=True)

@@ -11,7 +11,7 @@ from proofs.provers.identities import equal
 from proofs.provers.symbols import options, run
 from proofs.theorem import Claims, by_sympy
 from steplaw.rules import regression, sgd
-from steplaw.rules.rule import Stepped
+from steplaw.rules.step import Stepped
 
 p, g, old, earlier, lr, momentum, dampening = symbols("p g old earlier lr momentum dampening")
 n = Symbol("n", integer=True, positive=True)

@@ -15,19 +15,19 @@ import numpy as np
 
 from proofs.provers.grids import Claim, Inputs, for_all
 from proofs.theorem import Claims, by_z3
+from steplaw.bound import contract as contract_module
+from steplaw.bound.allowed import Allowed, resolution_of
+from steplaw.bound.contract import ContractBound, contract_bound
+from steplaw.bound.enclosure import Enclosure, EnclosureArithmetic, Range
+from steplaw.bound.moves import Move
 from steplaw.interface.slots import Slot
+from steplaw.judging import randomness
+from steplaw.judging.roundings import Rounding
 from steplaw.numbers import grid
 from steplaw.numbers.arrays import dtype_of
-from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic, Range
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Format
-from steplaw.numbers.moves import Move
 from steplaw.numbers.precision import COMPENSATED, MASTER, NEAREST, STOCHASTIC, Precision
 from steplaw.optim.stores import COMPENSATION, Store
-from steplaw.oracle.judging import randomness
-from steplaw.oracle.judging import storing as storing_module
-from steplaw.oracle.judging.allowed import Allowed, resolution_of
-from steplaw.oracle.judging.roundings import Rounding
-from steplaw.oracle.judging.storing import Storing, storing_for
 from steplaw.rules.sgd import SGD
 
 HALVES = (BFLOAT16, FLOAT16)
@@ -36,8 +36,8 @@ WITH_TIES = (grid.nearest_with_ties_down, grid.nearest_with_ties_up)
 TO_NEAREST: tuple[grid.Direction, ...] = (np.rint, *WITH_TIES)
 
 
-def _storing(fmt: Format, update: str | None, compute: Format | None = FLOAT32) -> Storing:
-    return storing_for(fmt, Precision(compute=compute, update=update))
+def _contract(fmt: Format, update: str | None, compute: Format | None = FLOAT32) -> ContractBound:
+    return contract_bound(fmt, Precision(compute=compute, update=update))
 
 
 def _range(x: Inputs, name: str = "value") -> Range:
@@ -142,7 +142,7 @@ def legal_stores_are_allowed(judged_as: Mapping[str, str] | None = None) -> Clai
 
     def claim(fmt: Format, update: str, tie: grid.Direction | None, x: Inputs) -> Claim:
         known, due = _range(x), x.real("due")
-        visible = _storing(fmt, (judged_as or {}).get(update, update)).visible(known)
+        visible = _contract(fmt, (judged_as or {}).get(update, update)).visible(known)
         stored = grid.rounded(due, fmt, tie) if tie else _either_neighbour(x, due, fmt)
         return Claim(~Allowed.of(visible).refuses(stored), [_inside(due, known)])
 
@@ -178,7 +178,7 @@ def unbiased_chances_are_allowed(slack: float = 1) -> Claims:
         known, due, before = _range(x), x.real("due"), x.real("before")
         toward, gap = grid.rounded(abs(known.value), fmt, np.floor), grid.gap_at(known.value, fmt)
         after = x.real("after")
-        rounding = Rounding(0, 0, _storing(fmt, STOCHASTIC), before, after, known, before)
+        rounding = Rounding(0, 0, _contract(fmt, STOCHASTIC), before, after, known, before)
         went_away, least, most, counts, *_ = randomness._of_one(rounding)
         chance = (abs(due) - toward) / gap
         is_seen = abs(after) == np.where(went_away, toward + gap, toward)
@@ -225,11 +225,13 @@ class _Rounder:
         return number + moved
 
 
-def _carried_on(x: Inputs, storing: Storing, p: Enclosure, carried: Range, move: Range) -> Range:
+def _carried_on(
+    x: Inputs, contract: ContractBound, p: Enclosure, carried: Range, move: Range
+) -> Range:
     """The oracle's range after a step. Of `move_of` it assumes what `moves-are-bounded` says."""
     bounded = Move(move.error, abs(move.value) + move.error + x.size("spare size"))
-    with mock.patch.object(storing_module, "move_of", lambda *_: bounded):
-        return storing.result(carried, p, p + p.ar.within(move))
+    with mock.patch.object(contract_module, "move_of", lambda *_: bounded):
+        return contract.result(carried, p, p + p.ar.within(move))
 
 
 @by_z3("oracle", control="the sum may be rounded in bfloat16", summed_in=BFLOAT16)
@@ -240,11 +242,11 @@ def drift_of_a_master_copy_is_bounded(summed_in: Format = FLOAT32) -> Claims:
     is wider by at most the move's error and four float32 roundings of both sizes."""
 
     def claim(fmt: Format, x: Inputs) -> Claim:
-        storing, rounded = _storing(fmt, MASTER), _Rounder(x)
+        contract, rounded = _contract(fmt, MASTER), _Rounder(x)
         carried, move = _range(x), _range(x, "move")
         master, m = carried.value + x.real("master's error"), move.value + x.real("move's error")
-        p = storing.ar.within(_range(x, "p"))
-        after = _carried_on(x, storing, p, carried, move)
+        p = contract.ar.within(_range(x, "p"))
+        after = _carried_on(x, contract, p, carried, move)
         new = np.where(m == 0, master, rounded(summed_in, master + m))
         sizes = p.magnitude + abs(move.value) + move.error
         growth = move.error + 4 * FLOAT32.unit_roundoff * sizes + 8 * FLOAT32.smallest_normal
@@ -289,10 +291,10 @@ def drift_of_a_compensated_sum_is_bounded(times: int = 4) -> Claims:
         return Claim(goal, [_at_most(held, 1.5 * _one_rounding(fmt, p)), *rounded.given])
 
     def is_allowed_for(fmt: Format, is_wide: bool, x: Inputs) -> Claim:
-        storing = _storing(fmt, COMPENSATED, FLOAT32 if is_wide else None)
+        contract = _contract(fmt, COMPENSATED, FLOAT32 if is_wide else None)
         carried, move = _range(x), _range(x, "move")
-        p = EnclosureArithmetic(storing.ar.fmt).within(_range(x, "p"))
-        after = _carried_on(x, storing, p, carried, move)
+        p = EnclosureArithmetic(contract.ar.fmt).within(_range(x, "p"))
+        after = _carried_on(x, contract, p, carried, move)
         due = Range(carried.value + move.value, carried.error + move.error, np.False_)
         lost = loss(fmt, is_wide, p.magnitude, *(abs(r.value) + r.error for r in (move, due)))
         goal = (after.value == due.value) & (after.error >= due.error + lost)
@@ -311,7 +313,7 @@ def hidden_numbers_survive_a_restart(gaps: int = 1) -> Claims:
     def claim(fmt: Format, update: str, x: Inputs) -> Claim:
         carried, seen = _range(x), x.real("shown")
         hidden = seen + x.real("hidden part")
-        after = _storing(fmt, update).after_seeing(carried, seen, np.array(False))
+        after = _contract(fmt, update).after_seeing(carried, seen, np.array(False))
         is_near = abs(hidden - seen) <= gaps * grid.gap_at(seen, fmt)
         return Claim(_inside(hidden, after), [_inside(hidden, carried), is_near])
 
@@ -326,15 +328,15 @@ def resolution_holds_after_a_store(share: float = 1) -> Claims:
     neighbour of it is stored. In every format with nothing declared, and in both half formats under
     compute=float32 with `nearest` or `stochastic`."""
 
-    def claim(storing: Storing, x: Inputs) -> Claim:
+    def claim(contract: ContractBound, x: Inputs) -> Claim:
         known, move, off = _range(x), x.real("move"), x.real("off")
         start = known.value - move
         length = abs(known.value - start)
         wrong = known.value + off
-        stored = _either_neighbour(x, wrong, storing.fmt)
-        is_off = abs(off) >= resolution_of(known, start, storing) * length * share
-        return Claim(Allowed.of(storing.visible(known)).refuses(stored), [move != 0, is_off])
+        stored = _either_neighbour(x, wrong, contract.fmt)
+        is_off = abs(off) >= resolution_of(known, start, contract) * length * share
+        return Claim(Allowed.of(contract.visible(known)).refuses(stored), [move != 0, is_off])
 
-    storings = [_storing(fmt, None, None) for fmt in FORMATS.values()]
-    storings += [_storing(*each) for each in product(HALVES, (NEAREST, STOCHASTIC))]
-    return (for_all(partial(claim, each)) for each in storings)
+    contracts = [_contract(fmt, None, None) for fmt in FORMATS.values()]
+    contracts += [_contract(*each) for each in product(HALVES, (NEAREST, STOCHASTIC))]
+    return (for_all(partial(claim, each)) for each in contracts)

@@ -44,10 +44,10 @@ from proofs.provers.identities import equal
 from proofs.provers.inequalities import holds
 from proofs.theorem import Claims, by_both, by_z3
 from spec.principles import exact
-from steplaw.numbers import enclosure
-from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic, Range
+from steplaw.bound import enclosure
+from steplaw.bound.enclosure import Enclosure, EnclosureArithmetic, Range
+from steplaw.bound.moves import move_of
 from steplaw.numbers.formats import FLOAT32, FLOAT64, FORMATS, Format
-from steplaw.numbers.moves import move_of
 
 u, eta = symbols("u eta", positive=True)
 growth = Symbol("growth", nonnegative=True)

@@ -8,7 +8,7 @@ from proofs.provers.inequalities import holds
 from proofs.theorem import Claims, by_sympy, by_z3
 from proofs.theorems.error_bound import AnyGrowth, unknown
 from spec.principles import exact
-from steplaw.numbers.enclosure import Enclosure
+from steplaw.bound.enclosure import Enclosure
 from steplaw.numbers.formats import FORMATS
 
 

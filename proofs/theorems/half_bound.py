@@ -13,12 +13,12 @@ from proofs.provers.inequalities import holds
 from proofs.theorem import Claims, by_z3
 from proofs.theorems.error_bound import AnyGrowth, growth, unknown
 from spec.principles import exact
+from steplaw.bound.allowed import resolutions
+from steplaw.bound.enclosure import EnclosureArithmetic, Range
+from steplaw.bound.half_enclosure import HalfArithmetic
+from steplaw.bound.tally import POWER_OF_TWO, Tally
 from steplaw.numbers import grid
-from steplaw.numbers.enclosure import EnclosureArithmetic, Range
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Format
-from steplaw.numbers.half_enclosure import HalfArithmetic
-from steplaw.numbers.tally import POWER_OF_TWO, Tally
-from steplaw.oracle.judging.allowed import resolutions
 
 s, t, e1, e2, slip, value = symbols("s t e1 e2 slip value", real=True)
 

@@ -21,7 +21,7 @@ from steplaw.numbers.profiles import CAFFE2, PLAIN
 from steplaw.numbers.rounded import Float
 from steplaw.rules import regression
 from steplaw.rules.options import lift
-from steplaw.rules.rule import Stepped
+from steplaw.rules.step import Stepped
 
 Values = Mapping[str, Any]  # a name for an option that is on, or 0, or a flag
 Relation = Callable[[Term, Term], Term]

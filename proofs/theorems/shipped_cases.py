@@ -11,34 +11,31 @@ import numpy as np
 from proofs.outcome import PROVED, Outcome, refuted
 from proofs.provers.monomials import ExpansionArithmetic
 from proofs.theorem import Claims, by_enumeration
-from steplaw.catalog import RULES
-from steplaw.numbers.enclosure import Range
+from steplaw.bound.enclosure import Range
+from steplaw.cases.case import Case
+from steplaw.cases.checks import cases_of, checks_of
+from steplaw.cases.following import advance
+from steplaw.cases.position import Position
 from steplaw.numbers.formats import BFLOAT16, FLOAT32, Format
-from steplaw.oracle.case import Case
-from steplaw.oracle.cases import cases_of
-from steplaw.oracle.judging.model import Model, model_of
-from steplaw.oracle.rule import CheckedRule
+from steplaw.rules import BUILT_IN
+from steplaw.rules.rule import Rule
 
 
-def _expectations(model: Model) -> Iterator[Range]:
-    yield from model.params
-    yield from (known for state in model.state for known in state.values())
-    yield from model.grads_left.values()
+def _expectations(position: Position) -> Iterator[Range]:
+    for param in position.params:
+        yield from (param.cells, *param.state.values())
+    yield from (bounds.grad for bounds in position.stepped.values() if bounds.grad)
 
 
 @np.errstate(all="ignore")
-def is_exact_where_claimed(rule: CheckedRule, case: Case, fmt: Format, everywhere: bool) -> Outcome:
+def is_exact_where_claimed(rule: Rule, case: Case, fmt: Format, everywhere: bool) -> Outcome:
     """That nothing can round in `fmt` in the cells whose error is 0, or `everywhere`."""
-    oracle = model_of(rule, case)
-    expanded: Any = model_of(rule, case)
-    storing = copy(expanded.storing[0])
-    storing.fmt = fmt
-    expanded.ar = storing.ar = ExpansionArithmetic(fmt)
-    expanded.storing = [storing] * len(case.params)
-    expanded.set_options([case.options])
+    oracle = Position.at_start(rule, case)
+    contract: Any = copy(oracle.params[0].contract)
+    contract.fmt, contract.ar = fmt, ExpansionArithmetic(fmt)
+    expanded = oracle._replace(params=tuple(x._replace(contract=contract) for x in oracle.params))
     for number, operation in enumerate(case.operations, 1):
-        oracle.follow(operation)
-        expanded.follow(operation)
+        oracle, expanded = advance(oracle, operation), advance(expanded, operation)
         for claimed, found in zip(_expectations(oracle), _expectations(expanded), strict=True):
             demanded = claimed.error == 0
             confirmed = demanded & (found.error == 0) & (found.value == claimed.value)
@@ -61,9 +58,10 @@ def rule_level_cases_cannot_round(
     product and partial sum of the multiplied-out step can be stored. For SGD and its dialects, that
     is every cell. A maximum or a selection counts as the operand that wins in float64: that no
     rounding changes the winner is left to the error bound."""
-    for fmt, rule in product((FLOAT32, BFLOAT16), RULES.values()):
-        for check in rule.checks if rule.class_name else ():
-            for case in cases_of(rule, check, fmt, 0) if check.level.is_baseline else ():
+    with_classes = [rule for rule in BUILT_IN.values() if rule.class_name]
+    for fmt, rule in product((FLOAT32, BFLOAT16), with_classes):
+        for check in (each for each in checks_of(rule) if each.level.is_baseline):
+            for case in cases_of(rule, check, fmt, 0):
                 yield is_exact_where_claimed(
                     rule, case, judged_in(fmt), rule.name.startswith("sgd")
                 )

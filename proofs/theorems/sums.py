@@ -11,10 +11,10 @@ import numpy as np
 
 from proofs.provers.grids import Claim, Inputs, for_all
 from proofs.theorem import Claims, by_z3
-from steplaw.numbers import tally
-from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic
+from steplaw.bound import tally
+from steplaw.bound.enclosure import Enclosure, EnclosureArithmetic
+from steplaw.bound.tally import POWER_OF_TWO, Tally
 from steplaw.numbers.formats import FLOAT32
-from steplaw.numbers.tally import POWER_OF_TWO, Tally
 
 AR = EnclosureArithmetic(FLOAT32)
 SHAPE = (2, 3)

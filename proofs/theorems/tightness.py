@@ -38,10 +38,10 @@ from proofs.provers.inequalities import holds
 from proofs.theorem import Claims, by_enumeration, by_z3
 from proofs.theorems.error_bound import unknown
 from spec.principles import exact
-from steplaw.numbers import enclosure
-from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic, Range
+from steplaw.bound import enclosure
+from steplaw.bound.enclosure import Enclosure, EnclosureArithmetic, Range
+from steplaw.bound.tally import Tally
 from steplaw.numbers.formats import FLOAT32, FLOAT64
-from steplaw.numbers.tally import Tally
 
 a, b, c, least = symbols("a b c least", real=True)
 e, e1, e2 = symbols("e e1 e2", nonnegative=True)

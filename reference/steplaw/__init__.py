@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from steplaw.auditing import WrongStepError, audit
     from steplaw.errors import CheckError
     from steplaw.identification import Identification, identify
-    from steplaw.oracle.report.report import Finding, Report
     from steplaw.pytest_plugin import conformance_tests
+    from steplaw.report.report import Finding, Report
     from steplaw.rules.options import Option
-    from steplaw.rules.rule import Rule, Stepped
+    from steplaw.rules.rule import Rule
+    from steplaw.rules.step import Stepped
 
 __all__ = [
     "CheckError",
@@ -39,12 +40,12 @@ __all__ = [
 
 _HOMES = {
     "CheckError": "errors",
-    "Finding": "oracle.report.report",
+    "Finding": "report.report",
     "Identification": "identification",
-    "Report": "oracle.report.report",
+    "Report": "report.report",
     "Option": "rules.options",
     "Rule": "rules.rule",
-    "Stepped": "rules.rule",
+    "Stepped": "rules.step",
     "WrongStepError": "auditing",
     "audit": "auditing",
     "check": "api",

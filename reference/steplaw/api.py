@@ -6,16 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
-from steplaw.catalog import RULES, rule_named
+from steplaw.cases.plan import DEFAULT_SEARCH, Plan
 from steplaw.errors import CheckError
+from steplaw.examining.examine import Progress, examine
+from steplaw.loading import SubjectName
 from steplaw.numbers.formats import FORMATS, Format
 from steplaw.numbers.precision import Contract, FormatName, name_of
-from steplaw.oracle.examine import Progress, examine
-from steplaw.oracle.loading import SubjectName
-from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
-from steplaw.oracle.report.commands import LiveCommands
-from steplaw.oracle.report.deviations import declared
-from steplaw.oracle.report.report import Report
+from steplaw.report.commands import LiveCommands
+from steplaw.report.deviations import declared
+from steplaw.report.report import Report
+from steplaw.rules import BUILT_IN
+from steplaw.rules.lookup import rule_named
 from steplaw.rules.rule import Rule
 from steplaw.subjects import with_subject
 from steplaw.subjects.devices.placement import Placement, TorchDevice
@@ -91,13 +92,26 @@ def check(
     >>> report.conforms, report.profiles
     (True, ('torch-fma',))
     """
-    known, fmt = rule_named(rule, choices), format_named(dtype)
-    deviations = tuple(declared(Path(project).resolve(), [*RULES, known.name]))
-    how = seed, search, quick, case, strict, profile, shrink, deviations, cells, huge
-    placement = Placement.of(arrays, device)
-    plan = Plan(known, fmt, *how, precision, second_format(mix), placement.device)
+    known, placement = rule_named(rule, choices), Placement.of(arrays, device)
+    deviations = declared(Path(project).resolve(), [*BUILT_IN, known.name])
+    plan = Plan(
+        known,
+        format_named(dtype),
+        seed=seed,
+        search=search,
+        quick=quick,
+        only=case,
+        strict=strict,
+        profile=profile,
+        shrinks=shrink,
+        cells=cells,
+        huge=huge,
+        contract=precision,
+        mix=second_format(mix),
+        device=placement.device,
+    )
     report = with_subject(
-        lambda opened: examine(plan, opened(known), progress=progress),
+        lambda opened: examine(plan, opened(known), progress=progress, deviations=deviations),
         subject,
         keywords or {},
         timeout,

@@ -3,24 +3,22 @@
 import json
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import partial
 
 from steplaw.api import format_named
-from steplaw.catalog import RULES, rule_named
-from steplaw.errors import CheckError, WrongRuleError
+from steplaw.cases.plan import Plan
+from steplaw.examining.examine import Progress
+from steplaw.examining.trials import Trial, likeliest
+from steplaw.loading import SubjectName
 from steplaw.numbers.precision import FormatName
-from steplaw.oracle.diagnosis.dialects import Choices, matching_dialects, namings, undecided
-from steplaw.oracle.examine import Examination, Progress
-from steplaw.oracle.loading import SubjectName
-from steplaw.oracle.plan import Plan
-from steplaw.oracle.report.commands import Commands, LiveCommands
-from steplaw.oracle.report.report import Finding, precision_flags
-from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.subject import Subject, require_acceptable
-from steplaw.rules.common import DECOUPLES
+from steplaw.report.commands import Commands, LiveCommands
+from steplaw.report.report import Finding, precision_flags
+from steplaw.rules import BUILT_IN
+from steplaw.rules.lookup import rule_named
 from steplaw.rules.rule import Rule
-from steplaw.subjects import Opener, with_subject
+from steplaw.running.subject import Opener
+from steplaw.subjects import with_subject
 from steplaw.subjects.devices.placement import Placement, TorchDevice
 
 IDENTIFICATION_VERSION = 1
@@ -42,6 +40,7 @@ class Identification:
     undecided: dict[str, list[str]] = field(default_factory=dict)  # values that all match
     precision: dict[str, str] = field(default_factory=dict)  # the contract that it appears to keep
     command: str | None = None  # the whole command that checks it against this rule
+    keywords: dict[str, object] = field(default_factory=dict)  # that had to be switched off
 
     def __bool__(self) -> bool:
         return self.difference is None
@@ -59,7 +58,9 @@ class Identification:
             yield f"{self.subject} matches no rule in all its options. The nearest is {words}:"
             yield f"\n{self.difference}"
             return
-        summary = f": {RULES[self.rule].summary}" if self.rule in RULES and not self.choices else ""
+        summary = (
+            f": {BUILT_IN[self.rule].summary}" if self.rule in BUILT_IN and not self.choices else ""
+        )
         yield f"{self.subject} follows {words}{summary}"
         if self.nearest_profile:
             yield f"profile: none. The nearest is {self.nearest_profile}, which first differs in"
@@ -93,109 +94,44 @@ def identify(
 
     `rules` are tried before the built-in ones.
     """
-    every = [*map(rule_named, rules), *RULES.values()]
+    every = [*map(rule_named, rules), *BUILT_IN.values()]
     placement = Placement.of(arrays, device)
     plan = partial(Plan, fmt=format_named(dtype), quick=True, cells=cells, device=placement.device)
 
-    def commands_for(rule: CheckedRule) -> Commands:
-        how = timeout, arrays, placement.device
-        return LiveCommands(plan(rule), keywords or {}, subject, *how)
+    def commands_for(rule: Rule, more: Mapping[str, object]) -> Commands:
+        given = {**(keywords or {}), **more}
+        return LiveCommands(plan(rule), given, subject, timeout, arrays, placement.device)
 
     def work(opened: Opener) -> Identification:
-        trials: list[_Trial] = []
-        for tier in _suitable(every, plan, opened):
-            for each, opened_subject in tier:
-                progress(each.rule.name)
-                trials.append(_Trial(each, opened_subject))
-            if any(each.examination.can_step for each in trials):
-                break
-        return _best(trials, commands_for)
+        trials = likeliest([plan(rule) for rule in every], opened, progress)
+        return _identification(trials, commands_for)
 
     return with_subject(work, subject, keywords or {}, timeout, jobs, placement)
 
 
-def _suitable(
-    rules: list[CheckedRule], plan: Callable[[CheckedRule], Plan], opened: Opener
-) -> list[list[tuple[Plan, Subject]]]:
-    """Any SGD is plain descent on lr alone, so the rules that use most options come first.
-
-    Their other dialects follow, for a subject that spells an option otherwise and so cannot step.
-
-    The dialects of a family get the same cases, unless they assume other values of options.
-    """
-    found: dict[object, tuple[Plan, Subject]] = {}
-    errors = []
-    for rule in rules:
-        try:
-            subject = opened(rule)
-            require_acceptable(rule, subject.offer.fixed)
-            held = {n: v for n, v in rule.assumed.items() if n not in _offered(subject)}
-            found.setdefault((rule.step, rule.family, *held.items()), (plan(rule), subject))
-        except WrongRuleError as error:
-            errors.append(error)
-    if not found:
-        raise CheckError(f"no rule suits it: {errors[0]}")
-    # The flag does not count, since other rules have it as a choice.
-    counts = {key: len(_offered(each[1]) - {DECOUPLES.name}) for key, each in found.items()}
-    first = [each for key, each in found.items() if counts[key] == max(counts.values())]
-    families = {each[0].rule.family for each in first}
-    kin = (each for each in found.values() if each[0].rule.family in families)
-    return [first, [each for each in kin if each not in first]]
-
-
-def _offered(subject: Subject) -> set[str]:
-    return {*subject.offer.options, *subject.offer.fixed}
-
-
-class _Trial:
-    """The cases of one family, judged under the choices that match best."""
-
-    def __init__(self, plan: Plan, subject: Subject) -> None:
-        telling = [check for check in plan.checks if check.tells_rules_apart]
-        first = Examination(plan, subject, keeps_runs=True).through(partial(plan.cases, telling))
-        rule, self.examination, self.rule, self._plan = plan.rule, first, plan.rule, plan
-        self.matching: list[Choices] = [rule.chosen]
-        if rule.choices and first.can_step:
-            self.matching = matching_dialects(rule, first.offer, first.runs)
-        self.namings = namings(rule, first.offer, self.matching, subject.name)
-        if self.namings and (named := self.namings[0][1]).arguments != rule.arguments:
-            self.rule = rule_named(named)
-            self.examination = Examination(replace(plan, rule=self.rule), subject, first.offer)
-            self.examination.judge(first.runs)
-
-    def try_contracts(self) -> None:
-        """Only the best trial is worth these cases, and only in a half format."""
-        plan = replace(self._plan, rule=self.rule)
-        if plan.fmt.is_half and self.examination.share_passed == 1:
-            checks = [check for check in plan.checks if check.tells_contracts_apart]
-            self.examination.take_as_hints(self.examination.fitted(plan.cases(checks)))
-
-    @property
-    def rank(self) -> tuple[float, float]:
-        return -self.examination.share_passed, self.namings[0][0] if self.namings else 0
-
-
-def _best(trials: list[_Trial], commands_for: Callable[[CheckedRule], Commands]) -> Identification:
-    best = min(trials, key=lambda each: each.rank)
-    best.try_contracts()
-    commands = commands_for(best.rule)
-    report = commands.added_to(best.examination.report())
+def _identification(
+    trials: list[Trial], commands_for: Callable[[Rule, Mapping[str, object]], Commands]
+) -> Identification:
+    best = trials[0]
+    examination, commands = best.examination, commands_for(best.rule, best.keywords)
+    report = commands.added_to(examination.report())
     if report.conforms:
-        best.examination.require_evidence()
-    passing = (each for each in trials if each.examination.share_passed == 1)
-    names = (named for each in passing for _, named in each.namings if not named.requested)
-    others = dict.fromkeys(each.arguments[0] for each in names if each.name != best.rule.name)
+        examination.require_evidence()
+    names = (name for each in trials if each.matches for name in each.other_names)
+    others = dict.fromkeys(name for name in names if name != report.rule)
+    switched_off = (f"{name}={value}" for name, value in best.keywords.items())
     return Identification(
-        report.subject,
-        report.rule,
-        next(iter(report.failures), None),
-        report.profiles,
-        report.nearest_profile,
-        report.first_differing_bits,
-        tuple(others),
-        best.rule.arguments,
-        report.choices,
-        undecided(best.rule, best.examination.offer, best.matching) if report else {},
-        report.apparent_precision,
-        commands.command(quick=False),
+        subject=report.subject,
+        rule=report.rule,
+        difference=next(iter(report.failures), None),
+        profiles=report.profiles,
+        nearest_profile=report.nearest_profile,
+        first_differing_bits=report.first_differing_bits,
+        also_matches=tuple(others),
+        arguments=(*best.rule.arguments, *(x for each in switched_off for x in ("--with", each))),
+        choices=report.choices,
+        undecided=best.undecided if report else {},
+        precision=report.apparent_precision,
+        command=commands.command(quick=False),
+        keywords=dict(best.keywords),
     )

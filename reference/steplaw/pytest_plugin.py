@@ -17,10 +17,10 @@ import pytest
 
 if TYPE_CHECKING:
     from steplaw.api import CheckKeywords
+    from steplaw.cases.check import Check
+    from steplaw.loading import SubjectName
     from steplaw.numbers.precision import FormatName
-    from steplaw.oracle.check import Check
-    from steplaw.oracle.loading import SubjectName
-    from steplaw.oracle.report.report import Finding, Report
+    from steplaw.report.report import Finding, Report
     from steplaw.rules.rule import Rule
 
 __all__ = ["conformance_tests"]
@@ -78,10 +78,10 @@ def conformance_tests(
 def _checks(call: BoundArguments) -> list[Check]:
     """Those that have a case, whatever the subject."""
     from steplaw.api import format_named, second_format
-    from steplaw.catalog import rule_named
+    from steplaw.cases.plan import Plan
     from steplaw.errors import CheckError
-    from steplaw.oracle.no_verdict import SELECTION_HINT
-    from steplaw.oracle.plan import Plan
+    from steplaw.examining.no_verdict import SELECTION_HINT
+    from steplaw.rules.lookup import rule_named
 
     call.apply_defaults()
     given = call.arguments
@@ -128,7 +128,7 @@ def _described(finding: Finding, report: Report, check: str) -> str:
 
 
 def _summary(title: str, report: Report) -> Iterator[str]:
-    from steplaw.oracle.report.report import resolution_in_words
+    from steplaw.report.report import resolution_in_words
 
     verdict = "conforms" if report.conforms else "DOES NOT CONFORM"
     yield f"{title}: {report.subject} against {report.rule} in {report.dtype} {verdict}"

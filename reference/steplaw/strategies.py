@@ -1,44 +1,46 @@
 """Hypothesis strategies for your own property tests, and the oracle's verdict on one case."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from hypothesis import currently_in_test_context, reject
 from hypothesis import strategies as st
 from hypothesis.control import current_build_context
 
 from steplaw.api import format_named
-from steplaw.catalog import rule_named
+from steplaw.cases import case as engine
+from steplaw.cases.plan import Plan
+from steplaw.cases.search import Drawing
+from steplaw.diagnosis.diagnose import Diagnosis
+from steplaw.diagnosis.hypothesis import Explanation
+from steplaw.diagnosis.known import known_faults
+from steplaw.diagnosis.side_effects import rounds_at_random
+from steplaw.examining.examine import Examination
+from steplaw.judging.judge import judge
+from steplaw.judging.symptoms import RESUME_DIFFERS, VALUE_KINDS, FailedRun
+from steplaw.loading import SubjectName
 from steplaw.numbers.arrays import Array
-from steplaw.numbers.formats import FLOAT64
+from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.numbers.precision import FormatName
-from steplaw.oracle import case as engine
-from steplaw.oracle.cases import strategies as drawn
-from steplaw.oracle.diagnosis.diagnose import Diagnosis
-from steplaw.oracle.diagnosis.side_effects import rounds_at_random
-from steplaw.oracle.examine import Examination
-from steplaw.oracle.judging.judge import fits, judge
-from steplaw.oracle.judging.symptoms import RESUME_DIFFERS, VALUE_KINDS, FailedRun
-from steplaw.oracle.loading import SubjectName
-from steplaw.oracle.plan import Plan
-from steplaw.oracle.report.findings import finding_of
-from steplaw.oracle.report.report import Finding
-from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.subject import Subject, fit, run_once
+from steplaw.report.findings import finding_of
+from steplaw.report.report import Finding
+from steplaw.rules.lookup import rule_named
 from steplaw.rules.options import spell
 from steplaw.rules.rule import Rule
+from steplaw.running.subject import Subject, fit, run_once
 from steplaw.subjects import with_subject
 
 __all__ = ["Case", "assert_conforms", "cases", "options", "tensors"]
 
+T = TypeVar("T")
 Keywords: TypeAlias = dict[str, Any]  # for the user's constructor, whatever types it declares
 
 
 class Case:
     """A drawn run of a rule, for `assert_conforms`. Its properties are there to filter by."""
 
-    def __init__(self, rule: CheckedRule, run: engine.Case) -> None:
+    def __init__(self, rule: Rule, run: engine.Case) -> None:
         self._rule, self._run = rule, run
 
     @property
@@ -67,7 +69,8 @@ def options(rule: str | Rule) -> st.SearchStrategy[Keywords]:
     {'lr': 1.0, 'betas': (0.5, 0.75), 'eps': 0.5, 'weight_decay': 0.0, 'amsgrad': True, ...}
     """
     known = rule_named(rule)
-    return drawn.options(known, FLOAT64).map(lambda each: spell(known.upstream_spellings, each))
+    drawn = _drawn(FLOAT64, lambda drawing: drawing.options(known))
+    return drawn.map(lambda each: spell(known.upstream_spellings, each))
 
 
 def tensors(
@@ -81,9 +84,8 @@ def tensors(
     >>> cells.shape, cells.dtype.name
     ((2, 3), 'bfloat16')
     """
-    return drawn.tensors(
-        format_named(dtype), (shape,) if isinstance(shape, int) else shape, special
-    )
+    sides = (shape,) if isinstance(shape, int) else shape
+    return _drawn(format_named(dtype), lambda drawing: drawing.tensor(sides, special))
 
 
 def cases(
@@ -91,13 +93,12 @@ def cases(
 ) -> st.SearchStrategy[Case]:
     """Whole runs: special values, layouts, missing gradients, changed options, save and load."""
     known = rule_named(rule, choices)
-    return _wrapped(known, drawn.cases(known, format_named(dtype)))
+    return _drawn(format_named(dtype), lambda drawing: Case(known, drawing.case(known)))
 
 
 @st.composite
-def _wrapped(draw: st.DrawFn, rule: CheckedRule, runs: st.SearchStrategy[engine.Case]) -> Case:
-    """After `map`, Hypothesis would print the call with every array, and not the case."""
-    return Case(rule, draw(runs))
+def _drawn(draw: st.DrawFn, fmt: Format, make: Callable[[Drawing], T]) -> T:
+    return make(Drawing(lambda limit: draw(st.integers(0, limit - 1)), fmt))
 
 
 def assert_conforms(
@@ -125,19 +126,22 @@ def assert_conforms(
         raise AssertionError("\n\n".join("\n".join(_lines(each)) for each in failures))
 
 
-def _failures(rule: CheckedRule, subject: Subject, whole: engine.Case) -> list[Finding]:
+def _failures(rule: Rule, subject: Subject, whole: engine.Case) -> list[Finding]:
     offer = subject.offer
     offered = (op for op in whole.operations if fit(rule, replace(whole, operations=(op,)), offer))
     case = fit(rule, replace(whole, operations=tuple(offered)), offer)
     if case is None or not case.steps:
         reject()
-    trace = run_once(subject, case).trace
-    judgement = judge(rule, case, trace)
+    run = run_once(subject, case)
+    judgement = judge(rule, case, run.trace)
     if judgement.unsupported is not None and not judgement.failures:
         reject()
-    is_variation = any(fits(rule, case, trace, fault) for fault in rule.faults if fault.legal)
+    if not judgement.failures:
+        return []
+    legal = (each for each in known_faults(rule, case.fmt) if each.is_legal)
+    is_variation = any(Explanation(rule, (each,)).reproduces(run) for each in legal)
     seen = [
-        FailedRun(case, trace, symptom)
+        FailedRun(case, run.trace, symptom)
         for symptom in judgement.failures
         if not (is_variation and symptom.kind in VALUE_KINDS)
         and not (symptom.kind is RESUME_DIFFERS and rounds_at_random(rule, subject, case))

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from steplaw.catalog import RULES
 from steplaw.cli import main
+from steplaw.rules import BUILT_IN
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/my_sgd.py"
 RIGHT, WRONG = f"{EXAMPLE}:MySGD", f"{EXAMPLE}:ZeroBufferSGD"
@@ -143,7 +143,7 @@ def test_a_subjects_words_stay_text_and_off_the_report(steplaw):
 def test_rules_lists_every_rule_with_its_profiles(steplaw):
     status, out, _ = steplaw("rules")
     assert status == 0
-    assert re.findall(r"(?m)^\S+", out) == list(RULES)
+    assert re.findall(r"(?m)^\S+", out) == list(BUILT_IN)
     assert "plain, torch-fma" in out
 
 

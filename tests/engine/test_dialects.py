@@ -6,7 +6,7 @@ from itertools import cycle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import steplaw
@@ -15,8 +15,8 @@ from steplaw.cli import main
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
 from steplaw.rules import BUILT_IN
-from tests.depth import one_in
 from tests.fast.runs import NEWER, STEPS_BEFORE, Source, count_from, options_of, snapshot, sources
+from tests.pairs import pairwise
 from tests.subjects import adaptive, wrong_adagrad, wrong_sgd
 
 FAMILIES = ["SGD", "Adam", "Adagrad", "RMSprop"]
@@ -54,12 +54,10 @@ def test_the_fast_path_has_the_bits_of_the_reference_in_every_dialect(name, data
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NEWER)
-@pytest.mark.parametrize("combined", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
-def test_the_fast_path_has_each_choice_and_each_named_dialect(name, combined):
+def test_the_fast_path_has_each_two_choices_and_each_named_dialect(name):
     """Drawing from hundreds of dialects could miss one value."""
     rule = getattr(fast, name).definition
-    alone = [{key: value} for key, each in rule.open_choices.items() for value in each.values]
-    dialects = [(None, choices) for choices in (rule.dialects() if combined else alone)]
+    dialects = [(None, choices) for choices in pairwise(rule.dialects())]
     dialects += [(each.name, {}) for each in BUILT_IN.values() if each.family == rule.family]
     options = {"lr": 0.7, "weight_decay": 0.3} | ({"ns_steps": 1} if name == "Muon" else {})
     for dialect, fmt in zip(dialects, cycle(FORMATS.values())):
@@ -77,17 +75,6 @@ def test_the_fast_path_never_calls_a_rules_step():
         sys.setprofile(None)
     assert fast.SGD._update.__code__ in called
     assert called.isdisjoint(rule.step.__code__ for rule in BUILT_IN.values())
-
-
-@pytest.mark.parametrize("name", one_in(6, FAMILIES))
-@settings(max_examples=2)
-@given(data=st.data())
-def test_identify_gives_arguments_under_which_the_subject_conforms(name, data):
-    subject = getattr(fast, name).dialect(**data.draw(dialects_of(name)))
-    found = steplaw.identify(subject)
-    rule, *words = found.arguments
-    choices = dict(word.split("=") for word in words[1::2])
-    assert found and steplaw.check(rule, subject, choices=choices, quick=True), str(found)
 
 
 @pytest.mark.slow

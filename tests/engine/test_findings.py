@@ -4,7 +4,7 @@ import pytest
 
 import steplaw
 from steplaw import fast
-from steplaw.oracle.judging import evidence
+from steplaw.judging import evidence
 
 
 class RunningPowers:

@@ -6,7 +6,6 @@ import pytest
 
 import steplaw
 from steplaw.cli import main
-from tests.depth import one_in
 from tests.oracle.judging import fails
 from tests.subjects import functions
 
@@ -26,8 +25,9 @@ def test_a_right_function_follows_the_rule(rule, function):
     assert not fails(rule, function, "float32", "rule")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("rule", "function"), one_in(2, [("sgd", functions.sgd), ("adamw", functions.adamw_in_place)])
+    ("rule", "function"), [("sgd", functions.sgd), ("adamw", functions.adamw_in_place)]
 )
 def test_a_right_function_passes_a_whole_check(rule, function):
     report = steplaw.check(rule, function, search=10)
@@ -43,9 +43,7 @@ def test_steplaw_keeps_a_master_copy_and_wide_state():
 
 
 def test_a_fault_in_a_function_gets_its_cause():
-    report = steplaw.check(
-        "sgd", functions.sgd_without_first_step, case="rule/first-step", shrink=False
-    )
+    report = steplaw.check("sgd", functions.sgd_without_first_step, case="rule/first-step")
     assert [each.id for each in report.failures] == ["first-step-dampened"]
 
 
@@ -107,6 +105,6 @@ def test_an_argument_that_cannot_be_placed_is_exit_2(capsys):
     assert "--with h=VALUE" in capsys.readouterr().err
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_identify_names_the_rule_of_a_function():
     assert steplaw.identify(f"{FILE}:adamw").arguments == ("adamw",)

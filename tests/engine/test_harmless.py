@@ -1,6 +1,7 @@
 """steplaw harms neither a user's files nor their tools."""
 
 import fcntl
+import inspect
 import os
 import resource
 import subprocess
@@ -24,7 +25,7 @@ QUICKLY = "--case rule/first-step"
 @pytest.fixture(autouse=True)
 def _in_a_folder_with_a_subject(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("mine.py").write_text(Path(misses.__file__).read_text())
+    Path("mine.py").write_text(f"import numpy as np\n\n{inspect.getsource(misses.SGD)}")
 
 
 def run(line, **how):

@@ -11,10 +11,10 @@ import pytest
 
 import steplaw
 from steplaw import fast
-from steplaw.catalog import RULES
+from steplaw.cases.plan import Plan
 from steplaw.cli import EXAMPLES, main
-from steplaw.oracle.plan import Plan
-from steplaw.oracle.report.commands import LiveCommands
+from steplaw.report.commands import LiveCommands
+from steplaw.rules import BUILT_IN
 from tests.protocol.speaker import results_of
 from tests.protocol.test_bad_programs import program
 
@@ -66,7 +66,7 @@ def assert_is_the_same_case(first, again):
     [
         "--case accuracy/realistic/plain.* --seed 3 --dtype bfloat16 --mix float16 --cells 2 "
         "--precision compute=float32 --choose first-step=dampened",
-        pytest.param("--case behaviour/search/10? --search 104", marks=pytest.mark.slow),
+        pytest.param("--case behaviour/search/1?? --search 120", marks=pytest.mark.slow),
     ],
 )
 def test_a_failure_gives_the_command_that_runs_its_case(flags, capsys):
@@ -95,7 +95,7 @@ def test_a_program_is_quoted_and_cannot_steer_the_terminal():
 
 
 def test_flags_that_only_say_how_to_run_are_kept():
-    plan = Plan(RULES["sgd"], huge=True, device="cuda:1")
+    plan = Plan(BUILT_IN["sgd"], huge=True, device="cuda:1")
     commands = LiveCommands(plan, {}, "mine.py:step", 2.5, "torch", "cuda:1")
     flags = "--arrays torch --device cuda:1 --timeout 2.5 --huge"
     assert commands.command() == f"steplaw check sgd mine.py:step {flags}"
@@ -122,7 +122,7 @@ def test_verify_gives_the_three_steps_that_run_a_case_again():
         def build(params, lr, **options):
             return fast.SGD(params, 0 * lr, **options)
 
-        Path(results).write_text(results_of(RULES["sgd"], build, Path(cases).read_text()))
+        Path(results).write_text(results_of(BUILT_IN["sgd"], build, Path(cases).read_text()))
 
     how = "--case accuracy/realistic/plain.* --seed 2 --dtype float64 --with momentum=0.0"
     assert main(["cases", "sgd", *how.split(), "-o", "my cases"]) == 0
@@ -137,7 +137,7 @@ def test_verify_gives_the_three_steps_that_run_a_case_again():
 
 @pytest.mark.slow
 def test_the_command_for_another_dialect_passes():
-    report = steplaw.check("sgd", ZERO_BUFFER, case="rule/first-step", shrink=False)
+    report = steplaw.check("sgd", ZERO_BUFFER, case="rule/first-step")
     assert report.dialect_command in str(report)
     assert main(words_of(report.dialect_command)) == 0
     assert main(words_of(re.search("steplaw explain .*", str(report))[0])) == 0

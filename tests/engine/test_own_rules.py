@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 import jsonschema
@@ -11,10 +10,11 @@ import pytest
 
 import steplaw
 from steplaw import Option, Rule, Stepped
-from steplaw.catalog import rule_named
 from steplaw.cli import main
+from steplaw.optim.reference import reference_class
+from steplaw.rules.lookup import rule_named
 from steplaw.vectors import schema_text
-from tests.depth import one_in
+from tests.pairs import in_turn
 from tests.protocol.speaker import results_of
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
@@ -29,9 +29,12 @@ def test_the_example_is_short_and_uses_public_names_only():
     ]
 
 
-@pytest.mark.parametrize("dtype", one_in(4, ["float32", "bfloat16", "float16", "float64"]))
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16", "float64"])
 def test_a_right_kernel_passes(dtype):
-    report = steplaw.check(LION, f"{KERNELS}:MyLion", dtype=dtype, quick=dtype == "float32")
+    report = steplaw.check(
+        LION, f"{KERNELS}:MyLion", dtype=dtype, case=None if dtype == "float32" else "accuracy"
+    )
     assert report.conforms and report.resolution < 0.05, str(report)
     assert "no independent spec" in str(report)
 
@@ -50,7 +53,7 @@ def test_identify_tries_it():
     assert found and found.arguments == (LION,)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_it_gives_vectors(capfd):
     assert main(["vectors", LION]) == 0
     file = json.loads(capfd.readouterr().out)
@@ -62,7 +65,7 @@ def test_its_cases_are_verified_only_if_the_user_names_its_file(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     assert main(["cases", LION, "--case", "rule", "-o", "cases"]) == 0
     rule = rule_named(LION)
-    Path("results").write_text(results_of(rule, rule.reference, Path("cases").read_text()))
+    Path("results").write_text(results_of(rule, reference_class(rule), Path("cases").read_text()))
     assert main(["verify", "cases", "results"]) == 2
     assert f"give --rule {LION}" in capsys.readouterr().err
     assert main(["verify", "cases", "results", "--rule", LION]) == 0
@@ -157,16 +160,15 @@ def kernel(direction):
 @pytest.mark.parametrize("name", TENSOR_RULES)
 def test_norms_factored_state_and_products_are_written_in_the_rule(name):
     rule, right, wrong = TENSOR_RULES[name]
-    for subject in (kernel(right), rule_named(rule).reference):
+    for subject in (kernel(right), reference_class(rule_named(rule))):
         assert steplaw.check(rule, subject, case="rule") and steplaw.check(
             rule, subject, case="bits"
         )
     assert not steplaw.check(rule, kernel(wrong), case="rule/later-steps/plain.0", shrink=False)
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"), one_in(3, product(TENSOR_RULES, ["bfloat16", "float64"]))
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "dtype"), in_turn(TENSOR_RULES, ["bfloat16", "float64"]))
 def test_such_a_kernel_passes_a_whole_check(name, dtype):
     rule, right, _ = TENSOR_RULES[name]
     report = steplaw.check(rule, kernel(right), dtype=dtype, quick=True)

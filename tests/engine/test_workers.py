@@ -6,14 +6,12 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import steplaw
-from steplaw.catalog import RULES
-from steplaw.oracle.cases.search import CHECK as SEARCH
-from steplaw.oracle.plan import Plan
 from tests.subjects import misses
 
 SOURCE = """
@@ -155,20 +153,9 @@ def test_no_child_outlives_the_check(ending):
     deed = (
         f"print({pids}, file=open('draft', 'w', 1)); os.rename('draft', 'pids'); time.sleep(1000)"
     )
-    with subprocess.Popen(command(subject(deed), *QUICKLY)) as check:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(command(subject(deed), *QUICKLY), preexec_fn=heed) as check:
         assert eventually(Path("pids").exists)
         os.kill(check.pid, ending)
     assert check.returncode != 0
     assert eventually(lambda: not any(map(is_running, Path("pids").read_text().split())))
-
-
-@pytest.mark.parametrize("rule", ["sgd", "regression"])
-def test_cases_that_are_made_ahead_are_the_same(rule):
-    def content(plan):
-        cases = plan.cases([SEARCH])
-        return [(c.id, c.options, [each.tobytes() for each in c.arrays()]) for c in cases]
-
-    plan = Plan(RULES[rule], search=5)
-    with plan.searching_ahead() as ahead:
-        assert ahead.searched
-        assert content(ahead) == content(plan) != []

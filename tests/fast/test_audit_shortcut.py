@@ -1,7 +1,6 @@
 """The audit bounds only the cells that the fast path does not clear. That must lose no verdict."""
 
 from dataclasses import replace
-from itertools import product
 from unittest import mock
 
 import numpy as np
@@ -11,20 +10,22 @@ from hypothesis import strategies as st
 
 from steplaw import fast
 from steplaw.auditing import clearing
-from steplaw.auditing.verdict import PARAM, Setting, Transition, compare, judge
-from steplaw.catalog import RULES, rule_named
+from steplaw.auditing.transition import Setting, Transition
+from steplaw.auditing.verdict import compare, judge
+from steplaw.bound.step import PARAM
 from steplaw.fast.rounding import converted
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FORMATS
 from steplaw.numbers.precision import UNDECLARED, Precision
-from steplaw.oracle.judging.allowed import Answer
-from tests.depth import one_in
+from steplaw.rules import BUILT_IN
+from steplaw.rules.lookup import rule_named
 from tests.fast.runs import options_of, sources
+from tests.pairs import in_turn
 
 CELLS = 50
 OTHERS = ["Adagrad", "Adam", "RMSprop", "Adamax", "NAdam", "Adadelta", "Lion", "RAdam", "KerasSGD"]
-NAMES = ["SGD", "AdamW", *one_in(2, [*OTHERS, "OnnxMomentum"])]
-MIXED = product(["AdamW", "SGD", "Adagrad", "Lion"], [BFLOAT16, FLOAT16, FLOAT32])
+NAMES = ["SGD", "AdamW", *OTHERS, "OnnxMomentum"]
+MIXED = in_turn(["AdamW", "SGD", "Adagrad", "Lion"], [BFLOAT16, FLOAT16, FLOAT32])
 
 
 def transitions(rule, source, profile, options, formats=(None, None), precision=UNDECLARED):
@@ -43,7 +44,7 @@ def transitions(rule, source, profile, options, formats=(None, None), precision=
 
 
 def is_refused(transition):
-    return any(Answer.NOT_ALLOWED in c.answers for c in compare(transition, np.arange(CELLS)))
+    return any(c.wrong.any() for c in compare(transition, np.arange(CELLS)))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # overflow is part of the test
@@ -54,22 +55,23 @@ def is_refused(transition):
     st.sampled_from(["plain", "torch-fma"]),
 )
 def test_the_bound_passes_whatever_the_shortcut_passes(name, data, source, profile):
-    rule = RULES[getattr(fast, name).rule]
+    rule = BUILT_IN[getattr(fast, name).rule]
     choices = data.draw(st.sampled_from(list(rule.dialects()))) if data.draw(st.booleans()) else {}
     options = data.draw(options_of(name, edges=True))
     for transition in transitions(rule_named(rule.name, choices), source, profile, options):
         assert not is_refused(transition)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize(("name", "fmt"), one_in(4, MIXED))
+@pytest.mark.parametrize(("name", "fmt"), MIXED)
 @given(st.data(), st.tuples(*[st.sampled_from([None, FLOAT32, BFLOAT16, FLOAT16])] * 2))
 def test_so_it_does_in_mixed_formats_and_under_contracts(name, fmt, data, formats):
     updates = ["nearest", "compensated", *(["master", "stochastic"] if fmt.is_half else [])]
     words = {"compute": st.sampled_from(["float32", "float64"]), "update": st.sampled_from(updates)}
     words["state"] = st.just(formats[1] or fmt)
     precision = Precision.of(data.draw(st.fixed_dictionaries({}, optional=words)), [fmt])
-    rule, options = RULES[getattr(fast, name).rule], data.draw(options_of(name))
+    rule, options = BUILT_IN[getattr(fast, name).rule], data.draw(options_of(name))
     source = data.draw(sources(fmt))
     for transition in transitions(rule, source, "torch-fma", options, formats, precision):
         assert not is_refused(transition)
@@ -77,7 +79,7 @@ def test_so_it_does_in_mixed_formats_and_under_contracts(name, fmt, data, format
 
 def two_steps(profile):
     rng, options = np.random.default_rng(0), {"lr": 0.1, "momentum": 0.9}
-    return list(transitions(RULES["sgd"], lambda s: rng.random(s, np.float32), profile, options))
+    return list(transitions(BUILT_IN["sgd"], lambda s: rng.random(s, np.float32), profile, options))
 
 
 def test_other_bits_are_judged_by_the_bound():

@@ -150,7 +150,7 @@ def test_state_that_no_longer_fits_is_never_overrun():
     optimizer = fast.Adam([weights])
     optimizer.step([[1.0, 1.0]])
     weights += [3.0] * 1000
-    with pytest.raises(ValueError, match="shape of its state"):
+    with pytest.raises(ValueError, match="now has shape"):
         optimizer.step([[1.0] * 1002])
 
 

@@ -189,8 +189,8 @@ def test_threads_compile_at_once_while_the_process_forks(tmp_path):
     [
         pytest.param("sgd steplaw.fast:SGD --quick", marks=pytest.mark.live),
         pytest.param("adamw steplaw.fast:AdamW --case bits", marks=pytest.mark.live),
-        pytest.param("sgd steplaw.fast:SGD", marks=pytest.mark.exhaustive),
-        pytest.param("adamw steplaw.fast:AdamW --dtype bfloat16", marks=pytest.mark.exhaustive),
+        pytest.param("sgd steplaw.fast:SGD", marks=pytest.mark.slow),
+        pytest.param("adamw steplaw.fast:AdamW --dtype bfloat16", marks=pytest.mark.slow),
     ],
 )
 def test_the_oracle_passes_the_compiled_path_under_its_profile(words, tmp_path):

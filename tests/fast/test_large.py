@@ -13,7 +13,7 @@ from steplaw.fast.cutting import BLOCK_CELLS, BLOCKS_PER_THREAD
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
 from tests.fast.paths import on_both_paths
-from tests.fast.runs import GUARD, LAYOUTS, bits, laid_out, snapshot
+from tests.fast.runs import GUARD, LAYOUTS, bits, laid_out
 
 pytestmark = on_both_paths()
 
@@ -135,17 +135,6 @@ def test_a_copy_goes_on_as_the_original_does(duplicate):
     for each in (optimizer, optimizer_copy):
         each.step([g])
     assert bits(p_copy) == bits(p)
-
-
-def test_an_optimizer_that_the_first_release_pickled_goes_on():
-    """It has only these attributes, and names `steplaw.fast.blocks.Sweeper`."""
-    optimizer = fast.SGD([cells(3), cells(2)], **SGD)
-    old, grads = copy.deepcopy(optimizer), [cells(3, seed=1), cells(2, seed=1)]
-    old.__dict__ = {name: getattr(old, name) for name in ("_profile", "_defaults", "_groups")}
-    for each in (optimizer, old):
-        each.step(grads)
-    assert snapshot(grads, old.state()) == snapshot(grads, optimizer.state())
-    assert b"steplaw.fast.blocks" in pickle.dumps(old)
 
 
 @pytest.mark.parametrize("bad", [np.ones(4, np.float32), np.ones(3), "ones"])

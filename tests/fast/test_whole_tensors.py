@@ -18,7 +18,7 @@ from steplaw.rules.adafactor import ADAFACTOR, factored_axes
 from tests.fast.runs import LAYOUTS, Source, bits, laid_out, snapshot
 
 every_format = pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
-exhaustive = pytest.mark.exhaustive
+exhaustive = pytest.mark.slow
 
 
 def ordinary(fmt=FLOAT32):

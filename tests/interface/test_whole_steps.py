@@ -1,6 +1,7 @@
 """After Ctrl-C or a refusal, an optimizer has taken the step or has not."""
 
 import copy
+import gc
 import itertools
 import pickle
 import random
@@ -38,6 +39,7 @@ def interrupted_at(line, work, number=signal.SIGINT):
         return trace
 
     earlier = sys.gettrace()
+    gc.disable()  # Python drops an interrupt that lands in a library's finalizer
     sys.settrace(trace)
     try:
         work()
@@ -45,6 +47,7 @@ def interrupted_at(line, work, number=signal.SIGINT):
         return True
     finally:
         sys.settrace(earlier)
+        gc.enable()
     assert next(lines) <= line, "the interrupt was swallowed"
     return False
 

@@ -15,7 +15,6 @@ import steplaw
 from steplaw.auditing import WrongStepError, audit, clearing, history
 from steplaw.errors import CheckError
 from tests.audit.optimizers import start_lazy_device
-from tests.depth import one_in
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -120,7 +119,7 @@ def cells_with_gradient(values, grad):
 # Sound steps
 
 
-@pytest.mark.parametrize(("name", "path"), one_in(3, EVERY_PATH))
+@pytest.mark.parametrize(("name", "path"), EVERY_PATH)
 def test_silent_over_200_sound_steps_and_training_is_unchanged(name, path):
     results = []
     for context in (audit, nullcontext):

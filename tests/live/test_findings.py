@@ -57,7 +57,6 @@ def test_the_command_gives_the_rows_of_the_page_and_resumes(tmp_path, capsys, mo
     assert capsys.readouterr().out == printed
 
 
-@pytest.mark.exhaustive
 def test_the_command_for_a_gpu_says_that_there_is_none(capfd, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

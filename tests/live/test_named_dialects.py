@@ -6,7 +6,6 @@ from importlib.util import find_spec
 import pytest
 
 import steplaw
-from tests.depth import one_in
 from tests.oracle.judging import fails
 from tools.findings.rows import ONNX
 
@@ -28,20 +27,22 @@ SUBJECTS = {
 KNOWN = {"adagrad.optax": ["tiny-values-wrong"]}  # docs/findings.md
 
 
-@pytest.mark.parametrize("rule", one_in(9, SUBJECTS))
+@pytest.mark.parametrize("rule", SUBJECTS)
 def test_it_conforms_to_its_own_rule_and_not_to_pytorchs(rule):
     module, _, name = SUBJECTS[rule].partition(":")
     # In this process, where JAX compiles each operation only once for all of these.
-    is_failing = fails(rule, getattr(import_module(module), name), "float32", quick=True)
+    checks = ("rule/later-steps", "accuracy/badly-scaled", "behaviour/late-gradients")
+    is_failing = fails(rule, getattr(import_module(module), name), "float32", checks)
     assert is_failing == (rule in KNOWN)
-    other = steplaw.check(rule.partition(".")[0], SUBJECTS[rule], case="rule/first-step/plain.*")
+    other = steplaw.check(
+        rule.partition(".")[0], SUBJECTS[rule], case="rule/first-step/plain.*", jobs=0
+    )
     assert not other and other.dialect, str(other)
 
 
 @pytest.mark.parametrize("rule", KNOWN)
-@pytest.mark.exhaustive
 def test_it_has_only_its_known_defects(rule):
-    report = steplaw.check(rule, SUBJECTS[rule], quick=True)
+    report = steplaw.check(rule, SUBJECTS[rule], case="accuracy/badly-scaled", jobs=0)
     assert [each.id for each in report.failures] == KNOWN[rule], str(report)
 
 

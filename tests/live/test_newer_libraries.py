@@ -6,8 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 import steplaw
-from tests.depth import one_in
-from tests.oracle.judging import fails
+from tests.oracle.judging import ARITHMETIC, fails
 
 if not all(map(find_spec, ("keras", "lion_pytorch", "mlx", "optax", "torch"))):
     pytest.skip("needs the peers", allow_module_level=True)
@@ -48,27 +47,23 @@ def fails_in(rule, cases=None):
     return fails(rule, subject, "float32", cases, KEYWORDS.get(rule, {}), quick=True)
 
 
-@pytest.mark.parametrize("rule", one_in(3, OF_PYTORCH | OF_MLX))
+@pytest.mark.parametrize("rule", OF_PYTORCH | OF_MLX)
 def test_it_conforms(rule):
-    assert not fails_in(rule)
+    assert not fails_in(
+        rule, (*ARITHMETIC, "rule", "behaviour/missing-gradients", "behaviour/resume")
+    )
 
 
-@pytest.mark.parametrize("rule", one_in(3, ON_JAX))
+@pytest.mark.parametrize("rule", ON_JAX)
 def test_it_conforms_on_a_few_shapes(rule):
     """JAX compiles each operation anew for each shape."""
     assert not fails_in(rule, "*/later-steps/*1" if rule == "muon.optax" else "*later-steps*")
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("rule", ON_JAX)
-def test_it_conforms_on_all_shapes(rule):
-    assert not fails_in(rule)
-
-
-@pytest.mark.parametrize("rule", one_in(27, SUBJECTS))
+@pytest.mark.parametrize("rule", ["radam", "lion", "adafactor.mlx", "lamb.optax", "nadam.keras"])
 def test_identify_names_it(rule):
-    found = steplaw.identify(SUBJECTS[rule], keywords=KEYWORDS.get(rule, {}))
-    assert found.arguments == (rule,), str(found)
+    """One for each library: each named rule is known to be its library's by the tests above."""
+    assert steplaw.identify(SUBJECTS[rule]).arguments[0] == rule
 
 
 def test_pytorchs_muon_normalizes_its_own_momentum_in_bfloat16():

@@ -8,7 +8,6 @@ import pytest
 
 import steplaw
 from steplaw.cli import main
-from tests.depth import one_in
 from tools.findings.rows import ONNX
 
 jax, keras, optax, torch = map(pytest.importorskip, ["jax", "keras", "optax", "torch"])
@@ -34,7 +33,6 @@ def decayed(learning_rate, momentum=None, nesterov=False, weight_decay=0.0):
     return optax.chain(decay, optax.sgd(learning_rate, momentum, nesterov))
 
 
-@pytest.mark.exhaustive
 def test_an_optax_chain_conforms_and_what_it_cannot_take_is_listed():
     report = conforming("sgd", decayed, quick=True)
     untested = "\n".join(report.not_tested)
@@ -93,7 +91,7 @@ def test_keras_conforms_to_its_own_rule():
 
 def test_keras_is_named_as_a_dialect_of_sgd():
     report = steplaw.check("sgd", KERAS_SGD, case="behaviour/changed-options")
-    assert "dialect-keras" in [each.id for each in report.failures]
+    assert [each.id for each in report.failures] == ["dialect-keras"]
     assert all("sgd.keras" in each.text for each in report.failures), str(report)
 
 
@@ -145,17 +143,13 @@ def test_the_evaluator_runs_the_class_that_was_named():
 
 @pytest.mark.parametrize(
     ("subject", "keywords", "rule", "profiles"),
-    one_in(
-        3,
-        [
-            ("optax:sgd", {"jit": True}, "sgd", ("optax-jit",)),
-            ("optax:adamw", {}, "adamw", ()),
-            (KERAS_SGD, {}, "sgd.keras", ()),
-            (MOMENTUM, {}, "sgd.onnx", ("plain",)),
-        ],
-    ),
+    [
+        ("optax:sgd", {"jit": True}, "sgd", ("optax-jit",)),
+        ("optax:adamw", {}, "adamw", ()),
+        (KERAS_SGD, {}, "sgd.keras", ()),
+        (MOMENTUM, {}, "sgd.onnx", ("plain",)),
+    ],
 )
-@pytest.mark.exhaustive
 def test_identify(subject, keywords, rule, profiles):
     found = steplaw.identify(subject, keywords=keywords)
     assert found and (found.rule, found.profiles) == (rule, profiles), str(found)

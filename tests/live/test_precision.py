@@ -17,7 +17,6 @@ pytestmark = pytest.mark.live
 
 
 @pytest.mark.parametrize("library", WITH_CONTRACTS, ids=lambda library: library.packages[0])
-@pytest.mark.exhaustive
 def test_it_conforms_but_for_the_defects_on_the_findings_page(library, tmp_path):
     rows = [line for line in table(library, tmp_path).splitlines() if line.startswith("| `")]
     assert UNCONFIRMED not in "".join(rows)

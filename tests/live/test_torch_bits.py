@@ -52,7 +52,7 @@ def compare(name, fmt, profile):
             (p, getattr(package, name)([p], profile=profile, **options))
             for package, p in ((optim, start.copy()), (fast, start.copy()))
         ]
-        for _ in range(max(4, getattr(fast, name).definition.warm_up)):
+        for _ in range(max(4, getattr(fast, name).definition.uses.warm_up)):
             grad = np.nan_to_num(source((size,))) if name == "Lion" else source((size,))
             tensor.grad = torch.tensor(grad)
             theirs.step()

@@ -4,7 +4,6 @@ import pytest
 
 import steplaw
 from steplaw.cli import main
-from tests.depth import one_in
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.live
@@ -14,7 +13,7 @@ def failures(report):
     return {each.id: each for each in report.failures}
 
 
-@pytest.mark.parametrize("dtype", one_in(2, ["float32", "float64", "bfloat16", "float16"]))
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "float16"])
 def test_the_for_loop_sgd_conforms(dtype, capsys):
     depth = [] if dtype == "float32" else ["--quick"]
     status = main(
@@ -27,13 +26,10 @@ def test_the_for_loop_sgd_conforms(dtype, capsys):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    one_in(
-        3,
-        [
-            *(("AdamW", dtype) for dtype in ("float32", "float64", "bfloat16", "float16")),
-            *((name, "float32") for name in ("Adam", "Adagrad", "RMSprop")),
-        ],
-    ),
+    [
+        *(("AdamW", dtype) for dtype in ("float32", "float64", "bfloat16", "float16")),
+        *((name, "float32") for name in ("Adam", "Adagrad", "RMSprop")),
+    ],
 )
 def test_the_adaptive_for_loops_have_only_their_known_defect(name, dtype):
     how = {"dtype": dtype, "keywords": {"foreach": False}, "quick": True}

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from steplaw.bound.enclosure import Range
+from steplaw.bound.half_enclosure import bound_for
 from steplaw.numbers import softfloat
-from steplaw.numbers.enclosure import Range
 from steplaw.numbers.formats import FLOAT32, FORMATS
-from steplaw.numbers.half_enclosure import bound_for
 from steplaw.numbers.profiles import PLAIN
 from steplaw.numbers.rounded import RoundedArithmetic
 from tests.numbers.mpfr import floats

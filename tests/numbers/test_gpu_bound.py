@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from steplaw.bound.gpu_enclosure import gpu_bound_for
+from steplaw.bound.half_enclosure import bound_for
 from steplaw.numbers.formats import FLOAT32
-from steplaw.numbers.gpu_enclosure import gpu_bound_for
-from steplaw.numbers.half_enclosure import bound_for
 from tests.oracle.judging import fails
 
 GPU, CPU = gpu_bound_for(FLOAT32), bound_for(FLOAT32)

@@ -13,7 +13,9 @@ from tests.subjects import adaptive, misses
 def test_a_scaled_move_is_described_and_not_taken_for_a_known_fault(by, dtype):
     subject = type("Scaled", (misses.AdamW,), {"by": by})
     report = steplaw.check("adamw", subject, dtype=dtype, case="accuracy/sharp")
-    assert [each.text for each in report.failures] == [f"every move is {by} times too large"]
+    assert [each.text for each in report.failures] == [
+        f"every move, apart from weight decay, is {by} times too large"
+    ]
 
 
 @pytest.mark.slow
@@ -23,7 +25,7 @@ def test_a_fault_that_nobody_has_listed_is_found_as_an_edit_of_the_rule():
             return total + abs(d)
 
     [finding] = steplaw.check("adagrad", SquaresNothing, case="rule/later-steps").failures
-    assert finding.id == "formula-differs" and "`s = sqrt(g * g) + sum`" in finding.text
+    assert finding.id == "formula-differs" and "`s = sign(g) * g + old_sum`" in finding.text
 
 
 @pytest.mark.slow
@@ -58,7 +60,7 @@ def test_a_subject_that_cannot_take_one_step_gets_no_verdict(how):
         steplaw.check("sgd", Untrained, **how)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_identify_says_that_it_could_not_be_built():
     with pytest.raises(steplaw.CheckError, match=r"could not be built.*matrices only"):
         steplaw.identify(Unbuildable)

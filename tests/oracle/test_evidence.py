@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from contextlib import suppress
+import re
 from itertools import product
 
 import numpy as np
@@ -10,11 +10,11 @@ import pytest
 
 import steplaw
 from steplaw import fast
-from steplaw.catalog import RULES
+from steplaw.cases.plan import Plan
 from steplaw.numbers.formats import FORMATS
-from steplaw.oracle.plan import Plan
-from tests.depth import one_in
-from tests.oracle.judging import fails
+from steplaw.rules import BUILT_IN
+from tests.oracle.judging import ARITHMETIC, fails
+from tests.pairs import in_turn
 from tests.rules import fast_twin
 from tests.subjects import adaptive, misses, subjects_in
 from tests.subjects.blind import right
@@ -38,44 +38,39 @@ def with_moves_scaled(right, factor):
     return Scaled
 
 
-SAMPLE = [("adamw.keras", "bfloat16"), ("sgd.tape", "float64")]
-EVERY = [(rule, dtype) for rule in RULES for dtype in FORMATS]
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("rule", "dtype"), [*SAMPLE, *one_in(15, (each for each in EVERY if each not in SAMPLE))]
-)
+@pytest.mark.parametrize(("rule", "dtype"), in_turn(BUILT_IN, FORMATS))
 def test_no_empty_pass(rule, dtype):
-    # The rule and accuracy levels set the resolution. A named dialect shares its code with a rule.
-    cases = "[ar]*" if RULES[rule].class_name else "accuracy/sharp"
-    resolution = steplaw.check(
-        rule, fast_twin(rule), dtype=dtype, quick=True, case=cases
-    ).resolution
+    cases = "accuracy/realistic" if rule == "regression" else "accuracy/sharp"
+    resolution = steplaw.check(rule, fast_twin(rule), dtype=dtype, case=cases, jobs=0).resolution
     for factor in (0, -1, 1 + 2 * resolution, 1 - 2 * resolution):
         assert fails(rule, with_moves_scaled(fast_twin(rule), factor), dtype, cases), factor
 
 
-SELECTIONS = [check.id for check in Plan(RULES["sgd.tape"]).checks]
-
-
-@pytest.mark.parametrize(("check", "factor"), one_in(10, product(SELECTIONS, [0, -1])))
-def test_no_selection_passes_a_subject_that_stands_still_or_goes_backwards(check, factor):
-    subject = with_moves_scaled(fast.TapeSGD, factor)
-    with suppress(steplaw.CheckError):
-        assert not steplaw.check("sgd.tape", subject, case=check, search=5, shrink=False)
+SELECTIONS = [check.id for check in Plan(BUILT_IN["sgd.tape"]).checks]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("quick", [True, pytest.param(False, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize(("check", "factor"), in_turn(SELECTIONS, [0, -1]))
+def test_no_selection_passes_a_subject_that_stands_still_or_goes_backwards(check, factor):
+    subject, how = with_moves_scaled(fast.TapeSGD, factor), {"search": 5, "shrink": False}
+    try:
+        report = steplaw.check("sgd.tape", subject, case=check, jobs=0, **how)
+    except steplaw.CheckError as error:
+        assert re.match("no verdict|no case that this subject can take|nothing could", str(error))
+    else:
+        assert not report
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "due"), [("bfloat16", 0.1), ("float16", 0.02)])
-def test_the_resolution_of_adamw_holds_for_the_gradients_part_of_a_move(dtype, due, quick):
-    report = steplaw.check("adamw", misses.AdamW, dtype=dtype, quick=quick)
+def test_the_resolution_of_adamw_holds_for_the_gradients_part_of_a_move(dtype, due):
+    report = steplaw.check("adamw", misses.AdamW, dtype=dtype, case="accuracy")
     assert report.conforms and report.resolution <= due
     assert json.loads(report.to_json())["resolution"] == report.resolution
     assert str(report).splitlines()[-2].startswith("resolution: ")
     for by in (1 + 2 * report.resolution, 1 - 2 * report.resolution):
-        assert fails("adamw", type("Off", (misses.AdamW,), {"by": by}), dtype)
+        assert fails("adamw", type("Off", (misses.AdamW,), {"by": by}), dtype, "accuracy")
 
 
 class OvershootsAtTheDefaultBetas(misses.Overshoots):
@@ -111,12 +106,10 @@ def test_half_formats_see_gross_faults_at_the_default_betas(subject, dtype):
     assert fails("adamw", subject, dtype, "accuracy/sharp")
 
 
-@pytest.mark.parametrize(
-    ("subject", "dtype"), one_in(14, product(subjects_in(right), ["bfloat16", "float16"]))
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("subject", "dtype"), in_turn(subjects_in(right), ["bfloat16", "float16"]))
 def test_every_way_of_rounding_and_storing_is_legal(subject, dtype):
-    report = steplaw.check(subject.rule, subject, dtype=dtype, quick=True)
-    assert report.conforms, str(report)
+    assert not fails(subject.rule, subject, dtype, (*ARITHMETIC, "precision"))
 
 
 def test_cases_that_could_not_fail_are_counted_apart():

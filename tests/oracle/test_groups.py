@@ -6,9 +6,8 @@ import pytest
 
 import steplaw
 from steplaw import fast
-from steplaw.catalog import RULES
 from steplaw.cli import main
-from tests.depth import one_in
+from steplaw.rules import BUILT_IN
 from tests.protocol.speaker import greeting_of, results_of
 
 GROUPS = "behaviour/*group*"
@@ -46,19 +45,17 @@ class ForgetsOnAdding(fast.SGD):
             slot.state = {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "cause"),
-    one_in(
-        2,
-        [
-            (OneSetOfOptions, "group-options-ignored"),
-            (OneDecay, "weight-decay-of-first-group"),
-            (ChangesEveryGroup, "all-groups-changed"),
-            (ChangesTheFirstGroup, "first-group-changed"),
-            (InheritsFromTheLast, "groups-wrong"),
-            (ForgetsOnAdding, "groups-wrong"),
-        ],
-    ),
+    [
+        (OneSetOfOptions, "group-options-ignored"),
+        (OneDecay, "weight-decay-of-first-group"),
+        (ChangesEveryGroup, "all-groups-changed"),
+        (ChangesTheFirstGroup, "first-group-changed"),
+        (InheritsFromTheLast, "groups-wrong"),
+        (ForgetsOnAdding, "groups-wrong"),
+    ],
 )
 def test_a_fault_with_groups_is_named(subject, cause):
     assert [each.id for each in steplaw.check("sgd", subject, case=GROUPS).failures] == [cause]
@@ -79,10 +76,10 @@ def test_a_dialect_with_one_count_gives_it_to_a_new_group():
 def test_over_the_protocol(subject, status, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     offer = {"features": "save state groups"}
-    Path("offer").write_text(greeting_of(RULES["sgd"], **offer))
+    Path("offer").write_text(greeting_of(BUILT_IN["sgd"], **offer))
     assert main(["cases", "sgd", "--case", GROUPS, "--offer", "offer", "-o", "cases"]) == 0
     Path("results").write_text(
-        results_of(RULES["sgd"], subject, Path("cases").read_text(), **offer)
+        results_of(BUILT_IN["sgd"], subject, Path("cases").read_text(), **offer)
     )
     assert main(["verify", "cases", "results"]) == status
 

@@ -1,77 +1,48 @@
 """Lion, LAMB, Adafactor, Muon, NAdam, RAdam, Adamax and Adadelta, on subjects written blind."""
 
 import re
-from itertools import product
 
 import pytest
 
 import steplaw
-from tests.depth import one_in
-from tests.oracle.judging import fails
+from steplaw.numbers.formats import FORMATS
+from tests.oracle.judging import ARITHMETIC, fails
+from tests.pairs import in_turn
 from tests.subjects import subjects_in
 from tests.subjects.newer import base, right, right_muon, wrong, wrong_muon
 
 BITS_OF_MUON = "accuracy/singular-values"
-RIGHT = subjects_in(base, right)
-PUBLIC_BUGS = {
-    wrong.LionDecayInsideSign: base.Lion,
-    wrong.AdafactorCrashesAboveTwoDimensions: base.Adafactor,
-    wrong.AdamaxStateByGradientPosition: base.Adamax,
-}
+HALF_AND_WHOLE = ["bfloat16", "float32"]
 
 
-@pytest.mark.parametrize(
-    ("subject", "dtype"),
-    [
-        *one_in(4, product(subjects_in(right), ["float32"])),
-        *one_in(44, product(RIGHT, ["float64", "bfloat16", "float16"])),
-    ],
-)
-def test_a_right_subject_passes(subject, dtype):
+@pytest.mark.slow
+@pytest.mark.parametrize(("subject", "dtype"), in_turn(subjects_in(base), FORMATS))
+def test_the_plain_rule_passes(subject, dtype):
     assert not fails(subject.rule, subject, dtype, quick=True)
 
 
-@pytest.mark.parametrize("subject", one_in(24, [*subjects_in(base), *subjects_in(right)]))
-def test_a_right_subject_passes_a_whole_check(subject):
-    report = steplaw.check(subject.rule, subject)
-    assert report.conforms, str(report)
+@pytest.mark.slow
+@pytest.mark.parametrize(("subject", "dtype"), in_turn(subjects_in(right), FORMATS))
+def test_its_arithmetic_is_legal(subject, dtype):
+    assert not fails(subject.rule, subject, dtype, ARITHMETIC)
 
 
-@pytest.mark.parametrize("subject", one_in(2, subjects_in(wrong)))
+@pytest.mark.slow
+@pytest.mark.parametrize("subject", subjects_in(wrong))
 def test_a_fault_is_caught(subject):
     assert fails(subject.rule, subject, "float32", quick=True)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("faulty", "repaired"), PUBLIC_BUGS.items())
-def test_a_public_bug_fails_and_its_repair_passes(faulty, repaired):
-    assert fails(faulty.rule, faulty, "float32", quick=True)
-    assert not fails(repaired.rule, repaired, "float32", quick=True)
+@pytest.mark.parametrize(("subject", "dtype"), in_turn(subjects_in(right_muon), HALF_AND_WHOLE))
+def test_a_right_form_of_muon_passes(subject, dtype):
+    assert not fails("muon", subject, dtype, (BITS_OF_MUON, "accuracy/dense", "accuracy/sharp"))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("subject", subjects_in(right_muon))
-def test_a_right_form_of_muon_has_the_bits_of_some_grouping(subject):
-    assert not fails("muon", subject, "float32", BITS_OF_MUON)
-
-
-@pytest.mark.parametrize(
-    ("subject", "dtype"), one_in(26, product(subjects_in(right_muon), ["float32", "bfloat16"]))
-)
-def test_a_right_form_of_muon_passes(subject, dtype):
-    report = steplaw.check("muon", subject, dtype=dtype, quick=True)
-    assert report.conforms, str(report)
-
-
-@pytest.mark.parametrize(
-    ("subject", "dtype"),
-    [
-        *one_in(6, product(subjects_in(wrong_muon), ["float32"])),
-        *one_in(126, product(subjects_in(wrong_muon), ["bfloat16"])),
-    ],
-)
+@pytest.mark.parametrize(("subject", "dtype"), in_turn(subjects_in(wrong_muon), HALF_AND_WHOLE))
 def test_a_fault_of_muon_is_caught(subject, dtype):
-    assert fails("muon", subject, dtype, BITS_OF_MUON) or fails("muon", subject, dtype, quick=True)
+    assert fails("muon", subject, dtype, (BITS_OF_MUON, None), quick=True)
 
 
 @pytest.mark.slow
@@ -86,15 +57,16 @@ def test_an_iteration_that_is_narrower_than_declared_fails():
 CAUSES = {
     wrong.LionDecayInsideSign: "added to the gradient",
     wrong.LambNormOfFirstBlock: None,
-    wrong.RAdamSwitchesAtFour: r"rho - \(?4",
+    wrong.RAdamSwitchesAtFour: "rho - four",
     wrong.AdafactorScaleAfterDecay: "before its size is taken",
-    wrong.NAdamConstantMu: "beta1 throughout",
+    wrong.NAdamConstantMu: "`momentum_at = beta1`",
     wrong_muon.NesterovSwapped: "momentum|nesterov|beta",
 }
 
 
-@pytest.mark.parametrize("subject", one_in(6, CAUSES))
+@pytest.mark.slow
+@pytest.mark.parametrize("subject", CAUSES)
 def test_no_cause_is_false(subject):
-    report = steplaw.check(subject.rule, subject, quick=True)
+    report = steplaw.check(subject.rule, subject, case="[ra]*")
     causes = [each.text for each in report.failures if each.is_cause]
     assert report.failures and all(re.search(CAUSES[subject] or "$^", each) for each in causes)

@@ -1,11 +1,10 @@
 """A false alarm is as bad as a miss: every legal way to compute a rule must conform."""
 
-from itertools import cycle
-
 import pytest
 
 import steplaw
-from tests.depth import one_in
+from tests.oracle.judging import ARITHMETIC, fails
+from tests.pairs import in_turn
 from tests.subjects import (
     adaptive,
     bare,
@@ -30,55 +29,37 @@ def assert_conforms(subject, **how):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("subject", "dtype"), in_turn(PLAIN, FORMATS))
+def test_the_plain_rule_passes(subject, dtype):
+    assert not fails(subject.rule, subject, dtype, quick=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("subject", "dtype"), in_turn(VARIANTS, FORMATS))
+def test_its_arithmetic_is_legal(subject, dtype):
+    assert not fails(subject.rule, subject, dtype, ARITHMETIC)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "dtype"),
     [
-        (right_sgd.OtherProductFused, "bfloat16"),
-        (right_sums.AllReduce, "float16"),
+        (right_sgd.WithMasterWeights, "bfloat16"),
+        (right_sgd.DampeningDistributed, "float32"),
+        (right_sgd.FlushesSubnormals, "float16"),
+        (right_adaptive.RunningProducts, "float32"),
+        (right_adaptive.MasterWeightsAdamW, "float16"),
+        (right_adaptive.HypotAdagrad, "bfloat16"),
+        (right_adaptive.LerpRMSprop, "float64"),
+        (right_sums.LanesExpLog, "float32"),
+        (right_sums.TensorByTensor, "bfloat16"),
+        (right_sums.TargetFirst, "float64"),
     ],
-)
-def test_a_sample_conforms(subject, dtype):
-    assert_conforms(subject, dtype=dtype, quick=True)
-
-
-@pytest.mark.parametrize("subject", one_in(18, PLAIN))
-def test_the_plain_rule_passes_a_whole_check(subject):
-    assert_conforms(subject)
-
-
-@pytest.mark.parametrize(("subject", "dtype"), one_in(18, zip(VARIANTS, cycle(FORMATS))))
-def test_its_arithmetic_is_legal(subject, dtype):
-    assert_conforms(subject, dtype=dtype, case="[aep]*")  # accuracy, edges and precision
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("dtype", FORMATS)
-@pytest.mark.parametrize("subject", PLAIN + VARIANTS)
-def test_conforms_in_every_format(subject, dtype):
-    assert_conforms(subject, dtype=dtype, quick=True)
-
-
-@pytest.mark.parametrize(
-    ("subject", "dtype"),
-    one_in(
-        12,
-        [
-            (right_sgd.WithMasterWeights, "bfloat16"),
-            (right_sgd.DampeningDistributed, "float32"),
-            (right_sgd.FlushesSubnormals, "float16"),
-            (right_adaptive.RunningProducts, "float32"),
-            (right_adaptive.MasterWeightsAdamW, "float16"),
-            (right_adaptive.HypotAdagrad, "bfloat16"),
-            (right_adaptive.LerpRMSprop, "float64"),
-            (right_sums.LanesExpLog, "float32"),
-            (right_sums.TensorByTensor, "bfloat16"),
-            (right_sums.TargetFirst, "float64"),
-        ],
-    ),
 )
 def test_hidden_state_survives_long_runs_and_the_search(subject, dtype):
     """With no state to restart from, the bound must carry every earlier rounding."""
-    assert_conforms(bare(subject), dtype=dtype, seed=1)
+    checks = ("behaviour/epochs", "behaviour/long-runs", "behaviour/search")
+    assert not fails(subject.rule, bare(subject), dtype, checks, seed=1)
 
 
 @pytest.mark.slow

@@ -7,9 +7,8 @@ import pytest
 
 import steplaw
 from steplaw import fast
-from steplaw.oracle.cases import huge
-from steplaw.oracle.running import huge as layout
-from tests.depth import one_in
+from steplaw.cases import huge
+from steplaw.running import huge as layout
 from tests.subjects import misses
 
 PLACES = {
@@ -23,7 +22,8 @@ PLACES = {
 ODD = {"empty": lambda p, g: not p.size, "missing": lambda p, g: g is None}
 
 
-@pytest.mark.parametrize("place", one_in(3, PLACES))
+@pytest.mark.slow
+@pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("kind", ODD)
 def test_an_odd_tensor_that_cancels_the_step_is_found_at_any_place(kind, place):
     class Cancels(misses.SGD):

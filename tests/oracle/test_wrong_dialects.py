@@ -3,10 +3,10 @@
 import pytest
 
 import steplaw
-from tests.depth import one_in
 from tests.subjects import sgd, wrong_dialects
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "case", "name"),
     [
@@ -20,9 +20,8 @@ from tests.subjects import sgd, wrong_dialects
         (wrong_dialects.PyTorchAsOnnx, "rule", "PyTorch"),
     ],
 )
-@pytest.mark.parametrize("narrowly", one_in(2, [True, False]))
-def test_the_only_failure_names_the_dialect(subject, case, name, narrowly):
-    report = steplaw.check(subject.rule, subject, quick=True, case=case if narrowly else None)
+def test_the_only_failure_names_the_dialect(subject, case, name):
+    report = steplaw.check(subject.rule, subject, case=case)
     assert [name in each.text for each in report.failures] == [True], str(report)
 
 

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.errors import Unsatisfiable
 
 from steplaw import CheckError, fast
-from steplaw.catalog import RULES
+from steplaw.optim.reference import reference_class
+from steplaw.rules import BUILT_IN
 from steplaw.strategies import assert_conforms, cases, options, tensors
 from tests.vectors import planted
 
@@ -25,14 +26,14 @@ class Plain:
                 p -= self.lr * g
 
 
-@pytest.mark.parametrize("rule", [name for name in RULES if name != "regression"])
+@pytest.mark.parametrize("rule", [name for name in BUILT_IN if name != "regression"])
 def test_options_are_keywords_that_the_reference_takes(rule):
     @FEW
     @given(options(rule))
     def test(keywords):
         assert (
             keywords.items()
-            <= RULES[rule].reference([[1.0]], **keywords).save()["options"][0].items()
+            <= reference_class(BUILT_IN[rule])([[1.0]], **keywords).save()["options"][0].items()
         )
 
     test()
@@ -90,7 +91,7 @@ def test_a_subject_that_supports_nothing_does_not_pass():
         test()
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_hypothesis_shrinks_a_failure_to_one_step():
     drawn = []
 
@@ -102,7 +103,7 @@ def test_hypothesis_shrinks_a_failure_to_one_step():
 
     with pytest.raises(AssertionError, match="dampening is applied on the first step"):
         test()
-    assert drawn[-1].steps == 1 and drawn[-1].shapes == [(1,)]
+    assert drawn[-1].steps == 1 and set(drawn[-1].shapes) == {(1,)}
 
 
 @pytest.mark.slow

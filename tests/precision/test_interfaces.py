@@ -10,12 +10,12 @@ import pytest
 
 import steplaw
 from steplaw import optim
-from steplaw.catalog import RULES
 from steplaw.cli import main
 from steplaw.numbers import grid
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.codes import CODES
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32
+from steplaw.rules import BUILT_IN
 from tests.oracle.judging import fails
 from tests.precision.contracts import check, contract_of
 from tests.protocol.speaker import greeting_of, results_of
@@ -99,7 +99,7 @@ def test_the_plugin_has_a_test_for_each_check_of_the_contract():
     ],
 )
 def test_files_carry_the_contract_two_formats_and_the_scale(subject, case, status, tmp_path):
-    rule, (offer, cases, results) = RULES["adamw"], (tmp_path / name for name in "ocr")
+    rule, (offer, cases, results) = BUILT_IN["adamw"], (tmp_path / name for name in "ocr")
     said = {"options": "lr beta1 beta2 eps weight_decay", "features": "save mixed scaling"}
     offer.write_text(greeting_of(rule, **said))
     flags = "--dtype bfloat16 --mix float16 --precision update=master --precision grad=float32"
@@ -114,7 +114,7 @@ def test_files_carry_the_contract_two_formats_and_the_scale(subject, case, statu
 
 
 def test_a_program_without_the_feature_is_not_sent_two_formats(tmp_path, capsys):
-    (tmp_path / "offer").write_text(greeting_of(RULES["sgd"]))
+    (tmp_path / "offer").write_text(greeting_of(BUILT_IN["sgd"]))
     assert main(["cases", "sgd", "--mix", "float16", "--offer", str(tmp_path / "offer")]) == 2
     assert 'the feature "mixed"' in capsys.readouterr().err
 

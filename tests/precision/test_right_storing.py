@@ -6,14 +6,14 @@ import pytest
 
 import steplaw
 from steplaw import optim
-from steplaw.catalog import RULES
+from steplaw.cases.plan import Plan
+from steplaw.judging import roundings
 from steplaw.numbers.codes import CODES
-from steplaw.numbers.formats import BFLOAT16, FLOAT16
-from steplaw.oracle.judging import roundings
-from steplaw.oracle.plan import Plan
-from tests.depth import one_in
-from tests.oracle.judging import fails
-from tests.precision.contracts import check, contract_of
+from steplaw.numbers.formats import BFLOAT16, FLOAT16, FORMATS
+from steplaw.rules import BUILT_IN
+from tests.oracle.judging import ARITHMETIC, fails
+from tests.pairs import in_turn
+from tests.precision.contracts import breaks, check, contract_of
 from tests.subjects import bare_of, storing, subjects_in
 from tests.subjects.blind import right_storing
 
@@ -27,45 +27,33 @@ WAYS = {
 NOT_KEPT = [p for p in product(WAYS, WAYS) if p[0] != p[1] and p != ("master", "compensated")]
 
 
-@pytest.mark.parametrize("subject", one_in(6, subjects_in(storing)))
-def test_it_keeps_its_own_contract(subject):
-    report = check(subject)
-    assert report.conforms, str(report)
+@pytest.mark.slow
+@pytest.mark.parametrize(("subject", "hides"), in_turn(subjects_in(storing, right_storing), [0, 1]))
+def test_it_keeps_its_own_contract(subject, hides):
+    assert not breaks(
+        bare_of(subject, "state") if hides else subject, (*ARITHMETIC[:2], "precision")
+    )
 
 
-@pytest.mark.parametrize("subject", one_in(6, subjects_in(right_storing)))
-def test_so_do_those_written_without_a_look_at_the_oracle(subject):
-    report = check(subject)
-    assert report.conforms, str(report)
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("subject", subjects_in(storing, right_storing))
-def test_so_does_each_in_a_whole_check_with_its_state_hidden(subject):
-    report = check(bare_of(subject, "state"), quick=False, seed=1)
-    assert report.conforms, str(report)
-
-
-@pytest.mark.parametrize(("way", "claimed"), one_in(2, NOT_KEPT))
+@pytest.mark.slow
+@pytest.mark.parametrize(("way", "claimed"), NOT_KEPT)
 def test_it_fails_the_ways_that_it_does_not_keep(way, claimed):
     only = "precision/f*" if (way, claimed) == ("compensated", "master") else "precision/*.gradient"
     assert fails("adamw", WAYS[way], "bfloat16", only, contract={"update": claimed})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "claim"),
-    one_in(
-        2,
-        [
-            (storing.RoundsEachTerm, "compute=float32"),
-            (storing.Kahan, "compute=float32 update=compensated"),
-            (storing.NarrowState, "compute=float32 state=float32"),
-            (storing.NarrowState, "state=float32"),
-            (storing.AdamW, "compute=float32 state=bfloat16"),
-            (storing.AdamW, "state=bitsandbytes-8bit"),
-            (storing.EightBit, "state=torchao-4bit"),
-        ],
-    ),
+    [
+        (storing.RoundsEachTerm, "compute=float32"),
+        (storing.Kahan, "compute=float32 update=compensated"),
+        (storing.NarrowState, "compute=float32 state=float32"),
+        (storing.NarrowState, "state=float32"),
+        (storing.AdamW, "compute=float32 state=bfloat16"),
+        (storing.AdamW, "state=bitsandbytes-8bit"),
+        (storing.EightBit, "state=torchao-4bit"),
+    ],
 )
 def test_it_fails_a_claim_on_its_arithmetic_or_its_hidden_state(subject, claim):
     hidden = bare_of(subject, "state")
@@ -86,18 +74,16 @@ def test_float32_arithmetic_gives_a_fine_resolution_that_is_true():
         assert fails("adamw", Off, "bfloat16", how["case"], contract={"compute": "float32"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "apparent"),
-    one_in(
-        3,
-        [
-            (storing.NarrowState, storing.NarrowState.keeps),
-            (storing.Master, storing.Master.keeps),
-            (storing.Kahan, "update=compensated"),
-            (storing.CarriesTheError, storing.CarriesTheError.keeps),
-            (storing.DrawsANeighbour, storing.DrawsANeighbour.keeps),
-        ],
-    ),
+    [
+        (storing.NarrowState, storing.NarrowState.keeps),
+        (storing.Master, storing.Master.keeps),
+        (storing.Kahan, "update=compensated"),
+        (storing.CarriesTheError, storing.CarriesTheError.keeps),
+        (storing.DrawsANeighbour, storing.DrawsANeighbour.keeps),
+    ],
 )
 def test_with_nothing_declared_a_note_gives_the_flags(subject, apparent):
     report = check(subject, "", case="precision", strict=True)
@@ -105,27 +91,30 @@ def test_with_nothing_declared_a_note_gives_the_flags(subject, apparent):
     assert " ".join(f"--precision {word}" for word in apparent.split()) in report.notes[-1].text
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_identify_gives_the_contract_too():
     found = steplaw.identify(storing.Master, dtype="bfloat16")
     assert found.precision == contract_of(storing.Master.keeps)
     assert "--precision update=master" in str(found)
 
 
-@pytest.mark.parametrize("seed", one_in(200, range(200)))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("subject", [storing.AddsNoise, storing.DrawsANeighbour])
 def test_a_right_stochastic_subject_passes_on_any_seed(subject, seed):
     class Seeded(subject):
         def __init__(self, params, lr, betas, eps, weight_decay):
             super().__init__(params, lr, betas, eps, weight_decay, seed)
 
-    assert not fails("adamw", Seeded, "bfloat16", "precision", contract=contract_of(subject.keeps))
+    assert not fails(
+        "adamw", Seeded, "bfloat16", "precision/r*", contract=contract_of(subject.keeps)
+    )
 
 
 @pytest.mark.parametrize("name", ["sgd", "rmsprop", "adam"])
 def test_the_chance_of_a_false_alarm_is_shared_among_enough_cases(name):
-    plan = Plan(RULES[name], BFLOAT16, contract={"update": "stochastic"}, mix=FLOAT16)
-    cases = plan.cases([check for check in plan.checks if check.statistic])
+    plan = Plan(BUILT_IN[name], BFLOAT16, contract={"update": "stochastic"}, mix=FLOAT16)
+    cases = plan.cases([check for check in plan.checks if check.is_statistical])
     assert 20 < len(list(cases)) <= roundings.MOST_CASES
 
 
@@ -147,8 +136,9 @@ CONTRACTS = [
 ]
 
 
-@pytest.mark.parametrize(("rule", "dtype", "mix", "words"), one_in(21, CONTRACTS))
+@pytest.mark.slow
+@pytest.mark.parametrize(("rule", "dtype", "mix", "words"), CONTRACTS)
 def test_the_reference_keeps_whichever_contract_it_is_checked_under(rule, dtype, mix, words):
-    subject, precision = getattr(optim, RULES[rule].class_name), contract_of(words)
-    report = steplaw.check(rule, subject, dtype=dtype, mix=mix, precision=precision, case="[ep]*")
-    assert report.conforms, str(report)
+    subject, precision = getattr(optim, BUILT_IN[rule].class_name), contract_of(words)
+    checks, mix = ("precision/[cinq]*", "accuracy/sharp"), FORMATS.get(mix)
+    assert not fails(rule, subject, dtype, checks, mix=mix, contract=precision)

@@ -4,28 +4,32 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.depth import one_in
-from tests.oracle.judging import fails
-from tests.precision.contracts import check, contract_of
+from tests.precision.contracts import breaks, check
 from tests.subjects import storing, subjects_in, wrong_storing
 from tests.subjects.blind import wrong_storing as unseen
 
 FAULTY = subjects_in(wrong_storing)
-PUBLIC, PLANTED = FAULTY[:5], FAULTY[5:]
+SHOWN_BY = {
+    "IgnoresTheScaler": "behaviour/s[ck]*",
+    "SkippedStepCounts": "behaviour/skipped-steps",
+    "StateKeepsTheScale": "behaviour/scaled-gradients",
+    "NarrowsTheGradient": "precision/cancelling",
+}
 
 
-@pytest.mark.parametrize("subject", [*one_in(4, PUBLIC), *one_in(16, PLANTED)])
+@pytest.mark.slow
+@pytest.mark.parametrize("subject", FAULTY)
 def test_its_cause_is_named(subject):
-    report = check(subject)
+    report = check(subject, case=SHOWN_BY.get(subject.__name__, "precision"), jobs=0)
     assert len(report.failures) == 1 and subject.cause in report.failures[0].text, str(report)
 
 
-@pytest.mark.parametrize("subject", one_in(12, subjects_in(unseen)))
+@pytest.mark.slow
+@pytest.mark.parametrize("subject", subjects_in(unseen))
 def test_a_fault_that_was_written_without_a_look_at_the_oracle_is_caught(subject):
     # A move that may be computed in float16 may be off by a whole subnormal.
     wide = "compute=float32" if subject is unseen.FixedWidthNoiseSGD else ""
-    contract = contract_of(f"{subject.keeps} {wide}")
-    assert fails(subject.rule, subject, subject.dtype, contract=contract)
+    assert breaks(subject, ("precision", None), f"{subject.keeps} {wide}")
 
 
 @pytest.mark.parametrize(

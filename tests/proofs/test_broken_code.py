@@ -96,7 +96,7 @@ def abort(*_):
     raise RuntimeError("aborted")
 
 
-def last_listing_only(self, slot, rows, grad, options, whole=reference._Rows._update_rows):
+def last_listing_only(self, slot, rows, grad, options, whole=reference.RowByRow._update_rows):
     whole(self, slot, rows[-1:], grad[-1:], options)
 
 
@@ -104,8 +104,8 @@ def last_listing_only(self, slot, rows, grad, options, whole=reference._Rows._up
 @pytest.mark.parametrize(
     ("owner", "name", "wrong"),
     [
-        (reference._Rows, "_update_rows", abort),
-        (reference._Rows, "_update_rows", last_listing_only),
+        (reference.RowByRow, "_update_rows", abort),
+        (reference.RowByRow, "_update_rows", last_listing_only),
         (runner.Runner, "_write", abort),
         (runner, "with_totals", lambda ar, pieces: lambda: ar),
     ],

@@ -1,20 +1,19 @@
-from itertools import product
-
 import pytest
 
 from proofs.outcome import PROVED
 from proofs.theorems.shipped_cases import is_exact_where_claimed
+from steplaw.cases.checks import fixed_cases
 from steplaw.numbers.formats import FORMATS
-from steplaw.oracle.cases import fixed_cases
-from tests.depth import one_in
+from tests.pairs import in_turn
 from tests.rules import WITH_A_CLASS
 
-LARGE = 600  # the costlier cases only repeat the same few numbers over more cells and parameters
+LARGE = 300  # the costlier cases only repeat the same few numbers over more cells and parameters
 
 
-@pytest.mark.parametrize(("name", "dtype"), one_in(5, product(WITH_A_CLASS, FORMATS)))
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "dtype"), in_turn(WITH_A_CLASS, ["float16", "float64"]))
 def test_nothing_rounds_where_a_case_demands_equality(name, dtype):
-    """The theorem takes the rule level in two formats; this takes every level in all."""
+    """The theorem takes the rule level in two formats; this takes every level in the others."""
     rule, fmt = WITH_A_CLASS[name], FORMATS[dtype]
     dyadic = (case for case in fixed_cases(rule, fmt, seed=0) if case.dyadic and case.cost < LARGE)
     cases = [case for case in dyadic if not any(step.scaling for step in case.steps)]

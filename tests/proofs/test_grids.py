@@ -11,11 +11,11 @@ from proofs.provers.grid_numbers import Unknowns
 from proofs.provers.grids import Claim, Witness, for_all
 from proofs.provers.solver import MOSTLY_LINEAR, is_valid
 from proofs.theorems import contracts, sums
+from steplaw.bound import allowed, contract, ranges
+from steplaw.bound.tally import Tally
 from steplaw.numbers import grid
 from steplaw.numbers.formats import BFLOAT16, FLOAT16
-from steplaw.numbers.tally import Tally
 from steplaw.optim import stores
-from steplaw.oracle.judging import allowed, ranges, storing
 
 DIRECTIONS = (np.floor, np.ceil, np.trunc, np.rint, grid.nearest_with_ties_down)
 
@@ -62,7 +62,7 @@ def one_term_short(self, summed=Tally.summed, **along):
         (ranges, "neighbours", ranges.nearest, contracts.legal_stores_are_allowed),
         (stores, "STOCHASTIC", "never", contracts.stochastic_rounding_is_unbiased),
         (stores, "MASTER", "never", contracts.hidden_numbers_keep_small_moves),
-        (storing, "ROUNDINGS_OF_COMPENSATION", 1, contracts.drift_of_a_compensated_sum_is_bounded),
+        (contract, "ROUNDINGS_OF_COMPENSATION", 1, contracts.drift_of_a_compensated_sum_is_bounded),
         (allowed, "gap_at", lambda *_: 0.0, contracts.resolution_holds_after_a_store),
         (Tally, "summed", one_term_short, sums.sums_have_one_bound_in_any_order),
     ],

@@ -1,3 +1,6 @@
+import sys
+from dataclasses import replace
+
 import pytest
 
 from proofs import mutate
@@ -6,15 +9,20 @@ from proofs.mutation import trials
 from proofs.mutation.mutants import MODULES, functions, mutants
 from proofs.mutation.survivors import NOT_PROVED, SURVIVORS
 from proofs.theorems import theorems_about
-from steplaw import Option
-from steplaw.oracle.diagnosis.mutants import functions_reached
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 def test_no_function_that_a_step_reaches_is_passed_over(rule):
-    for function in functions_reached(rule.step):
-        if function.__annotations__["return"] is not Option:  # it only shares a name with `o.eps`
-            assert function in [each.loaded for each in functions(function.__module__)]
+    called, own = set(), replace(rule, is_own=True)  # which takes every path to learn what it uses
+    sys.setprofile(lambda frame, *_: called.add((frame.f_globals["__name__"], frame.f_code)))
+    try:
+        assert own.uses
+    finally:
+        sys.setprofile(None)
+    for module, code in called:
+        if module in MODULES and "ar" in code.co_varnames[:1] and module != "steplaw.rules.uses":
+            assert code in [each.loaded.__code__ for each in functions(module)]
+    assert rule.step.__code__ in {code for _, code in called}
 
 
 @pytest.mark.parametrize(
@@ -29,7 +37,7 @@ def test_no_function_that_a_step_reaches_is_passed_over(rule):
         ("steplaw.rules.adagrad", "t -> t + 1"),
         ("steplaw.rules.storm", "-> if t != 1000: return move(ar, s, p, g, h, state)"),
         ("spec.adagrad", "sum_of_squares(now) -> sum_of_squares(now.before)"),
-        ("steplaw.numbers.enclosure", "max(self.depth, other.depth) -> self.depth"),
+        ("steplaw.bound.enclosure", "max(self.depth, other.depth) -> self.depth"),
     ],
 )
 def test_each_kind_of_edit_is_made(module, change):
@@ -48,7 +56,7 @@ def test_survivors_are_named_and_the_code_is_put_back(only_the_plain_step, capsy
     verdicts = {
         line.split(": ", 1)[1]: line.split()[0] for line in capsys.readouterr().out.splitlines()
     }
-    assert verdicts["-o.lr -> o.lr  (sgd.tape-equals-spec)"] == "refuted"
+    assert verdicts["-lr -> lr  (sgd.tape-equals-spec)"] == "refuted"
     assert verdicts["p = decayed_before(ar, o, p) -> pass"] == "SURVIVED"
     assert verdicts["ar.one - o.dampening -> ar.one + o.dampening"] == "NOT"
     assert only_the_plain_step.check().verdict == "proved"
@@ -84,13 +92,7 @@ def test_explanations_name_functions_that_exist():
     assert named <= {each.name for module in MODULES for each in functions(module)}
 
 
-@pytest.mark.parametrize(
-    "modules",
-    [
-        pytest.param(["rules.lion", "rules.adagrad", "spec.adamax"], marks=pytest.mark.slow),
-        pytest.param([], marks=pytest.mark.exhaustive),
-    ],
-    ids=["some", "all"],
-)
-def test_no_mutant_survives_unexplained(modules, capsys):
-    assert mutate.main(modules) == 0, capsys.readouterr().out
+@pytest.mark.slow
+def test_the_command_finds_no_survivor_in_three_small_modules(capsys):
+    """`make mutate` takes them all."""
+    assert mutate.main(["rules.lion", "rules.adagrad", "spec.adamax"]) == 0, capsys.readouterr().out

@@ -21,8 +21,8 @@ from proofs.provers.monomials import ExpansionArithmetic
 from proofs.provers.solver import FLOATS, is_valid
 from proofs.provers.symbols import run
 from proofs.theorems.regression import placements
+from steplaw.bound.enclosure import EnclosureArithmetic
 from steplaw.numbers import softfloat
-from steplaw.numbers.enclosure import EnclosureArithmetic
 from steplaw.numbers.formats import FLOAT16, FLOAT32, Format
 from steplaw.numbers.profiles import CAFFE2, PLAIN, TORCH_FMA
 from steplaw.numbers.rounded import RoundedArithmetic

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from steplaw.bound.enclosure import EnclosureArithmetic
+from steplaw.bound.half_enclosure import HalfArithmetic
 from steplaw.interface.optimizer import Slot
 from steplaw.numbers import grid, softfloat
 from steplaw.numbers.arrays import dtype_of
-from steplaw.numbers.enclosure import EnclosureArithmetic
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, Format
-from steplaw.numbers.half_enclosure import HalfArithmetic
 from steplaw.numbers.precision import STOCHASTIC, Precision
 from steplaw.optim.stores import Store
 from steplaw.rules.sgd import SGD
@@ -114,7 +114,7 @@ def test_selections_on_a_rounded_test(kind):
     "fmt",
     [
         pytest.param(BFLOAT16, marks=pytest.mark.slow),
-        pytest.param(FLOAT16, marks=pytest.mark.exhaustive),
+        pytest.param(FLOAT16, marks=pytest.mark.slow),
     ],
 )
 def test_a_decay_rate_and_its_powers(fmt):

@@ -4,7 +4,7 @@ from proofs import all_theorems, theorems_about
 from proofs.__main__ import main, report
 from proofs.outcome import PROVED, refuted, undecided
 from proofs.theorem import by_sympy
-from steplaw import catalog
+from steplaw.rules import BUILT_IN
 
 
 def test_the_theorems_of_the_core_rules_are_proved(capsys):
@@ -25,9 +25,9 @@ def test_the_long_theorems_too(name, capsys):
     assert main([name]) == 0, capsys.readouterr().out
 
 
-@pytest.mark.parametrize("rule", catalog.RULES)
+@pytest.mark.parametrize("rule", BUILT_IN)
 def test_every_rule_of_the_oracle_has_its_theorems(rule):
-    names = [each.name for each in theorems_about(catalog.RULES[rule].page)]
+    names = [each.name for each in theorems_about(BUILT_IN[rule].page)]
     assert ("special-rates" in names) != rule.startswith("adafactor")  # which caps its rate
     assert any(name.endswith("equals-spec") for name in names)
     assert any("refus" in name for name in names)
@@ -39,7 +39,7 @@ def test_theorems_can_be_told_apart_and_read():
     for each in theorems:
         assert each.statement.endswith((".", ".)")), each.name
         assert each.control_arguments, each.name
-        assert set(each.rules) <= {*catalog.RULES, "oracle"}, each.name
+        assert set(each.rules) <= {*BUILT_IN, "oracle"}, each.name
 
 
 def crashing():

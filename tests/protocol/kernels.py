@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from steplaw.api import format_named
-from steplaw.catalog import RULES
+from steplaw.rules import BUILT_IN
 from steplaw.templates import LANGUAGES
 
 STEPS = Path(__file__).parent / "steps"
@@ -28,7 +28,7 @@ def filled(source, step):
 
 def build(directory, rule="sgd", flags=("-O2",), edits=(), dtype="float32"):
     """The command that runs it. `edits` are replacements in the finished source."""
-    texts = LANGUAGES["c"](RULES[rule], format_named(dtype))
+    texts = LANGUAGES["c"](BUILT_IN[rule], format_named(dtype))
     source = filled(texts["kernel.c"], (STEPS / f"{rule}.c").read_text())
     for old, new in dict(edits).items():
         assert old in source, old

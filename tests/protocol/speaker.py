@@ -2,11 +2,14 @@
 steplaw's side, and is as naive as the protocol allows: it shows every buffer, whole, every time.
 """
 
+from functools import partial
+
 import numpy as np
 
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
 from steplaw.rules.options import spell
+from steplaw.running.owners import Owners
 
 NAMED = {name: dtype_of(fmt) for name, fmt in FORMATS.items()}
 ANSWERED = ("start", "step", "configure", "group", "save", "load")
@@ -51,7 +54,8 @@ def encoded(cells):
 
 class Machine:
     def __init__(self, rule, build, dtype):
-        self.rule, self.build, self.dtype = rule, rule.adapt(build), dtype
+        self.rule, self.dtype = rule, dtype
+        self.build = partial(Owners, build) if rule.setting_keywords else build
         self.next_dtype, self.scaling = dtype, {}
         self.options = {option.name: option.default for option in rule.options}
         self.buffers, self.views, self.params, self.keywords = {}, {}, {}, {}

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from steplaw import identify
-from steplaw.catalog import RULES
+from steplaw import check, identify
+from steplaw.cases.plan import Plan
 from steplaw.errors import CheckError, WrongRuleError
-from steplaw.oracle.plan import Plan
+from steplaw.rules import BUILT_IN
 from steplaw.subjects import PROGRAM_TIMEOUT, with_subject
-from steplaw.subjects.program import MOST_STALLS, ProgramSubject
+from steplaw.subjects.program import MOST_STALLS, Program, ProgramSubject
 
-SGD = RULES["sgd"]
+SGD = BUILT_IN["sgd"]
 FEW = "rule/later-steps"
 CASE = next(Plan(SGD, only=FEW).cases())
 SHORT, AMPLE = 0.5, 30  # seconds: for a program that will never answer, and for one that will
@@ -140,14 +140,16 @@ def test_a_flood_is_not_kept(step):
 
 def test_a_crash_does_not_stop_the_rest(tmp_path):
     step = f"mkdir {tmp_path}/once && kill -s SEGV $$; echo ok"
-    with ProgramSubject(SGD, program(step), {}, AMPLE) as subject:
+    with Program(program(step), AMPLE) as started:
+        subject = ProgramSubject(SGD, started, {})
         assert subject.run(CASE).stop.kind == "crashed"
         assert subject.run(CASE).stop is None
 
 
 def test_a_program_that_does_not_start_again_is_given_up(tmp_path):
     command = program("exit 1", before=f"mkdir {tmp_path}/once || exit 4")
-    with ProgramSubject(SGD, command, {}, AMPLE) as subject:
+    with Program(command, AMPLE) as started:
+        subject = ProgramSubject(SGD, started, {})
         stops = [subject.run(CASE).stop.message for _ in range(MOST_STALLS + 2)]
     assert stops[1].startswith("started again") and "status 4" in stops[1]
     assert stops[-1] == f"not run, as {subject.gave_up}"
@@ -214,12 +216,13 @@ def test_its_words_are_shown_as_text(steplaw, say):
 )
 def test_an_offer_that_does_not_suit(rule, offer, keywords, error, why):
     with pytest.raises(error, match=why):
-        ProgramSubject(RULES[rule], program(offer=offer), keywords, AMPLE)
+        check(rule, program(offer=offer), keywords=keywords)
 
 
 def test_the_offer_is_the_greetings():
     offer = "options learning_rate momentum decay\\nchangeable learning_rate\\nfeatures save"
-    with ProgramSubject(SGD, program(offer=offer), {"momentum": 0.5}, AMPLE) as subject:
+    with Program(program(offer=offer), AMPLE) as started:
+        subject = ProgramSubject(SGD, started, {"momentum": 0.5})
         offer = subject.offer
     assert (offer.options, offer.changeable, offer.fixed) == ({"lr"}, {"lr"}, {"momentum": 0.5})
     assert offer.saves and not offer.shows_state and "decay" in offer.remarks[0]
@@ -233,7 +236,7 @@ def test_a_format_that_is_not_offered_is_no_check(steplaw):
     )
 
 
-def test_identify_starts_the_program_once_for_each_rule_that_it_tries(tmp_path):
+def test_identify_starts_the_program_once(tmp_path):
     offer = "options lr momentum dampening maximize"
     command = program("echo refused", before=f"echo >> {tmp_path}/starts", offer=offer)
     with pytest.raises(CheckError, match="cannot take one step"):

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from steplaw import CheckError, check, identify
-from steplaw.catalog import RULES
-from tests.depth import one_in
+from steplaw.rules import BUILT_IN
 from tests.protocol.kernels import STEPS, STRIDED, WARNINGS, build, filled
 from tests.rules import WITH_A_CLASS
 
@@ -58,9 +57,10 @@ def test_a_right_kernel_passes_however_it_is_built(tmp_path, flags, edits, is_pl
     assert declined(report) == ([] if edits else ["it takes contiguous arrays only"])
 
 
-@pytest.mark.parametrize("rule", one_in(2, ["adam", "storm", "storm.caffe2", "regression"]))
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", ["adam", "storm", "storm.caffe2", "regression"])
 def test_other_rules(tmp_path, rule):
-    sparse = {"save state": "save state sparse"} if RULES[rule].takes_sparse else {}
+    sparse = {"save state": "save state sparse"} if BUILT_IN[rule].takes_sparse else {}
     report = check(rule, build(tmp_path, rule, edits=sparse), quick=True)
     assert report, str(report)
     assert set(declined(report)) <= {"it takes contiguous arrays only"}
@@ -140,9 +140,10 @@ def test_offline_gives_the_live_report(tmp_path, steplaw):
     assert live[0] == 1 and "dampening is applied on the first step" in live[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "dtype"),
-    one_in(3, [*((rule, "float32") for rule in WITH_A_CLASS), ("adam", "bfloat16")]),
+    [*((rule, "float32") for rule in WITH_A_CLASS), ("adam", "bfloat16")],
 )
 def test_a_starting_point_compiles_cleanly_and_fails(steplaw, rule, dtype):
     steplaw("init", "c", "--rule", rule, "--dtype", dtype)

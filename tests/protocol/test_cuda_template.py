@@ -38,7 +38,7 @@ def test_the_manual_without_a_device(tmp_path):
 
 
 @needs_nvcc
-@pytest.mark.exhaustive
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 @pytest.mark.parametrize("rule", ["sgd", "adamw"])
 def test_nvcc_compiles_every_kernel(tmp_path, rule, dtype):
@@ -51,7 +51,7 @@ def test_the_kernel_follows_its_rule(tmp_path):
     assert report, str(report)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "dtype"),
     [("sgd", "bfloat16"), ("adam", "float64"), ("adamw", "float32"), ("adamw", "bfloat16")],
@@ -76,7 +76,7 @@ def test_a_device_error_fails_its_case_and_the_next_one_runs(tmp_path):
     assert len(crash.cases) > 1 and all("maximize" in case for case in crash.cases)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edits", "words"),
     [

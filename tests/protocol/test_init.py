@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from steplaw.catalog import RULES
-from steplaw.oracle.plan import Plan
+from steplaw.cases.plan import Plan
+from steplaw.rules import BUILT_IN
 from tests.rules import WITH_A_CLASS
 
 STEP = """\
@@ -31,12 +31,13 @@ TRAINING = """\
 @pytest.mark.parametrize("rule", WITH_A_CLASS)
 def test_an_unfilled_step_runs_and_fails(steplaw, rule):
     assert steplaw("init", "python", "--rule", rule)[0] == 0
-    only = ["--case", next(Plan(RULES[rule]).cases()).id, "--no-shrink"]
+    only = ["--case", next(Plan(BUILT_IN[rule]).cases()).id, "--no-shrink"]
     status, printed = steplaw("check", rule, "subject.py:Subject", *only)
     assert status == 1 and "expected" in printed
     assert (
         re.findall(
-            "not tested: (?!everything but|sparse|left out|parameter groups|loss scaling)", printed
+            "not tested: (?!everything but|sparse|left out|parameter groups|loss scaling|state)",
+            printed,
         )
         == []
     )

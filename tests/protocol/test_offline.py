@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steplaw import check, fast
-from steplaw.catalog import RULES
+from steplaw.cases.plan import Plan
 from steplaw.errors import CheckError
-from steplaw.oracle.plan import Plan
 from steplaw.protocol.files import open_lines
+from steplaw.rules import BUILT_IN
 from steplaw.subjects.recorded import RecordedSubject
 from tests.protocol.speaker import greeting_of, results_of
 
-SGD = RULES["sgd"]
+SGD = BUILT_IN["sgd"]
 # Written by version 1. Never write them again: users keep such files, and they must still open.
 STORED = Path(__file__).parent / "version-1"
 CASES, RESULTS = ((STORED / f"{name}.txt").read_text() for name in ("cases", "results"))

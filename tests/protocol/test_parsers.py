@@ -8,18 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steplaw.catalog import RULES
+from steplaw.cases.case import Case, Gradient, LaidOut, Step
+from steplaw.cases.plan import Plan
+from steplaw.judging.judge import judge
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import FORMATS
-from steplaw.oracle.case import Case, Gradient, Step, Tensor
-from steplaw.oracle.judging.judge import judge
-from steplaw.oracle.plan import Plan
 from steplaw.protocol.answers import Conversation
 from steplaw.protocol.greeting import FEATURES, Greeting, read_greeting
 from steplaw.protocol.requests import FIRST_LINE, Script, Terms
 from steplaw.protocol.words import Line, ProtocolError, hex_words
+from steplaw.rules import BUILT_IN
 
-SGD = RULES["sgd"]
+SGD = BUILT_IN["sgd"]
 CASE = next(Plan(SGD, only="edges/refusals").cases())  # one cell, one step
 FLOAT32 = np.dtype(np.float32)
 
@@ -157,7 +157,7 @@ def test_the_manuals_example():
     program = Said(line for line in lines if line.startswith(" "))
     assert read_greeting(program) == Greeting(("float32",), ("lr",))
     p, g = np.array([[1], [2]], np.float32)
-    case = Case({"lr": 0.25}, (Tensor(p),), (Step((Gradient(g),)),))
+    case = Case({"lr": 0.25}, (LaidOut(p),), (Step((Gradient(g),)),))
     trace = Conversation(Script(Terms("sgd", {"lr": "lr"}, {}), case), program, ()).run("1")
     assert FIRST_LINE + program.heard == "".join(line[2:] for line in lines if line[0] == ">")
     assert trace.frames[1].params[0].tolist() == [0.5]

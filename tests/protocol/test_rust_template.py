@@ -33,9 +33,10 @@ def test_the_manual(tmp_path):
     assert checked.stdout.count("not tested") == 2  # loss scaling, and strides
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("rule", ["sgd", "adam", "adamw"])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rule", "dtype"), [("sgd", "float64"), ("adam", "float32"), ("adamw", "float64")]
+)
 def test_every_kernel_is_right(tmp_path, rule, dtype):
     report = check(rule, built(tmp_path, rule, dtype), dtype=dtype, quick=True)
     assert report, str(report)

@@ -8,24 +8,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steplaw import fast
-from steplaw.catalog import RULES
+from steplaw.cases.case import AddGroup, Idle
+from steplaw.cases.checks import check_of
+from steplaw.cases.formats import under
+from steplaw.cases.plan import Plan
+from steplaw.cases.search import Drawing
 from steplaw.numbers.formats import FLOAT32, FORMATS
-from steplaw.oracle.case import AddGroup, Idle
-from steplaw.oracle.cases.formats import under
-from steplaw.oracle.cases.strategies import cases as drawn_cases
-from steplaw.oracle.plan import Plan
-from steplaw.oracle.running.subject import SCALING, run_once
 from steplaw.protocol.files import open_lines
 from steplaw.protocol.greeting import FEATURES, Greeting
 from steplaw.protocol.stored import Head, write_cases
+from steplaw.rules import BUILT_IN
+from steplaw.running.subject import SCALING, run_once
 from steplaw.subjects.libraries import adapted
 from steplaw.subjects.program import agree
 from steplaw.subjects.recorded import RecordedSubject
-from tests.depth import one_in
 from tests.protocol.speaker import results_of
-from tests.rules import WITH_A_CLASS, fast_twin
+from tests.rules import fast_twin
 
-SGD = RULES["sgd"]
+SGD = BUILT_IN["sgd"]
 
 
 def plain(value):
@@ -82,30 +82,37 @@ def last_of_each_check(rule):
     "name", ["sgd", "sgd.executorch", "storm", "storm.caffe2", "regression", "adafactor", "muon"]
 )
 def test_a_case_of_each_behaviour(tmp_path, name):
-    rule = RULES[name]
+    rule = BUILT_IN[name]
     assert compare(tmp_path, rule, fast_twin(rule.name), last_of_each_check(rule))
 
 
-@pytest.mark.parametrize("name", one_in(8, WITH_A_CLASS))
+@pytest.mark.slow
+# One rule for each kind of input that the protocol carries.
+@pytest.mark.parametrize(
+    "name", ["sgd.executorch", "storm", "storm.caffe2", "regression", "adafactor"]
+)
 def test_all_quick_cases(tmp_path, name):
-    rule = RULES[name]
-    unscaled = [c for c in Plan(rule, quick=True).cases() if rule.check_of(c).needs not in SCALING]
+    rule = BUILT_IN[name]
+    unscaled = [c for c in Plan(rule, quick=True).cases() if check_of(rule, c).needs not in SCALING]
     assert compare(tmp_path, rule, fast_twin(rule.name), unscaled)
 
 
 @pytest.mark.slow
 @settings(max_examples=15)
-@given(st.data(), st.sampled_from(sorted(RULES)), st.sampled_from(list(FORMATS.values())))
+@given(st.data(), st.sampled_from(sorted(BUILT_IN)), st.sampled_from(list(FORMATS.values())))
 def test_drawn_cases_in_every_format(tmp_path_factory, data, name, fmt):
-    rule = RULES[name]
-    case = under(Plan(rule, fmt).precision, data.draw(drawn_cases(rule, fmt)))
+    rule = BUILT_IN[name]
+    case = under(
+        Plan(rule, fmt).precision,
+        Drawing(lambda n: data.draw(st.integers(0, n - 1)), fmt).case(rule),
+    )
     assert compare(tmp_path_factory.mktemp("drawn"), rule, fast_twin(rule.name), [case])
 
 
 def test_idle_steps_are_one_line(tmp_path):
-    case = next(Plan(RULES["adam"], FLOAT32, only="behaviour/counters").cases())
+    case = next(Plan(BUILT_IN["adam"], FLOAT32, only="behaviour/counters").cases())
     assert isinstance(case.operations[0], Idle)
-    compare(tmp_path, RULES["adam"], fast.Adam, [case])
+    compare(tmp_path, BUILT_IN["adam"], fast.Adam, [case])
     assert f"\nstep {case.operations[0].count}\n" in (tmp_path / "cases").read_text()
 
 
@@ -130,8 +137,8 @@ def test_harm_to_memory_comes_through(tmp_path):
     reused = next(Plan(SGD, only="behaviour/reused-storage").cases())
     fresh = replace(reused, id=f"{reused.id}.fresh", reuses_gradients=False)
     over, apart = (each.frames[2] for each in compare(tmp_path, SGD, Careless, [reused, fresh]))
-    assert (apart.trespass, list(apart.overwritten), apart.kept) == ([0], [0], [1])
-    assert (list(over.overwritten), over.kept) == ([0, 1], [])
+    assert (apart.trespass, list(apart.overwritten), apart.aliased) == ([0], [0], [1])
+    assert (list(over.overwritten), over.aliased) == ([0, 1], [])
 
 
 @pytest.mark.parametrize(

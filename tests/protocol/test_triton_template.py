@@ -11,7 +11,7 @@ pytestmark = [
     pytest.mark.live,
     pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="no Triton"),
 ]
-DEEP = pytest.mark.exhaustive
+DEEP = pytest.mark.slow
 
 
 def checked(directory, rule, dtype="float32", edits=(), **how):

@@ -7,9 +7,9 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
+from steplaw.bound.half_enclosure import bound_for
 from steplaw.numbers import softfloat
 from steplaw.numbers.formats import FORMATS
-from steplaw.numbers.half_enclosure import bound_for
 from tests.numbers.mpfr import floats
 from tests.reference.families import (
     BY_HISTORY,

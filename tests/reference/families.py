@@ -20,12 +20,12 @@ import spec.storm_caffe2
 from proofs import drivers
 from spec.histories import Written
 from spec.principles import Point
-from steplaw.numbers.enclosure import EnclosureArithmetic
+from steplaw.bound.enclosure import EnclosureArithmetic
 from steplaw.numbers.tensors import TensorArithmetic, WholeTensor
 from steplaw.numbers.totals import with_totals
 from steplaw.rules import regression, storm, storm_caffe2
 from steplaw.rules.options import lift
-from steplaw.rules.rule import Stepped
+from steplaw.rules.step import Stepped
 from tests.reference.running import Sparse, options_at
 
 ANY = "any number between 0 and 1"
@@ -87,7 +87,7 @@ def follow_whole(rule, ar, carry, start, gradients, options):
         ar, cells = TensorArithmetic(ar), lambda x: x.cells
 
         def read(values):
-            return ar.update_of(ar.of_cells.scalar, WholeTensor(ar, values))
+            return ar.each(ar.of_cells.scalar, WholeTensor(ar, values))
 
     p, state = None, {}
     for t, g in enumerate(gradients, 1):

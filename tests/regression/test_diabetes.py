@@ -13,7 +13,7 @@ pytestmark = pytest.mark.live
 RATE, DECAY, EPOCHS = 0.003, 0.988, 500
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_training_approaches_the_least_squares_solution():
     features, targets = pytest.importorskip("sklearn.datasets").load_diabetes(return_X_y=True)
     inputs = np.column_stack([features / features.std(axis=0), np.ones(len(targets))])

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steplaw import optim
-from tests.depth import one_in
 from tests.fast.runs import bits
 from tests.regression.problems import placements, problems
 from tests.upstreams.support import EXAMPLES
@@ -48,11 +47,20 @@ def test_it_keeps_the_bits_of_the_reference_while_owners_change(trainer_type, da
         assert saved["progress"] == reference.save()["progress"]
 
 
-@pytest.mark.parametrize("cases", one_in(2, ["rule", "*"]))
-def test_it_passes_the_check_and_leaves_no_process_behind(cases):
+@pytest.mark.slow
+def test_it_passes_the_check_and_leaves_no_process_behind():
     pytest.importorskip("torch")
     subject = f"{EXAMPLE}:DistributedTrainer"
-    command = [sys.executable, "-m", "steplaw", "check", "regression", subject, "--case", cases]
+    command = [
+        sys.executable,
+        "-m",
+        "steplaw",
+        "check",
+        "regression",
+        subject,
+        "--case",
+        "behaviour/new-owners",
+    ]
     with subprocess.Popen(command, start_new_session=True) as check:
         assert check.wait() == 0
     with pytest.raises(ProcessLookupError):

@@ -1,17 +1,18 @@
 """Where today's code keeps the ids that users cite. Unlike its neighbours, this file may change."""
 
-from steplaw.catalog import RULES
+from steplaw.cases.checks import checks_of
+from steplaw.diagnosis.known import known_faults, listed
+from steplaw.judging import symptoms
 from steplaw.numbers.formats import FLOAT64
-from steplaw.oracle.diagnosis import diagnose, traits
-from steplaw.oracle.diagnosis.faults import known_faults
-from steplaw.oracle.judging import symptoms
+from steplaw.rules import BUILT_IN
 
 
 def check_ids(rule):
-    return {check.id for check in RULES[rule].checks}
+    return {check.id for check in checks_of(BUILT_IN[rule])}
 
 
-def finding_ids(rule):
+def finding_ids(name):
+    rule = BUILT_IN[name]
     kinds = [each for each in vars(symptoms).values() if isinstance(each, symptoms.Kind)]
-    named = [*kinds, *traits.CAUSES.values(), diagnose.SKIPPED, *known_faults(RULES[rule], FLOAT64)]
+    named = [*kinds, *listed("needs", rule), *listed("sizes", rule), *known_faults(rule, FLOAT64)]
     return {each.id for each in named} | {"scalars", "listed-twice"}

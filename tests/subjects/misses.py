@@ -4,26 +4,42 @@ import ctypes
 
 import numpy as np
 
+from tests.subjects import adaptive
 
-class AdamW:
+
+class AdamW(adaptive.AdamW):
     """Right: float32 arithmetic and moments, and one rounding into the parameter."""
 
-    by = 1.0
+    by = 1.0  # every move, apart from the decay, is multiplied by it
+    state = save = configure = None
 
     def __init__(self, params, lr, betas=(0.9, 0.999), eps=1e-8, weight_decay=0.0):
-        self.params, self.lr, self.betas, self.eps = params, lr, betas, eps
-        self.keep = 1 - lr * weight_decay
-        self.states = [(0, 0, 0)] * len(params)
+        super().__init__(params, lr, betas, eps, weight_decay)
 
-    def step(self, grads):
-        beta1, beta2 = self.betas
-        for index, (p, g) in enumerate(zip(self.params, grads, strict=True)):
-            if g is not None:
-                g, (t, m, v) = g.astype(np.float32), self.states[index]
-                t, m, v = t + 1, beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * g * g
-                self.states[index] = t, m, v
-                direction = m / (1 - beta1**t) / (np.sqrt(v) / (1 - beta2**t) ** 0.5 + self.eps)
-                p[...] = self.keep * p.astype(np.float32) - self.by * self.lr * direction
+    def working_format(self):
+        return np.float32
+
+    def kept(self, values):
+        return values
+
+    def moved(self, p, move):
+        return super().moved(p, self.n(self.by) * move)
+
+
+class FourFifths(AdamW):
+    by = 0.8
+
+
+class NeverDecays(AdamW):
+    def __init__(self, params, lr):
+        super().__init__(params, lr)
+
+
+class CountRunsAhead(AdamW):
+    """From the second step on."""
+
+    def corrections(self, t, state):
+        return super().corrections(t + (t > 1), state)
 
 
 class Climbs(AdamW):

@@ -101,7 +101,7 @@ class MasterByTheFirstFormat(Master):
 
 
 class StepsFromRoundedMoments(NarrowState):
-    cause = "state is stored in bfloat16"
+    cause = "errors are larger than"
 
     def used(self, s, m, v):
         return s["exp_avg"], s["exp_avg_sq"]
@@ -184,7 +184,7 @@ class DecayRoundsToNearest(AddsNoise):
 
 
 class NoiseCarriesOutOfANan(AddsNoise):
-    keeps, cause = "update=stochastic grad=float32", "NaN becomes zero"
+    keeps, cause = "update=stochastic grad=float32", "finite where the rule gives inf or NaN"
 
     def rounded(self, x, p):
         return from_bits(bits_of(x) + self.noise(p.shape), F(0))
@@ -227,7 +227,7 @@ class ScaleMissesTheLastCell(EightBit):
 
 
 class StepsFromQuantizedMoments(EightBit):
-    cause = "as when it uses what it stores"
+    cause = "even before any has been stored"
 
     def used(self, s, m, v):
         return s["exp_avg"], s["exp_avg_sq"]

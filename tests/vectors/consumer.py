@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from steplaw.catalog import RULES
+from steplaw.rules import BUILT_IN
 from steplaw.rules.options import spell
 
 
@@ -25,7 +25,7 @@ def allows(expectation, x, dtype):
 
 class Run:
     def __init__(self, file, vector, build):
-        self.rule, self.dtype, self.vector = RULES[file["rule"]], file["dtype"], vector
+        self.rule, self.dtype, self.vector = BUILT_IN[file["rule"]], file["dtype"], vector
         self.build, self.options = build, {}
         self.formats = vector.get("formats", [self.dtype] * len(vector["params"]))
         self.gradient_format = file.get("precision", {}).get("grad")

@@ -1,4 +1,4 @@
-"""Plain NumPy optimizers, each with switches for faults. They share no code with the catalog."""
+"""Plain NumPy optimizers, each with switches for faults. They share no code with steplaw."""
 
 import copy
 

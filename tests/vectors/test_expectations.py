@@ -1,38 +1,38 @@
 """The vectors allow what the oracle allows: no less, and no more."""
 
 from functools import partial
-from itertools import product
 
 import numpy as np
 import pytest
 
-from steplaw.catalog import RULES
+from steplaw.bound.allowed import _at_least
+from steplaw.cases.builder import Builder
+from steplaw.cases.case import Case, Frame, Gradient, LaidOut, Step, Trace
+from steplaw.judging.judge import judge
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT64, FORMATS
-from steplaw.oracle.case import Case, Frame, Gradient, Step, Tensor, Trace
-from steplaw.oracle.cases.builder import Builder
-from steplaw.oracle.cases.strategies import special_values
-from steplaw.oracle.judging.allowed import _at_least
-from steplaw.oracle.judging.judge import judge
+from steplaw.rules import BUILT_IN
 from steplaw.vectors.encoding import encoded
 from steplaw.vectors.selection import Vector
-from tests.depth import one_in
-from tests.rules import WITH_A_CLASS
+from tests.pairs import in_turn
+from tests.rules import WITH_A_CLASS, reference_of
 from tests.vectors.consumer import Run, allows, floats
 from tests.vectors.files import VALIDATOR, every_candidate
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # overflow is the point
 
 
-@pytest.mark.parametrize(("rule", "dtype"), one_in(22, product(WITH_A_CLASS, FORMATS)))
+@pytest.mark.slow
+@pytest.mark.parametrize(("rule", "dtype"), in_turn(WITH_A_CLASS, FORMATS))
 def test_the_reference_passes_in_every_profile(rule, dtype):
     file = every_candidate(rule, dtype)
     assert any("profiles" in vector for vector in file["vectors"])
     one_of_each_check = {each["id"].rpartition("/")[0]: each for each in file["vectors"]}
     VALIDATOR.validate(file | {"vectors": list(one_of_each_check.values())})
-    for profile in RULES[rule].profile_names:
-        for vector in file["vectors"]:
-            run = Run(file, vector, partial(RULES[rule].reference, profile=profile))
+    profiles = BUILT_IN[rule].profile_names
+    for vector, usual in in_turn(file["vectors"], profiles):
+        for profile in profiles if "profiles" in vector else [usual]:
+            run = Run(file, vector, partial(reference_of(rule), profile=profile))
             assert run.passes(), (profile, vector["id"])
             assert "profiles" not in vector or run.has_bits(profile), (profile, vector["id"])
 
@@ -49,10 +49,10 @@ def test_a_bound_is_rounded_to_the_next_value_inside_it(fmt):
 
 
 def _one_cell(fmt, lr, p, *grads):
-    b = Builder(RULES["sgd"], fmt, 0, "")
+    b = Builder(BUILT_IN["sgd"], fmt, 0, "")
     steps = tuple(Step((Gradient(b.cast([g])),)) for g in grads)
-    case = Case({**b.dyadic_options(()), "lr": lr}, (Tensor(b.cast([p])),), steps, "accuracy/a/b")
-    operations = encoded(Vector.of(RULES["sgd"], case), [])["operations"]
+    case = Case({**b.dyadic_options(()), "lr": lr}, (LaidOut(b.cast([p])),), steps, "accuracy/a/b")
+    operations = encoded(Vector.of(BUILT_IN["sgd"], case), [])["operations"]
     return case, [each["expect"][0][0] for each in operations]
 
 
@@ -60,7 +60,9 @@ def _one_cell(fmt, lr, p, *grads):
 @pytest.mark.parametrize("fmt", [FLOAT16, FLOAT64], ids=lambda fmt: fmt.name)
 def test_a_first_step_allows_exactly_what_the_judge_does(fmt, lr):
     dtype, verdicts = dtype_of(fmt), set()
-    for p, g in ((p, g) for p in (1.0, -fmt.largest, np.inf) for g in special_values(fmt)):
+    sizes = [0.0, 1.0, fmt.smallest_subnormal, fmt.smallest_normal, fmt.largest, np.inf]
+    special = [np.nan, *sizes, *(-each for each in sizes)]
+    for p, g in ((p, g) for p in (1.0, -fmt.largest, np.inf) for g in special):
         case, [expectation] = _one_cell(fmt, lr, p, g)
         first = expectation.split("|")[0]
         ends = floats(first.split("..") if ".." in first else [], dtype)
@@ -69,7 +71,7 @@ def test_a_first_step_allows_exactly_what_the_judge_does(fmt, lr):
         inside = np.nextafter(ends, ends[::-1]) if fmt is FLOAT64 else ends
         for x in [np.nan, np.inf, -np.inf, 0.5, *outside, *inside]:
             trace = Trace([Frame([case.params[0].values]), Frame([np.array([x], dtype)])])
-            passes = not judge(RULES["sgd"], case, trace).failures
+            passes = not judge(BUILT_IN["sgd"], case, trace).failures
             assert allows(expectation, float(x), dtype) == passes, (p, g, x, expectation)
             verdicts.add(passes)
     assert verdicts == {True, False}

@@ -10,25 +10,25 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from steplaw import optim
-from steplaw.catalog import RULES
+from steplaw.cases.plan import Plan
 from steplaw.cli import main
 from steplaw.numbers.formats import FLOAT32
-from steplaw.oracle.plan import Plan
-from tests.depth import one_in
+from steplaw.rules import BUILT_IN
 from tests.vectors.consumer import failing
 from tests.vectors.files import VALIDATOR, VERSION_1, written
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 
 
-@pytest.mark.parametrize("rule", one_in(3, ["sgd.tape", "sgd", "adam"]))
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", ["sgd.tape", "sgd", "adam"])
 def test_a_file_is_valid_small_and_consistent(rule):
     file = written(rule)
     VALIDATOR.validate(file)
     assert len(json.dumps(file, separators=(",", ":"))) < 400_000
     ids = [each["id"] for each in file["vectors"]]
     assert len(set(ids)) == len(ids)
-    assert set(ids) <= {case.id for case in Plan(RULES[rule], quick=True).cases()}
+    assert set(ids) <= {case.id for case in Plan(BUILT_IN[rule], quick=True).cases()}
     assert {flag for each in file["vectors"] for flag in each["flags"]} == file["faults"].keys()
 
 
@@ -44,7 +44,7 @@ def test_another_process_writes_the_same_file(tmp_path):
 def test_a_version_1_file_still_holds():
     VALIDATOR.validate(VERSION_1)
     assert failing(VERSION_1, optim.SGD) == []
-    today = {case.id for case in Plan(RULES["sgd"], FLOAT32, quick=True).cases()}
+    today = {case.id for case in Plan(BUILT_IN["sgd"], FLOAT32, quick=True).cases()}
     assert {each["id"] for each in VERSION_1["vectors"]} <= today
 
 

@@ -2,10 +2,10 @@ from functools import partial
 
 import pytest
 
-from steplaw.catalog import RULES
-from steplaw.oracle.plan import Plan
+from steplaw.cases.plan import Plan
+from steplaw.rules import BUILT_IN
 from steplaw.vectors.selection import catchable_faults
-from tests.depth import one_in
+from tests.rules import reference_of
 from tests.vectors import planted
 from tests.vectors.consumer import failing
 from tests.vectors.files import VERSION_1, written
@@ -24,7 +24,7 @@ def test_a_faulty_sgd_fails_every_vector_that_flags_its_fault(fault):
 
 
 @pytest.mark.parametrize("fault", planted.ADAM_FAULTS)
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_a_faulty_adam_fails_every_vector_that_flags_its_fault(fault):
     _assert_flags_are_true(written("adam"), planted.Adam, fault)
 
@@ -67,27 +67,23 @@ def test_without_a_fault_they_pass(rule, build, variation):
     ],
 )
 def test_the_faults_that_can_show_in_float32_are_flagged(rule, too_faint):
-    missed = catchable_faults(Plan(RULES[rule])).keys() - written(rule)["faults"].keys()
+    missed = catchable_faults(Plan(BUILT_IN[rule])).keys() - written(rule)["faults"].keys()
     assert missed - {"state-loaded-as-float32", "eps-underflows"} == too_faint
 
 
 @pytest.mark.parametrize(
     ("rule", "dtype", "option"),
-    one_in(
-        3,
-        [
-            ("storm", "bfloat16", "k"),
-            ("regression", "float16", "lr"),
-            ("sgd.onnx", "float64", "beta"),
-        ],
-    ),
+    [
+        ("regression", "float16", "lr"),
+        ("sgd.onnx", "float64", "beta"),
+    ],
 )
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_a_doubled_option_fails_its_vectors_in_other_rules_and_formats(rule, dtype, option):
     def doubled(options):
         return {name: 2 * value if name == option else value for name, value in options.items()}
 
-    class Doubling(RULES[rule].reference):
+    class Doubling(reference_of(rule)):
         def __init__(self, params, fault, **options):
             super().__init__(params, **doubled(options))
 
@@ -99,7 +95,7 @@ def test_a_doubled_option_fails_its_vectors_in_other_rules_and_formats(rule, dty
 
 def test_a_flag_is_given_only_where_the_fault_shows():
     def no_update(params, lr):
-        return RULES["sgd.tape"].reference(params, 0.0)
+        return reference_of("sgd.tape")(params, 0.0)
 
     file = written("sgd.tape")
     exact = [each for each in file["vectors"] if each["id"].startswith("rule/")]

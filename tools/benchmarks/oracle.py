@@ -1,4 +1,4 @@
-"""A whole default check, as a user waits for it: of a NumPy class, and of a C kernel."""
+"""A whole default check, as a user waits for it."""
 
 import os
 import subprocess
@@ -47,6 +47,24 @@ class SGD:
     def state(self):
         return self.states
 """
+FAULT = "b = g.copy() if", "b = (1 - self.dampening) * g if"
+MUON = """
+import torch
+
+
+class Muon(torch.optim.Muon):
+    def __init__(self, params, lr, weight_decay=0.1, momentum=0.95, nesterov=True):
+        super().__init__(params, lr, weight_decay, momentum, nesterov, ns_steps={steps})
+"""
+RATIOS = [
+    ("check sgd of a NumPy class", "import torch", 1.5),
+    ("check adamw of PyTorch's", "import torch", 6),
+    ("check muon of a PyTorch class", "import torch", 12),
+    ("check sgd of a C kernel", "check sgd of a NumPy class", 2),
+    ("identify of the NumPy class", "check sgd of a NumPy class", 1),
+    ("a failing check of sgd", "check sgd of a NumPy class", 2),
+    ("a failing check of muon", "check muon of a PyTorch class", 2),
+]
 
 
 def main():
@@ -58,26 +76,38 @@ def main():
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:  # a check that fails does other work than one that passes
+        if process.returncode != ("failing" in name):
             raise subprocess.CalledProcessError(process.returncode, command)
         megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
         peaks[name] = max(peaks.get(name, 0), megabytes)
 
     with tempfile.TemporaryDirectory() as name:
-        directory, check = Path(name), ("-m", "steplaw", "check", "sgd")
-        (directory / "subject.py").write_text(SUBJECT)
+        directory = Path(name)
+
+        def written(file, text):
+            (directory / file).write_text(text)
+            return directory / file
+
+        sgd, wrong_sgd = written("sgd.py", SUBJECT), written("bad.py", SUBJECT.replace(*FAULT))
+        muon, wrong_muon = (written(f"muon{n}.py", MUON.format(steps=n)) for n in (5, 4))
+        # With strides, so that it is given every case that the class is.
+        kernel = kernels.build(directory, edits=kernels.STRIDED)
+        check = ("-m", "steplaw", "check")
         commands = {
-            "torch": ("-c", "import torch"),
-            "numpy": (*check, f"{directory / 'subject.py'}:SGD"),
-            # With strides, so that both subjects are given every case.
-            "c": (*check, "--", *kernels.build(directory, edits=kernels.STRIDED)),
+            "import torch": ("-c", "import torch"),
+            "check sgd of a NumPy class": (*check, "sgd", f"{sgd}:SGD"),
+            "check adamw of PyTorch's": (*check, "adamw", "torch.optim:AdamW"),
+            "check muon of a PyTorch class": (*check, "muon", f"{muon}:Muon"),
+            "check sgd of a C kernel": (*check, "sgd", "--", *kernel),
+            "identify of the NumPy class": ("-m", "steplaw", "identify", f"{sgd}:SGD"),
+            "a failing check of sgd": (*check, "sgd", f"{wrong_sgd}:SGD"),
+            "a failing check of muon": (*check, "muon", f"{wrong_muon}:Muon"),
         }
         works = {name: partial(run, name, *words) for name, words in commands.items()}
         seconds = timing.interleaved(works, rounds=3)
-    label = "check sgd of a NumPy class"
-    timing.report_ratio(f"{label} / import torch", seconds["numpy"], seconds["torch"], 1.25)
-    timing.report(f"{label}, peak memory in MB", peaks["numpy"], 300)
-    timing.report_ratio("check sgd of a C kernel / of the class", seconds["c"], seconds["numpy"], 2)
+    for work, beside, target in RATIOS:
+        timing.report_ratio(f"{work} / {beside}", seconds[work], seconds[beside], target)
+    timing.report("check sgd, peak memory in MB", peaks["check sgd of a NumPy class"], 300)
 
 
 if __name__ == "__main__":

@@ -51,9 +51,11 @@ SECTIONS = (
         "precision-of-float32|resume-differs",
     ),
     Section("Optax's Adagrad skips a tiny gradient", "optax:adagrad", "tiny-values-wrong"),
-    Section("torchao rounds a NaN to zero", "torchao.*stochastic", "swallowed"),
+    Section(
+        "torchao rounds a NaN to zero", "torchao.*stochastic", "position-wrong|large-values-wrong"
+    ),
     Section("optimi's decay bypasses Kahan summation", "optimi:", "update-not-kept"),
-    Section("optimi counts steps by group", "optimi:", "missing-wrong"),
+    Section("optimi counts steps by group", "optimi:", "wrong-value"),
     Section("bitsandbytes misses the nearest code", "bitsandbytes", "quantized-state-wrong"),
     Section(
         "Keras and pytorch_optimizer decouple the decay", "SGDW float", "decay-decoupled", True

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from steplaw.catalog.muon.groupings import GROUPINGS, STORAGES
+from steplaw.judging.groupings import GROUPINGS, STORAGES
 from steplaw.numbers.formats import FLOAT64
 from tests.reference.running import OPTIMIZERS, option_defaults, run
 from tools.pages.figures import WEIGHT_SCALES, storm_errors

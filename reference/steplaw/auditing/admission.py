@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from steplaw.auditing import names, settings, shards
+from steplaw.auditing import settings, shards
 from steplaw.auditing.counts import Counts, as_count
 from steplaw.auditing.scales import Scales
 from steplaw.auditing.tensors import format_of_tensor
-from steplaw.auditing.transition import COUNTER, Setting
+from steplaw.auditing.transition import Setting
 from steplaw.auditing.wrappers import parameters_of, unwrapped
 from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import FORMATS, Format
 from steplaw.numbers.precision import UNDECLARED, Contract, Precision
-from steplaw.oracle.report.describe import as_text
-from steplaw.oracle.rule import CheckedRule
+from steplaw.report.describe import as_text
+from steplaw.rules.rule import Rule
+from steplaw.subjects.state_names import COUNTER, usual_keys
 from steplaw.subjects.torch_state import code_of, decoded_state, is_quantized
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 class Claims:
     """What the user has said of an optimizer."""
 
-    rule: CheckedRule | None = None
+    rule: Rule | None = None
     precision: Precision = UNDECLARED
     state: Mapping[str, str | Callable[[TorchTensor], TorchTensor]] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -79,7 +80,7 @@ def precision_of(optimizer: TorchOptimizer, words: Contract | None) -> Precision
         raise CheckError(str(error)) from error
 
 
-class Subject:
+class Watched:
     """The audited optimizer, with all that has been learnt of how it keeps things."""
 
     def __init__(self, optimizer: TorchOptimizer, claims: Claims) -> None:
@@ -144,7 +145,7 @@ class Subject:
         rule, stored = member.setting.rule, self.optimizer.state.get(member.param, {})
         stored = {key: x for key, x in stored.items() if x is not None}
         if self.is_third_party or self._keys:
-            keys = names.usual_keys(rule, tuple(stored), self._keys)
+            keys = usual_keys(rule, tuple(stored), self._keys)
         else:
             keys = {name: name for name in (*rule.state, COUNTER) if name in stored}
         named = {name: stored[key] for name, key in keys.items()}
@@ -174,7 +175,7 @@ class Subject:
         rule = self.claims.rule
         notes += [f"learnt that {scale}" for scale in self.scales]
         if rule and self.is_third_party:
-            used = {*names.OPTIONS, *map(str, self.claims.options.values())}
+            used = {*settings.USUAL_OPTIONS, *map(str, self.claims.options.values())}
             foreign = settings.foreign_options(self.optimizer, rule)
             if ignored := [as_text(str(key)) for key in foreign if key not in used]:
                 notes.append(f"ignored options that {rule.name} lacks: {', '.join(ignored)}")
@@ -217,7 +218,7 @@ class Subject:
         if rule is None:
             settings.modelled_class(self.optimizer)
             return
-        is_together = rule.totals_span_parameters or rule.takes_two_gradients
+        is_together = rule.uses.joint_totals or rule.takes_two_gradients
         if is_together or rule.takes_sparse or rule.setting_keywords:
             raise CheckError(
                 f"cannot audit against {rule.name}, which does not treat each tensor alone"
@@ -281,7 +282,7 @@ def _check_parameter(member: Member) -> None:
         problem = "it is sparse"
     elif tensor.is_meta or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         problem = "its cells cannot be read, as with a meta or a quantized tensor"
-    elif rule.needs.couples_cells and shards.is_split(member.param):
+    elif rule.uses.couples_cells and shards.is_split(member.param):
         problem = f"{rule.name} needs the whole tensor, and this rank has only a shard of it"
     elif member.size and rule.ranks and tensor.ndim not in rule.ranks:
         problem = f"{rule.name} takes no such shape"

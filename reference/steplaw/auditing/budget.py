@@ -70,7 +70,7 @@ class Budget:
         cells = total if self.amount is None else self.amount * (1 if self._is_count else total)
         if cells >= total:
             return [Part(member) for member in members]
-        coupled = [each for each in members if each.setting.rule.needs.couples_cells]
+        coupled = [each for each in members if each.setting.rule.uses.couples_cells]
         if coupled:
             return self._whole_tensors(coupled, cells, is_skipped)
         # Half is shared equally, so that a small tensor is not left with its ends alone.

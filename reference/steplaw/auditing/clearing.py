@@ -13,15 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from steplaw import fast
-from steplaw.auditing.transition import PARAM, Transition, at_rest
+from steplaw.auditing.transition import Transition, unchanged
+from steplaw.bound.step import PARAM
 from steplaw.fast.blocks import Sweeper
 from steplaw.fast.blockwise import Blockwise
 from steplaw.fast.rounding import converted
 from steplaw.fast.threads import thread_count
 from steplaw.numbers.arrays import Array, dtype_of, format_of
 from steplaw.numbers.formats import FLOAT32, Format, widest
-from steplaw.oracle.rule import CheckedRule
 from steplaw.rules.options import spell
+from steplaw.rules.rule import Rule
 
 FEWEST_RETRIED = 1 << 10  # fewer cells are bounded as quickly as they are stepped again
 
@@ -36,9 +37,9 @@ class Evaluation(NamedTuple):
 
 
 @cache
-def fast_class_of(rule: CheckedRule) -> Callable[..., Blockwise] | None:
+def fast_class_of(rule: Rule) -> Callable[..., Blockwise] | None:
     """None also where cells are coupled, since a subject's sums have another order."""
-    if not rule.has_spec or rule.needs.couples_cells or rule.writes_gradients:
+    if rule.is_own or rule.uses.couples_cells or rule.writes_gradients:
         return None
     for name in fast.__all__:
         cls = getattr(fast, name)
@@ -79,7 +80,7 @@ def evaluations_of(t: Transition) -> list[Evaluation]:
 @np.errstate(all="ignore")
 def _suspects(t: Transition, stepper: "_Stepper", evaluations: list[Evaluation]) -> Array:
     if t.grad is None:
-        first: Mapping[str, Array] | None = at_rest(t)
+        first: Mapping[str, Array] | None = unchanged(t)
     else:
         first = stepper.step(t, evaluations[0]) if evaluations else None
     if first is None or not first.keys() <= t.after.keys():
@@ -145,7 +146,7 @@ class _Stepper:
         if evaluation not in self._optimizers:
             setting, param = t.setting, np.empty(0, dtype_of(evaluation.fmt))
             assert setting.fast
-            values = setting.rule.resolved(setting.values, t.storing.fmt)
+            values = setting.rule.resolved(setting.values, t.contract.fmt)
             options = spell(setting.rule.upstream_spellings, values)
             optimizer = setting.fast([param], profile=evaluation.profile, **options)
             optimizer._sweeper = _sweepers.setdefault(evaluation.profile, optimizer._sweeper)

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from steplaw.auditing import names, shards
-from steplaw.auditing.transition import COUNTER
+from steplaw.auditing import shards
 from steplaw.auditing.wrappers import parameters_of
+from steplaw.subjects.state_names import COUNTER, USUAL_NAMES
 
 if TYPE_CHECKING:
     from torch.optim import Optimizer as TorchOptimizer
 
-_USUAL = (COUNTER, *names.STATE[COUNTER])
+_USUAL = dict.fromkeys([COUNTER, *USUAL_NAMES[COUNTER]])
 
 
 def as_count(value: Any) -> int | None:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from steplaw.auditing.reproducer import Reproducer
-from steplaw.auditing.transition import COUNTER, PARAM
-from steplaw.oracle.judging.symptoms import WRONG_STATE, WRONG_VALUE
-from steplaw.oracle.report import report
-from steplaw.oracle.rule import OWN_RULES
+from steplaw.bound.step import PARAM
+from steplaw.judging.symptoms import WRONG_STATE, WRONG_VALUE
+from steplaw.report import report
 from steplaw.rules import BUILT_IN
+from steplaw.rules.rule import OWN_RULES
+from steplaw.subjects.state_names import COUNTER
 
 _MOST_CELLS_SHOWN = 64
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from steplaw.auditing.transition import PARAM, Transition
+from steplaw.auditing.transition import Transition
 from steplaw.auditing.verdict import Comparison, compare
-from steplaw.oracle.judging.allowed import Answer
+from steplaw.bound.step import PARAM
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +41,7 @@ class Extreme:
     def include(self, comparison: Comparison) -> None:
         error, bound = comparison.error, comparison.bound
         if comparison.quantity == PARAM:
-            self.unbounded += int(np.sum(comparison.answers == Answer.CANNOT_BE_JUDGED))
+            self.unbounded += comparison.unbounded
         shares = np.where(error > 0, error / bound, 0.0)
         if shares[at := shares.argmax()] > self.share:
             self.error, self.bound, self.share = (
@@ -83,8 +83,9 @@ class History:
         measured = []
         for step, extreme, sample in self._kept.values():
             worst = replace(extreme)
-            for comparison in compare(sample, np.arange(sample.size)) if sample else ():
-                worst.include(comparison)
+            if sample:
+                for comparison in compare(sample, np.arange(sample.size)):
+                    worst.include(comparison)
             measured.append(Measurement(step, worst.error, worst.bound, worst.share))
         return measured
 

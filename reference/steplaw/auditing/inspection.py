@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from steplaw.auditing import scales
-from steplaw.auditing.admission import Member, State, Subject
+from steplaw.auditing.admission import Member, State, Watched
 from steplaw.auditing.budget import Part
 from steplaw.auditing.history import Extreme
 from steplaw.auditing.snapshot import Batch
-from steplaw.auditing.transition import COUNTER, GRAD, PARAM, Transition, ranges_of
+from steplaw.auditing.transition import GRAD, Transition, bounds_of
 from steplaw.auditing.verdict import compare_small_state, judge
+from steplaw.bound.step import PARAM
 from steplaw.errors import CheckError
-from steplaw.oracle.judging.allowed import Answer
-from steplaw.oracle.report.describe import as_text
+from steplaw.report.describe import as_text
+from steplaw.subjects.state_names import COUNTER
 
 if TYPE_CHECKING:
     from torch.optim import Optimizer as TorchOptimizer
@@ -56,7 +57,7 @@ class Inspection(NamedTuple):
     extreme: Extreme
 
 
-def inspected(subject: Subject, batch: Batch, may_rescale: bool = False) -> Inspection:
+def inspected(subject: Watched, batch: Batch, may_rescale: bool = False) -> Inspection:
     """Raises `CheckError` where a third party's step is wrong only for want of its state."""
     rule = subject.claims.rule
     if rule and subject.scales:  # which may have been learnt since the batch was made
@@ -82,7 +83,7 @@ def default_in_place_of_option(optimizer: TorchOptimizer, found: Discrepancy) ->
             other = replace(setting, options={**setting.options, name: default})
             t = replace(found.transition, setting=other)
             comparisons = (each for part in (compare_small_state(t), judge(t)) for each in part)
-            if not any(Answer.NOT_ALLOWED in each.answers for each in comparisons):
+            if not any(each.wrong.any() for each in comparisons):
                 return name
     return None
 
@@ -93,9 +94,9 @@ def strides_of(member: Member, state: State) -> dict[str, tuple[int, ...]]:
 
 
 @np.errstate(all="ignore")
-def _require_state(subject: Subject, batch: Batch) -> None:
+def _require_state(subject: Watched, batch: Batch) -> None:
     t = batch.transition
-    needed = ranges_of(t if t.shape is not None else t.take(slice(1))).keys()
+    needed = bounds_of(t if t.shape is not None else t.take(slice(1))).state.keys()
     if missing := sorted(needed - {*t.before, *t.after, *t.small_before, *t.small_after}):
         subject.given_up.update(id(part.member.param) for part in batch.parts)
         keys = ", ".join(as_text(repr(key)) for key in batch.states[0].others) or "none"
@@ -106,7 +107,7 @@ def _require_state(subject: Subject, batch: Batch) -> None:
         )
 
 
-def _inspect(subject: Subject, batch: Batch, extreme: Extreme) -> Iterator[Discrepancy]:
+def _inspect(subject: Watched, batch: Batch, extreme: Extreme) -> Iterator[Discrepancy]:
     transition, spans = batch.transition, [span for _, span in batch.spans()]
 
     def own(number: int) -> Transition:
@@ -117,8 +118,8 @@ def _inspect(subject: Subject, batch: Batch, extreme: Extreme) -> Iterator[Discr
     wrong_cells = Counter[tuple[int, str]]()
     for comparison in judge(transition):
         extreme.include(comparison)
-        quantity, cells, expected, got, _, bound, answers = comparison
-        if (outside := np.flatnonzero(answers == Answer.NOT_ALLOWED)).size:
+        quantity, cells, expected, got, _, bound, wrong = comparison
+        if (outside := np.flatnonzero(wrong)).size:
             owners = np.searchsorted(ends, cells[outside], side="right")
             numbers, starts, counts = np.unique(owners, return_index=True, return_counts=True)
             for number, at, count in zip(numbers.tolist(), outside[starts], counts, strict=True):
@@ -141,8 +142,8 @@ def _inspect(subject: Subject, batch: Batch, extreme: Extreme) -> Iterator[Discr
             wrong_cells[number, quantity],
             position=position,
         )
-    for name, _, expected, got, _, bound, answers in compare_small_state(transition):
-        if (outside := np.flatnonzero(answers == Answer.NOT_ALLOWED)).size:
+    for name, _, expected, got, _, bound, wrong in compare_small_state(transition):
+        if (outside := np.flatnonzero(wrong)).size:
             at, shape = outside[0], transition.small_after[name].shape
             cell = tuple(map(int, np.unravel_index(at, shape)))
             value, allowed, seen = (float(x[at]) for x in (expected, bound, got))
@@ -153,10 +154,12 @@ def _inspect(subject: Subject, batch: Batch, extreme: Extreme) -> Iterator[Discr
         yield Discrepancy(batch.parts[number], own(number), COUNTER, (), due, 0, counted, 1)
 
 
-def _wrong_counts(subject: Subject, batch: Batch) -> Iterator[tuple[int, int, int]]:
+def _wrong_counts(subject: Watched, batch: Batch) -> Iterator[tuple[int, int, int]]:
     t, rule = batch.transition, batch.transition.setting.rule
+    if COUNTER not in rule.state:
+        return
     due = t.steps + (t.grad is not None)
-    for number, state in enumerate(batch.states if rule.reference.shows_step else ()):
+    for number, state in enumerate(batch.states):
         if state.counter is None and batch.count is None and subject.is_third_party:
             continue  # it counts elsewhere, which shows in the parameter
         counted = 0 if state.counter is None else state.counter - subject.counts.offset

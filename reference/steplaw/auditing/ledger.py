@@ -8,15 +8,16 @@ import numpy as np
 from steplaw.auditing.budget import Part
 from steplaw.auditing.inspection import Discrepancy
 from steplaw.auditing.snapshot import Batch
-from steplaw.auditing.transition import PARAM, Transition, carried_before, ranges_of
+from steplaw.auditing.transition import Transition, bounds_of, carried_before
+from steplaw.bound.allowed import Allowed
+from steplaw.bound.enclosure import Range
+from steplaw.bound.ranges import flat, select
+from steplaw.bound.step import PARAM
+from steplaw.judging.randomness import unbiased
+from steplaw.judging.roundings import Rounding
 from steplaw.numbers.arrays import Array
-from steplaw.numbers.enclosure import Range
 from steplaw.numbers.grid import gap_at
 from steplaw.numbers.precision import COMPENSATED, MASTER, STOCHASTIC
-from steplaw.oracle.judging.allowed import Allowed
-from steplaw.oracle.judging.randomness import unbiased
-from steplaw.oracle.judging.ranges import flat, select
-from steplaw.oracle.judging.roundings import Rounding
 
 LARGE_LOSS = 0.25
 MOST_ROUNDINGS = 2048  # steps of a parameter, of all parameters together, that are tested for bias
@@ -50,35 +51,35 @@ class Ledger:
         cells = [span.start + part.followed for part, span in batch.spans()]
         t, ends = batch.transition.take(np.concatenate(cells)), np.cumsum(list(map(len, cells)))
         parts = [slice(end - len(each), end) for each, end in zip(cells, ends, strict=True)]
-        before, after, storing = flat(t.before[PARAM]), flat(t.after[PARAM]), t.storing
+        before, after, contract = flat(t.before[PARAM]), flat(t.after[PARAM]), t.contract
         carried = Range(*map(np.array, np.broadcast_arrays(*carried_before(t))))
         members = [each.member for each in batch.parts]
         accounts = [self._accounts.setdefault(m.index, _Account(m.label)) for m in members]
         for account, part in zip(accounts, parts, strict=True):
             _resume(account, step, before[part], Range(*(x[part] for x in carried)))
-        due = Range(*np.broadcast_arrays(*ranges_of(t, carried)[PARAM]))
-        move, visible = due.value - carried.value, storing.visible(due)
+        due = Range(*np.broadcast_arrays(*bounds_of(t, carried).param))
+        move, visible = due.value - carried.value, contract.visible(due)
         is_finite, is_wrong = np.isfinite(move + after), Allowed.of(visible).refuses(after)
-        following = storing.after_seeing(due, after, ~is_finite)
+        following = contract.after_seeing(due, after, ~is_finite)
         strayed: list[Discrepancy] = []
         for owner, account, part in zip(batch.parts, accounts, parts, strict=True):
             counted = is_finite[part]
             account.due += abs(move[part][counted]).sum()
             account.done += ((after - before) * np.sign(move))[part][counted].sum()
             if t.may_hide_parameter:
-                account.may_hold = gap_at(after[part][counted], storing.fmt).sum()
-            if storing.update in (MASTER, COMPENSATED) and t.shape is None:
+                account.may_hold = gap_at(after[part][counted], contract.fmt).sum()
+            if contract.update in (MASTER, COMPENSATED) and t.shape is None:
                 account.last = step + 1, after[part], Range(*(x[part] for x in following))
                 strayed += _strayed(
                     owner, t.take(part), Range(*(x[part] for x in visible)), is_wrong[part]
                 )
-            if storing.update == STOCHASTIC and len(self._roundings) < MOST_ROUNDINGS:
+            if contract.update == STOCHASTIC and len(self._roundings) < MOST_ROUNDINGS:
                 own = Range(*(x[part] for x in due))
                 self._roundings.append(
                     Rounding(
                         step,
                         owner.member.index,
-                        storing,
+                        contract,
                         before[part],
                         after[part],
                         own,

@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from steplaw.auditing import shards
-from steplaw.auditing.admission import Claims, Subject
+from steplaw.auditing.admission import Claims, Watched
 from steplaw.auditing.budget import Budget
 from steplaw.auditing.inspection import Discrepancy, inspected, strides_of
 from steplaw.auditing.scales import Scales
 from steplaw.auditing.snapshot import Memory, after_step, before_step
 from steplaw.auditing.tensors import as_tensor
-from steplaw.auditing.transition import COUNTER, GRAD, PARAM
+from steplaw.auditing.transition import GRAD
+from steplaw.bound.step import PARAM
+from steplaw.diagnosis.shrink import smallest, windows
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.diagnosis.shrink import smallest, windows
+from steplaw.subjects.state_names import COUNTER
 
 if TYPE_CHECKING:
     from torch import Tensor as TorchTensor
@@ -45,7 +47,7 @@ class Reproducer:
     must_give: tuple[str, float | None] | None = None  # the wrong quantity, and its value
 
     @classmethod
-    def of(cls, subject: Subject, found: Discrepancy) -> Reproducer | None:
+    def of(cls, subject: Watched, found: Discrepancy) -> Reproducer | None:
         """The step of all the cells that were judged. Call it before the optimizer next changes."""
         import torch
 
@@ -168,7 +170,7 @@ class Reproducer:
         # A subclass may draw random numbers, need other arguments, or refuse a small tensor.
         with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
             try:
-                subject = Subject(self.build(), self.claims)
+                subject = Watched(self.build(), self.claims)
                 subject.scales = self.scales
                 [batch] = before_step(subject, Budget(None), Memory(), refuse=lambda _: None)
                 subject.optimizer.step()
@@ -185,8 +187,9 @@ class Reproducer:
 
     def _windows(self, cell: tuple[int, ...]) -> Iterator[Reproducer]:
         shape = self.values[PARAM].shape
-        is_factored = any(each.ndim for each in self.small_state.values())
-        for window in windows(shape, cell) if not is_factored else ():
+        if any(each.ndim for each in self.small_state.values()):
+            return  # state that is factored fits only this shape
+        for window in windows(shape, cell):
             values = {name: each[window].copy() for name, each in self.values.items()}
             smaller = values[PARAM].shape
             strides = {n: _rescaled(s, shape, smaller) for n, s in self.strides.items()}
@@ -200,7 +203,7 @@ class Reproducer:
         return options, others
 
 
-def _can_be_repeated(subject: Subject, found: Discrepancy) -> bool:
+def _can_be_repeated(subject: Watched, found: Discrepancy) -> bool:
     """A fresh optimizer could not be given what a contract hides, or what is not in its state.
 
     One rank must not run foreign code alone, which might wait for the others.

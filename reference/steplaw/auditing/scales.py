@@ -6,13 +6,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from steplaw.auditing.transition import PARAM, Transition
+from steplaw.auditing.transition import Transition
 from steplaw.auditing.verdict import compare
-from steplaw.numbers.enclosure import Enclosure, EnclosureArithmetic
-from steplaw.oracle.judging.allowed import Answer
-from steplaw.oracle.rule import CheckedRule
+from steplaw.bound.enclosure import Enclosure, EnclosureArithmetic
+from steplaw.bound.step import PARAM
 from steplaw.rules.options import Options
-from steplaw.rules.rule import State, Stepped
+from steplaw.rules.rule import Rule
+from steplaw.rules.step import State, Stepped
 
 SAMPLED_CELLS = 256  # a whole number of any code's blocks
 
@@ -38,7 +38,7 @@ Scales: TypeAlias = tuple[Scale, ...]
 
 
 @cache
-def rescaled(rule: CheckedRule, scales: Scales) -> CheckedRule:
+def rescaled(rule: Rule, scales: Scales) -> Rule:
     """The same rule, on state at these scales."""
 
     def step(
@@ -57,24 +57,24 @@ def rescaled(rule: CheckedRule, scales: Scales) -> CheckedRule:
         kept = {s.state: new[s.state] / s.divisor(ar, o, t) for s in scales if s.state in new}
         return replace(stepped, state={**new, **kept})
 
-    return replace(rule, step=step, has_spec=False) if scales else rule
+    return rule.altered(step) if scales else rule
 
 
-def at_scales(t: Transition, rule: CheckedRule, scales: Scales) -> Transition:
+def at_scales(t: Transition, rule: Rule, scales: Scales) -> Transition:
+    if t.grad is None:
+        return t
     return replace(t, setting=replace(t.setting, rule=rescaled(rule, scales), fast=None))
 
 
-def fitted(t: Transition, cell: int, rule: CheckedRule, scales: Scales) -> Scales:
+def fitted(t: Transition, cell: int, rule: Rule, scales: Scales) -> Scales:
     """Those under which the state is right in most cells near this one, if any are better."""
     start = cell - cell % SAMPLED_CELLS
     cells = np.arange(start, min(start + SAMPLED_CELLS, t.size))
 
     def wrong_cells(scales: Scales, name: str) -> tuple[int, int]:
         comparisons = compare(at_scales(t, rule, scales), cells)
-        wrong = {c.quantity: int(np.sum(c.answers == Answer.NOT_ALLOWED)) for c in comparisons}
-        unjudged = any(
-            Answer.CANNOT_BE_JUDGED in c.answers for c in comparisons if c.quantity == name
-        )
+        wrong = {c.quantity: int(np.sum(c.wrong)) for c in comparisons}
+        unjudged = any(c.unbounded for c in comparisons if c.quantity == name)
         return cells.size if unjudged else wrong.get(name, 0), wrong[PARAM]
 
     rates = [option.name for option in rule.options if option.decay_rate]

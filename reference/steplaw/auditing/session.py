@@ -10,7 +10,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Protocol, Self
 
 from steplaw.auditing import history, shards
-from steplaw.auditing.admission import Claims, Subject, precision_of
+from steplaw.auditing.admission import Claims, Watched, precision_of
 from steplaw.auditing.budget import Budget
 from steplaw.auditing.findings import Finding, WrongStepError
 from steplaw.auditing.hooks import Hooks
@@ -23,15 +23,16 @@ from steplaw.auditing.inspection import (
 from steplaw.auditing.ledger import LARGE_LOSS, Ledger
 from steplaw.auditing.reproducer import Reproducer
 from steplaw.auditing.snapshot import Batch, Memory, after_step, before_step, scaling_of
-from steplaw.auditing.transition import COUNTER, PARAM
 from steplaw.auditing.verdict import resolution
-from steplaw.catalog import rule_named
+from steplaw.bound.step import PARAM
 from steplaw.errors import CheckError
+from steplaw.judging.evidence import rounded_up
 from steplaw.numbers.precision import Contract
-from steplaw.oracle.judging.evidence import rounded_up
-from steplaw.oracle.report.describe import as_text
-from steplaw.oracle.report.report import resolution_in_words
+from steplaw.report.describe import as_text
+from steplaw.report.report import resolution_in_words
+from steplaw.rules.lookup import rule_named
 from steplaw.rules.rule import Rule
+from steplaw.subjects.state_names import COUNTER
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -97,7 +98,7 @@ class Audit:
     ) -> None:
         if not isinstance(every, int) or every < 1:
             raise CheckError(f"every must be a whole number, 1 or more, not {every!r}")
-        self._budget, self._subject = Budget(budget), Subject(optimizer, claims or Claims())
+        self._budget, self._subject = Budget(budget), Watched(optimizer, claims or Claims())
         self._subject.members(refuse=_raise)
         self.steps = 0  # calls of `optimizer.step`
         self.checked = 0  # those judged, in which some parameter was to be updated

@@ -7,16 +7,15 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from steplaw import fast
-from steplaw.auditing import names
 from steplaw.auditing.clearing import fast_class_of
 from steplaw.auditing.tensors import format_of_tensor
 from steplaw.auditing.transition import Setting
-from steplaw.catalog import RULES
 from steplaw.errors import CheckError
 from steplaw.numbers.formats import FLOAT32, FLOAT64
 from steplaw.numbers.precision import Precision
-from steplaw.oracle.rule import CheckedRule
+from steplaw.rules import BUILT_IN
 from steplaw.rules.options import spell
+from steplaw.rules.rule import Rule
 
 if TYPE_CHECKING:
     from torch.optim import Optimizer as TorchOptimizer
@@ -26,15 +25,16 @@ MODELLED = (
     *("SGD", "AdamW", "Adam", "Adagrad", "RMSprop"),
     *("NAdam", "RAdam", "Adamax", "Adadelta", "Adafactor", "Muon"),
 )
+USUAL_OPTIONS = {"wd": "weight_decay", "step_size": "lr", "e": "eps"}  # beside a rule's aliases
 _OF_THE_PATH = {"foreach", "fused", "capturable", "differentiable"}
 
 
-def stock_rule(optimizer: TorchOptimizer, group: Mapping[str, object]) -> CheckedRule:
+def stock_rule(optimizer: TorchOptimizer, group: Mapping[str, object]) -> Rule:
     """That of its class in `torch.optim`."""
     name = modelled_class(optimizer)
     if "decoupled_weight_decay" in group and name in ("Adam", "AdamW"):
         name = "AdamW" if group["decoupled_weight_decay"] else "Adam"
-    rule = RULES[getattr(fast, name).rule]
+    rule = BUILT_IN[getattr(fast, name).rule]
     if foreign := [k for k in foreign_options(optimizer, rule) if k != "decoupled_weight_decay"]:
         raise CheckError(
             f"cannot audit the option {foreign[0]!r}: {rule.name} has no such option; "
@@ -55,14 +55,14 @@ def modelled_class(optimizer: TorchOptimizer) -> str:
     )
 
 
-def foreign_options(optimizer: TorchOptimizer, rule: CheckedRule) -> list[str]:
+def foreign_options(optimizer: TorchOptimizer, rule: Rule) -> list[str]:
     """Schedulers and users add keys of their own to a group, but only an option has a default."""
     known = {spelling.keyword for spelling in rule.spelled_for(optimizer.defaults)}
     return sorted(optimizer.defaults.keys() - known - _OF_THE_PATH, key=str)
 
 
 def setting_of(
-    rule: CheckedRule, keywords: list[Mapping[str, object]], precision: Precision, is_captured: bool
+    rule: Rule, keywords: list[Mapping[str, object]], precision: Precision, is_captured: bool
 ) -> tuple[Setting, list[str]]:
     """Later keywords go before earlier ones. Also gives the options that were not found."""
     import torch
@@ -98,7 +98,7 @@ def keywords_of(
 ) -> list[Mapping[str, object]]:
     """For an optimizer that need not keep its options as PyTorch does."""
     attributes = {k: x for k, x in vars(optimizer).items() if isinstance(x, Real | tuple)}
-    usual = {names.OPTIONS[key]: group[key] for key in names.OPTIONS.keys() & group.keys()}
+    usual = {USUAL_OPTIONS[key]: group[key] for key in USUAL_OPTIONS.keys() & group.keys()}
     mapped = {}
     for keyword, source in given.items():
         if not isinstance(source, str):
@@ -111,7 +111,7 @@ def keywords_of(
     return [attributes, usual, {k: x for k, x in group.items() if k not in taken}, mapped]
 
 
-def _options_in(rule: CheckedRule, layer: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+def _options_in(rule: Rule, layer: Mapping[str, object]) -> Iterator[tuple[str, object]]:
     """None turns an option off, unless it stands for a value of its own."""
     for spelling in rule.spelled_for(layer):
         value, option = layer[spelling.keyword], rule.option(spelling.options[0])

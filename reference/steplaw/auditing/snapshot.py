@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from steplaw.auditing import shards
-from steplaw.auditing.admission import Member, State, Subject
+from steplaw.auditing.admission import Member, State, Watched
 from steplaw.auditing.budget import Budget, Part
 from steplaw.auditing.counts import shared_counters
 from steplaw.auditing.tensors import LiveCells, copy_cells, dtype_of_tensor
-from steplaw.auditing.transition import BLOCK_CELLS, COUNTER, PARAM, Transition
+from steplaw.auditing.transition import BLOCK_CELLS, Transition
+from steplaw.bound.step import PARAM
 from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array, Dtype
+from steplaw.subjects.state_names import COUNTER
 
 if TYPE_CHECKING:
     from torch import Tensor as TorchTensor
@@ -69,7 +71,7 @@ def scaling_of(optimizer: TorchOptimizer) -> tuple[float, bool]:
 
 
 def before_step(
-    subject: Subject, budget: Budget, memory: Memory, refuse: Callable[[CheckError], None]
+    subject: Watched, budget: Budget, memory: Memory, refuse: Callable[[CheckError], None]
 ) -> list[Batch]:
     scale, skipped = scaling_of(subject.optimizer)
     alike: dict[object, list[tuple[Part, State]]] = defaultdict(list)
@@ -92,7 +94,7 @@ def before_step(
     return [_batch(subject, run, scale, skipped, memory) for run in runs]
 
 
-def after_step(subject: Subject, batch: Batch) -> Batch:
+def after_step(subject: Watched, batch: Batch) -> Batch:
     """It may read the tensors themselves, so it is good only until they next change."""
     parts, t = batch.parts, batch.transition
     states = [subject.state(part.member) for part in parts]
@@ -109,7 +111,7 @@ def after_step(subject: Subject, batch: Batch) -> Batch:
     return _counted(subject, batch) if subject.is_third_party else batch
 
 
-def _counted(subject: Subject, batch: Batch) -> Batch:
+def _counted(subject: Watched, batch: Batch) -> Batch:
     """Where a third party counts shows only once it has taken the step."""
     t, counts, member = batch.transition, subject.counts, batch.parts[0].member
     is_first = t.grad is not None and len(t.before) == 1 and not counts.seen
@@ -120,7 +122,7 @@ def _counted(subject: Subject, batch: Batch) -> Batch:
         steps = counts.of_shared_counter(batch.shared_counters, now, is_first)
     if steps is not None:
         return replace(batch, transition=replace(t, steps=steps))
-    if not t.steps and t.grad is not None and t.setting.rule.reference.shows_step:
+    if not t.steps and t.grad is not None and COUNTER in t.setting.rule.state:
         counts.is_guessed |= any(cells.any() for name, cells in t.before.items() if name != PARAM)
     return batch
 
@@ -128,11 +130,11 @@ def _counted(subject: Subject, batch: Batch) -> Batch:
 def _is_alone(part: Part) -> bool:
     """A code's blocks start anew in each tensor, and so do a rule's sums and its small state."""
     rule = part.member.setting.rule
-    return bool(part.member.quantized_cells or rule.needs.couples_cells or rule.small_state)
+    return bool(part.member.quantized_cells or rule.uses.couples_cells or rule.small_state)
 
 
 def _is_large(part: Part) -> bool:
-    is_coupled = part.member.setting.rule.needs.couples_cells
+    is_coupled = part.member.setting.rule.uses.couples_cells
     return part.cells is None and part.size >= _LARGE_CELLS and not is_coupled
 
 
@@ -149,7 +151,7 @@ def _runs(entries: list[tuple[Part, State]]) -> Iterator[list[tuple[Part, State]
 
 
 def _batch(
-    subject: Subject, run: list[tuple[Part, State]], scale: float, skipped: bool, memory: Memory
+    subject: Watched, run: list[tuple[Part, State]], scale: float, skipped: bool, memory: Memory
 ) -> Batch:
     parts, states = [part for part, _ in run], [state for _, state in run]
     first: Member = parts[0].member
@@ -168,7 +170,7 @@ def _batch(
         before,
         {},
         quantized_cells=first.quantized_cells,
-        shape=tuple(first.tensor.shape) if first.setting.rule.needs.couples_cells else None,
+        shape=tuple(first.tensor.shape) if first.setting.rule.uses.couples_cells else None,
         small_before=states[0].small,
     )
     return Batch(parts, transition, count, shared)

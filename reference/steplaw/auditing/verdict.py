@@ -1,19 +1,18 @@
 """Asks the oracle's judge about one step of some cells. Nothing here knows PyTorch."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from steplaw.auditing.clearing import suspects
-from steplaw.auditing.transition import PARAM, Setting, Transition, ranges_of
+from steplaw.auditing.transition import Transition, bounds_of
+from steplaw.bound import step
+from steplaw.bound.allowed import resolution_of
+from steplaw.bound.ranges import flat
+from steplaw.bound.step import BLOCK, PARAM
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.judging.allowed import Allowed, Answer, resolution_of
-from steplaw.oracle.judging.model import BLOCK
-from steplaw.oracle.judging.ranges import flat
-
-__all__ = ["PARAM", "Setting", "Transition"]
 
 
 class Comparison(NamedTuple):
@@ -25,7 +24,12 @@ class Comparison(NamedTuple):
     got: Array
     error: Array
     bound: Array
-    answers: Array
+    wrong: Array
+
+    @property
+    def unbounded(self) -> int:
+        """The cells in which any value would have passed."""
+        return int(np.sum(~self.wrong & ~np.isfinite(self.expected + self.bound)))
 
 
 def judge(transition: Transition) -> Iterator[Comparison]:
@@ -40,48 +44,31 @@ def judge(transition: Transition) -> Iterator[Comparison]:
         yield from compare(transition, waiting)
 
 
-@np.errstate(all="ignore")
 def compare_small_state(t: Transition) -> list[Comparison]:
-    """Beside a parameter that is lost, any state will do."""
     if not t.small_after or t.grad is None:
         return []
     t = t if t.shape is not None else t.take(slice(1))
-    if not np.isfinite(t.after[PARAM]).all():
-        return []
-    ranges, comparisons = ranges_of(t), []
-    for name, seen in t.small_after.items():
-        if (known := ranges.get(name)) and known.value.size == (got := seen.reshape(-1)).size:
-            answers, error = Allowed.of(known).answers(got), np.nan_to_num(abs(got - known.value))
-            cells = np.arange(got.size)
-            comparisons.append(
-                Comparison(name, cells, known.value, got, error, known.error, answers)
-            )
-    return comparisons
+    return _compared(t, t.small_after, None)[1:]
+
+
+def compare(transition: Transition, cells: Array) -> list[Comparison]:
+    """The parameter and the state in these cells. State that is missing reads as NaN."""
+    t = transition.take(cells)
+    missing = dict.fromkeys(t.setting.rule.cell_state, np.full(t.size, np.nan))
+    return _compared(t, {**missing, **t.after}, cells)
 
 
 @np.errstate(all="ignore")
-def compare(transition: Transition, cells: Array) -> list[Comparison]:
-    """The error and the bound of each quantity in these cells."""
-    t = transition.take(cells)
-    # State that has overflowed is no poison: dividing by it may give 0 or NaN, both legally.
-    inputs = list(t.before.values()) if t.grad is None else [t.before[PARAM], t.grad]
-    poisoned = ~np.all([np.isfinite(each) for each in inputs], axis=0)
-    finite_options = bool(np.isfinite(list(t.setting.values.values())).all())
-    poisoned |= not finite_options
-    dead = ~np.isfinite(t.after[PARAM])
-    comparisons = []
-    ranges = {n: x for n, x in ranges_of(t).items() if n not in t.setting.rule.small_state}
-    ranges[PARAM] = t.storing.visible(ranges[PARAM])
-    for name, known in ranges.items():
-        got = t.after[name].astype(np.float64) if name in t.after else np.full(t.size, np.nan)
-        answers = Allowed.of(known, poisoned, finite_options).answers(got)
-        if name != PARAM:
-            answers[dead] = Answer.ALLOWED  # beside a parameter that is lost, any state will do
-        value, is_wrong = np.broadcast_to(known.value, t.size), answers == Answer.NOT_ALLOWED
-        is_finite = np.isfinite(got) & np.isfinite(value) & ((name == PARAM) | ~dead)
-        error = np.where(is_finite, abs(got - value), np.where(is_wrong, np.inf, 0.0))
-        bound = np.where(is_wrong & ~np.isfinite(value), 0.0, known.error)
-        comparisons.append(Comparison(name, cells, value, got, error, bound, answers))
+def _compared(t: Transition, state: Mapping[str, Array], cells: Array | None) -> list[Comparison]:
+    comparisons, is_alive = [], np.isfinite(t.after[PARAM])
+    for name, (value, bound, _), got, wrong in step.compare(bounds_of(t), t.after[PARAM], state):
+        is_judged = np.isfinite(got - value) & (name == PARAM or cells is None or is_alive)
+        error = np.where(is_judged, abs(got - value), np.where(wrong, np.inf, 0.0))
+        bound = np.where(wrong & ~np.isfinite(value), 0.0, bound)
+        numbers = np.arange(got.size) if cells is None else cells
+        comparisons.append(
+            Comparison(name, numbers, np.broadcast_to(value, got.shape), got, error, bound, wrong)
+        )
     return comparisons
 
 
@@ -93,7 +80,7 @@ def resolution(transition: Transition) -> float:
         if cells.size:
             moved = block.take(cells[:: -(-cells.size // BLOCK)])
             finest = resolution_of(
-                ranges_of(moved)[PARAM], flat(moved.before[PARAM]), moved.storing
+                bounds_of(moved).param, flat(moved.before[PARAM]), moved.contract
             )
             if finest < 1:
                 return finest

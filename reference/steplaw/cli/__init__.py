@@ -10,7 +10,7 @@ import typer
 
 from steplaw.cli import checking, offline, reading, vectors
 from steplaw.errors import CheckError
-from steplaw.oracle.report.describe import as_text
+from steplaw.report.describe import as_text
 
 EXAMPLES: dict[Callable[..., object], list[str]] = {
     checking.check: [

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from steplaw import api, identification
+from steplaw.cases.plan import DEFAULT_SEARCH
 from steplaw.cli import common, outputs
-from steplaw.oracle.plan import DEFAULT_SEARCH
 
 
 def check(

@@ -12,10 +12,10 @@ import typer
 
 from steplaw.cli import outputs
 from steplaw.errors import CheckError
-from steplaw.oracle.examine import Progress
-from steplaw.oracle.loading import is_file
-from steplaw.oracle.report.commands import keyword_value
-from steplaw.oracle.report.deviations import nearest_project
+from steplaw.examining.examine import Progress
+from steplaw.loading import is_file
+from steplaw.report.commands import keyword_value
+from steplaw.report.deviations import nearest_project
 
 # The groups of flags in `--help`.
 EXPECTED, SUBJECT, CASES = "What is expected", "How the subject runs", "Which cases run"

@@ -9,14 +9,15 @@ import typer
 
 from steplaw import templates
 from steplaw.api import format_named, second_format
-from steplaw.catalog import RULES, rule_named
+from steplaw.cases.plan import DEFAULT_SEARCH, Plan
 from steplaw.cli import common, outputs
 from steplaw.errors import CheckError
-from steplaw.oracle.examine import examine
-from steplaw.oracle.plan import DEFAULT_SEARCH, Plan
-from steplaw.oracle.report.commands import RecordedCommands
-from steplaw.oracle.report.deviations import declared
+from steplaw.examining.examine import examine
 from steplaw.protocol.files import open_lines
+from steplaw.report.commands import RecordedCommands
+from steplaw.report.deviations import declared
+from steplaw.rules import BUILT_IN
+from steplaw.rules.lookup import rule_named
 from steplaw.subjects.recorded import RecordedSubject, cases_text, greeting_in
 
 
@@ -80,7 +81,9 @@ def cases(
     if output is None and sys.stdout.isatty():
         raise CheckError("the cases are too many for a terminal: give --output FILE")
     known = rule_named(rule, common.pairs_of("--choose", choose))
-    plan = Plan(known, format_named(dtype), seed, search, quick, case, cells=cells)
+    plan = Plan(
+        known, format_named(dtype), seed=seed, search=search, quick=quick, only=case, cells=cells
+    )
     plan = replace(plan, contract=common.pairs_of("--precision", precision), mix=second_format(mix))
     greeting = greeting_in(offer) if offer else None
     pieces = cases_text(plan, greeting, common.keywords_of(keywords))
@@ -111,10 +114,10 @@ def verify(
 ) -> int:
     """Judge the results that a program has given for a file of cases."""
     outputs.require_writable(json, [cases, results, *common.files_of(rule or "")])
-    deviations = tuple(declared(Path.cwd(), RULES))
+    deviations = declared(Path.cwd(), BUILT_IN)
     with open_lines(cases) as given, open_lines(results) as got, common.progress() as progress:
         subject = RecordedSubject(given, got, name or str(results), rule)
-        plan = replace(subject.plan, strict=strict, profile=profile, deviations=deviations)
-        report = examine(plan, subject, subject.cases(), progress)
+        plan = replace(subject.plan, strict=strict, profile=profile)
+        report = examine(plan, subject, subject.cases(), progress, deviations)
     commands = RecordedCommands(plan, subject.head.keywords, results, name)
     return common.deliver(commands.added_to(report), json)

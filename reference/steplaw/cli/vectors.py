@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from steplaw.api import format_named, second_format
-from steplaw.catalog import rule_named
+from steplaw.cases.plan import Plan
 from steplaw.cli import common, outputs
 from steplaw.errors import CheckError
-from steplaw.oracle.plan import Plan
+from steplaw.rules.lookup import rule_named
 from steplaw.vectors import schema_text, vectors_text
 
 

@@ -28,8 +28,9 @@ def sums_of_squares(sweeper: Sweeper, *lists: Sequence[Array]) -> Array:
     add = compiled or partial(_add_squares, sweeper.kernels(totals.dtype), totals)
     for abreast in zip(*lists, strict=True):
         tensors = [np.atleast_1d(each) for each in abreast]
-        for at in block_indices(tensors[0]) if tensors[0].size else ():
-            add([each[at] for each in tensors])
+        if tensors[0].size:
+            for at in block_indices(tensors[0]):
+                add([each[at] for each in tensors])
     return totals
 
 

@@ -32,10 +32,9 @@ from steplaw.numbers.profiles import Profile
 from steplaw.rules import BUILT_IN
 from steplaw.rules.options import spell
 from steplaw.rules.rule import Rule
-from steplaw.rules.trial import needs_of
 
 Options: TypeAlias = Mapping[str, Any]  # under upstream's keywords, each with a type of its own
-Params: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, object]]
+Params: TypeAlias = Iterable[Tensor | Mapping[str, object]]
 Admitted: TypeAlias = tuple[Slot, Array, Options]  # a parameter, its gradient and its options
 Given = TypeVar("Given")
 
@@ -281,7 +280,7 @@ class Optimizer(Picklable):
     def _checked_state(self, slot: Slot, state: Mapping[str, Array]) -> dict[str, Array]:
         shapes = dict.fromkeys(self._state_like_param(), slot.shape)
         for name in self.tensor_state:
-            shapes[name] = np.shape(state.get(name, 0)) if needs_of(self.definition).shapes else ()
+            shapes[name] = np.shape(state.get(name, 0)) if self.definition.uses.shapes else ()
             sides = zip(shapes[name][::-1], slot.shape[::-1], strict=False)
             if any(side not in (1, whole) for side, whole in sides):
                 raise ValueError(f"saved {name} has shape {shapes[name]}, unlike its parameter")

@@ -214,7 +214,8 @@ class Regression(Picklable):
         """One step, in place on `weights` and `self._accumulators`. It must not refuse."""
 
     def _checked_data(self, inputs: Tensor, targets: Tensor) -> tuple[Array, Array]:
-        for index, row in enumerate(inputs if isinstance(inputs, list) else ()):
+        listed = inputs if isinstance(inputs, list) else []
+        for index, row in enumerate(listed):
             if np.size(row) != self.width:
                 raise ValueError(f"row {index} has {np.size(row)} inputs, not {self.width}")
         table = as_array(inputs, "inputs")

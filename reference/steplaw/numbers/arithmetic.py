@@ -145,6 +145,14 @@ class Arithmetic(ABC, Generic[N]):
         """Over all cells of the tensor, however the caller has cut it up (totals.py)."""
         return self.sum([x])
 
+    def total_of_all(self, x: N) -> N:
+        """Over all parameters. A step that asks for this is given them as one tensor."""
+        return self.total(x)
+
+    def spreads_over(self, x: N, p: N) -> bool:
+        """Whether x is one number, or has the shape of p."""
+        return True
+
     # Part of a step may run in another format. A number is converted on its way in and out.
 
     def in_format(self, fmt: Format | None) -> "Arithmetic[N]":

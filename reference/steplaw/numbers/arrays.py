@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FORMATS, Format
 
 Array: TypeAlias = NDArray[Any]
+Cells: TypeAlias = Any  # a NumPy array, or one NumPy scalar that stands for all cells
 Dtype: TypeAlias = np.dtype[Any]
 NestedList: TypeAlias = list[Any]  # of floats, or of such lists. It holds float64
 Tensor: TypeAlias = Array | NestedList

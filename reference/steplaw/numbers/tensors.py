@@ -17,23 +17,23 @@ class WholeTensor(Opaque):
         self.ar, self.cells = ar, np.asarray(cells, object)
 
     def __add__(self, other: "WholeTensor") -> "WholeTensor":
-        return self.ar.update_of(operator.add, self, other)
+        return self.ar.each(operator.add, self, other)
 
     def __sub__(self, other: "WholeTensor") -> "WholeTensor":
-        return self.ar.update_of(operator.sub, self, other)
+        return self.ar.each(operator.sub, self, other)
 
     def __mul__(self, other: "WholeTensor") -> "WholeTensor":
-        return self.ar.update_of(operator.mul, self, other)
+        return self.ar.each(operator.mul, self, other)
 
     def __truediv__(self, other: "WholeTensor") -> "WholeTensor":
-        return self.ar.update_of(operator.truediv, self, other)
+        return self.ar.each(operator.truediv, self, other)
 
     def __neg__(self) -> "WholeTensor":
-        return self.ar.update_of(operator.neg, self)
+        return self.ar.each(operator.neg, self)
 
 
-def _update_of(name: str) -> Any:
-    return lambda self, *operands: self.update_of(getattr(self.of_cells, name), *operands)
+def _in_each_cell(name: str) -> Any:
+    return lambda self, *operands: self.each(getattr(self.of_cells, name), *operands)
 
 
 class TensorArithmetic(Arithmetic[WholeTensor]):
@@ -42,32 +42,32 @@ class TensorArithmetic(Arithmetic[WholeTensor]):
     def __init__(self, of_cells: Arithmetic[Any]) -> None:
         self.of_cells = of_cells
 
-    def update_of(self, operation: Callable[..., object], *operands: WholeTensor) -> WholeTensor:
+    def each(self, operation: Callable[..., object], *operands: WholeTensor) -> WholeTensor:
         return WholeTensor(
             self, np.frompyfunc(operation, len(operands), 1)(*(x.cells for x in operands))
         )
 
-    sqrt = _update_of("sqrt")
-    inverse_cbrt = _update_of("inverse_cbrt")
-    maximum = _update_of("maximum")
-    absolute = _update_of("absolute")
-    select = _update_of("select")
-    wide = _update_of("wide")
-    narrow = _update_of("narrow")
-    multiply_add = _update_of("multiply_add")
-    add_products = _update_of("add_products")
-    lerp = _update_of("lerp")
-    converted = _update_of("converted")
-    option = _update_of("option")
+    sqrt = _in_each_cell("sqrt")
+    inverse_cbrt = _in_each_cell("inverse_cbrt")
+    maximum = _in_each_cell("maximum")
+    absolute = _in_each_cell("absolute")
+    select = _in_each_cell("select")
+    wide = _in_each_cell("wide")
+    narrow = _in_each_cell("narrow")
+    multiply_add = _in_each_cell("multiply_add")
+    add_products = _in_each_cell("add_products")
+    lerp = _in_each_cell("lerp")
+    converted = _in_each_cell("converted")
+    option = _in_each_cell("option")
 
     def scalar(self, value: float) -> WholeTensor:
         return WholeTensor(self, self.of_cells.scalar(value))
 
     def power(self, base: WholeTensor, exponent: int) -> WholeTensor:
-        return self.update_of(lambda each: self.of_cells.power(each, exponent), base)
+        return self.each(lambda cell: self.of_cells.power(cell, exponent), base)
 
     def real_power(self, base: float, exponent: WholeTensor) -> WholeTensor:
-        return self.update_of(lambda each: self.of_cells.real_power(base, each), exponent)
+        return self.each(lambda cell: self.of_cells.real_power(base, cell), exponent)
 
     def in_format(self, fmt: Format | None) -> "TensorArithmetic":
         return TensorArithmetic(self.of_cells.in_format(fmt))
@@ -79,6 +79,9 @@ class TensorArithmetic(Arithmetic[WholeTensor]):
 
     def shape(self, x: WholeTensor) -> tuple[int, ...]:
         return x.cells.shape
+
+    def spreads_over(self, x: WholeTensor, p: WholeTensor) -> bool:
+        return x.cells.shape in ((), p.cells.shape)
 
     def rearranged(self, x: WholeTensor, change: Callable[[Array], Array]) -> WholeTensor:
         return WholeTensor(self, change(x.cells))

@@ -26,8 +26,15 @@ class _WithTotals:
             raise _TotalWanted(x)
         return known
 
+    total_of_all = total
+
     def __getattr__(self, name: str) -> object:
         return getattr(self._ar, name)
+
+
+def knowing(ar: Arithmetic[N], totals: list[N]) -> Arithmetic[N]:
+    """For one run of a step, which is given these totals in their order."""
+    return cast(Arithmetic[N], _WithTotals(ar, totals))
 
 
 def with_totals(
@@ -38,20 +45,18 @@ def with_totals(
     `pieces` run the step on the arithmetic that they are given, and must write nothing. With
     none, the arithmetic is `ar` itself.
     """
+    if not pieces:
+        return lambda: ar
     totals: list[N] = []
-
-    def knowing() -> Arithmetic[N]:
-        return cast(Arithmetic[N], _WithTotals(ar, totals)) if pieces else ar
-
     while True:
         terms = []
         for piece in pieces:
             try:
-                piece(knowing())
+                piece(knowing(ar, totals))
             except _TotalWanted as wanted:
                 terms.append(wanted.term)
             else:
                 break
         if not terms:
-            return knowing
+            return lambda: knowing(ar, totals)
         totals.append(ar.sum(terms))

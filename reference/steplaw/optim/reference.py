@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -118,7 +119,7 @@ class AllTogether(StepsTogether, Reference):
     def _update_all(self, admitted: list[tuple[Slot, Array, Array]], options: Options) -> None:
         count = 2 if self.definition.takes_two_gradients else 1
         pieces = [Piece(slot, ..., grads[:count], slot.steps + 1) for slot, *grads in admitted]
-        if not self.definition.totals_span_parameters:
+        if not self.definition.uses.joint_totals:
             for piece in pieces:
                 self._run([piece], options)
             return
@@ -137,6 +138,7 @@ class _OfAnyRule(Reference):
         self._add_group(params, options)
 
 
+@cache
 def reference_class(rule: Rule) -> type[Reference]:
     kind: type[Reference | WritesGradients] = OneByOne
     if not rule.takes_groups:

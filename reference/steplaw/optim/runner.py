@@ -17,8 +17,8 @@ from steplaw.numbers.rounded import Float, RoundedArithmetic
 from steplaw.numbers.tensors import TensorArithmetic, WholeTensor
 from steplaw.numbers.totals import with_totals
 from steplaw.rules.options import lift
-from steplaw.rules.rule import Rule, Stepped
-from steplaw.rules.trial import needs_of
+from steplaw.rules.rule import Rule
+from steplaw.rules.step import Stepped
 
 X = TypeVar("X", Float, WholeTensor)
 Call: TypeAlias = Callable[[Arithmetic[X]], Stepped[X]]  # the rule's step, with all but `ar` given
@@ -61,14 +61,14 @@ class Runner(Optimizer):
         if rule.takes_sparse:  # rows need a table to go into
             for name in self.cell_state:
                 slot.state.setdefault(name, np.zeros(slot.shape, slot.dtype))
-        if needs_of(rule).shapes:
+        if rule.uses.shapes:
             return self._run_calls(_OnTensors(rule, ar, values), pieces, options)
         return self._run_calls(_OnCells(rule, ar, values), pieces, options)
 
     def _run_calls(
         self, calls: "_Calls[X]", pieces: list[Piece], options: Options
     ) -> dict[str, Array]:
-        takes_totals = needs_of(self.definition).totals
+        takes_totals = self.definition.uses.totals
         begun = [call for piece in pieces for call in calls.of(piece)] if takes_totals else []
         knowing_totals = with_totals(calls.ar, begun)
         reduced: dict[str, Array] = {}
@@ -135,7 +135,7 @@ class _OnCells(_Calls[Float]):
         """One for each cell. Cells with the same inputs share theirs: the soft-float is slow."""
         arrays = self._arrays(piece)
         # An empty tensor has a total too, which one cell of zeros stands in for.
-        size = arrays[0].size or int(needs_of(self.rule).totals)
+        size = arrays[0].size or int(self.rule.uses.totals)
         columns = [self._read(each) or [self.ar.zero] for each in arrays]
         known: dict[tuple[int, ...], Call[Float]] = {}
         for inputs in zip(*(c if len(c) == size else c * size for c in columns), strict=True):

@@ -8,7 +8,6 @@ from steplaw.numbers.arrays import Array, dtype_of, format_of
 from steplaw.numbers.formats import FLOAT32, FLOAT64, Format, widest
 from steplaw.numbers.precision import COMPENSATED, MASTER, NEAREST, STOCHASTIC, Precision
 from steplaw.rules.rule import Rule
-from steplaw.rules.trial import needs_of
 
 MASTER_COPY, COMPENSATION = "master", "compensation"  # names in a parameter's state
 HIDDEN = {MASTER: MASTER_COPY, COMPENSATED: COMPENSATION}
@@ -64,7 +63,7 @@ class Store:
         if code and code.takes(values.size) and self._rule.state[name] == "like_param":
             cells = cast(values, FLOAT32).reshape(-1)
             scales = code.scales(abs(cells))
-            is_unsigned = name in needs_of(self._rule).unsigned_state
+            is_unsigned = name in self._rule.uses.unsigned_state
             entries = code.nearest(np.nan_to_num(cells / scales), is_unsigned)
             values = (entries * scales).reshape(values.shape)
         return cast(values, self.format_of_state(name))

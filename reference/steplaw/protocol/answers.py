@@ -6,12 +6,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from steplaw.cases.case import Stop, Trace
 from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import FORMATS
-from steplaw.oracle.case import Stop, Trace
-from steplaw.oracle.report.describe import MOST_CHARACTERS
 from steplaw.protocol.requests import Script
 from steplaw.protocol.words import CASES_HEAD, Line, ProtocolError, Source, next_line
+from steplaw.report.describe import MOST_CHARACTERS
 
 MOST_COUNTERS = 1024  # a counter may be shown once for each owner
 _LINE_COUNT = re.compile("lines=([0-9]{1,18})")

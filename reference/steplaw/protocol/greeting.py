@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, fields
 
 from steplaw.numbers.formats import FORMATS
-from steplaw.oracle.report.describe import as_text
 from steplaw.protocol.words import (
     CASES_HEAD,
     PROGRAM_HEAD,
@@ -13,6 +12,7 @@ from steplaw.protocol.words import (
     Source,
     next_line,
 )
+from steplaw.report.describe import as_text
 
 FEATURES = ("save", "state", "sparse")  # assumed of a program whose greeting is not known
 MOST_NAMES = 200  # of one kind

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from steplaw.cases.case import AddGroup, Case, Configure, Idle, LaidOut, Resume, Save, Step, Values
 from steplaw.numbers.arrays import Array, format_of
-from steplaw.oracle.case import AddGroup, Case, Configure, Idle, Resume, Save, Step, Tensor, Values
-from steplaw.oracle.running.memory import GRADIENT_GUARD, Placed, place
-from steplaw.oracle.running.workspace import Workspace
 from steplaw.protocol.words import CASES_HEAD, VERSION, hex_words
+from steplaw.running.memory import GRADIENT_GUARD, Placed, place
+from steplaw.running.workspace import Workspace
 
 FIRST_LINE = f"{CASES_HEAD} {VERSION}\n"
 CELLS_PER_LINE = 128
@@ -93,7 +93,7 @@ class Script:
         yield from self._params(0)
         for name, value in setting.items():
             if isinstance(value, np.ndarray):
-                placed = place(table := Tensor(value), GRADIENT_GUARD)
+                placed = place(table := LaidOut(value), GRADIENT_GUARD)
                 yield from self._filled(placed)
                 yield f"table {name} {self._view(placed, table.layout)}"
             else:

@@ -11,29 +11,30 @@ from typing import Any
 
 import numpy as np
 
-from steplaw.catalog import rule_named
-from steplaw.errors import CheckError
-from steplaw.numbers.arrays import Array, dtype_of
-from steplaw.numbers.formats import FORMATS, Format
-from steplaw.oracle.case import (
+from steplaw.cases.case import (
     AddGroup,
     Case,
     Configure,
     Gradient,
     Idle,
+    LaidOut,
     Operation,
     Resume,
     Save,
     Step,
-    Tensor,
 )
-from steplaw.oracle.plan import Plan
+from steplaw.cases.checks import check_of
+from steplaw.cases.plan import Plan
+from steplaw.errors import CheckError
+from steplaw.numbers.arrays import Array, dtype_of
+from steplaw.numbers.formats import FORMATS, Format
 from steplaw.protocol.answers import read_cells
 from steplaw.protocol.files import LineFile
 from steplaw.protocol.greeting import HEAD, Greeting
 from steplaw.protocol.requests import FIRST_LINE, Script, Terms
 from steplaw.protocol.words import CASES_HEAD, VERSION, Line, ProtocolError
 from steplaw.rules import BUILT_IN
+from steplaw.rules.lookup import rule_named
 
 _MAKE_AGAIN = "make it again with `steplaw cases`"
 _OF_THE_PLAN = ("seed", "search", "quick", "only", "cells")
@@ -197,7 +198,7 @@ class _Parser:
         fields["about"] = tuple(note["about"])
         case = Case(note["options"], tuple(params), tuple(operations), setting=setting, **fields)
         return replace(
-            case, precision=self._plan.precision_at(self._plan.rule.check_of(case).level)
+            case, precision=self._plan.precision_at(check_of(self._plan.rule, case).level)
         )
 
     def _give(self, line: Line) -> None:
@@ -236,13 +237,13 @@ class _Parser:
                 shape = _counted(line)
                 given[index] = np.array(line.integers("a row", prod(shape)), dtype).reshape(shape)
 
-    def _tensor(self, line: Line) -> Tensor:
+    def _tensor(self, line: Line) -> LaidOut:
         layout, buffer = line.word("a layout"), self._buffers[line.integer("a buffer")]
         size, offset, shape = buffer.itemsize, line.integer("an offset"), _counted(line)
         strides = [size * each for each in line.integers("a stride", len(shape), -buffer.size)]
         # Unlike as_strided, this refuses a view that leaves its buffer.
         bits = np.ndarray(shape, f"u{size}", buffer.view(np.uint8), size * offset, strides)
-        return Tensor(bits.copy().view(buffer.dtype), layout)
+        return LaidOut(bits.copy().view(buffer.dtype), layout)
 
     def _gradient(self, index: int) -> Gradient | None:
         grad, rows, previous = (

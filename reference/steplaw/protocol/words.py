@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from steplaw.numbers.arrays import Array, Dtype
-from steplaw.oracle.report.describe import as_text
+from steplaw.report.describe import as_text
 
 VERSION = 1
 PROGRAM_HEAD, CASES_HEAD = "steplaw-program", "steplaw-cases"

@@ -13,7 +13,8 @@ from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import decayed_after, decayed_before, loss_gradient
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Rule, State, Stepped
+from steplaw.rules.rule import Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Options(common.Decay[N], Protocol[N]):

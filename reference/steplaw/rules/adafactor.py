@@ -15,7 +15,8 @@ from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.rules import common
 from steplaw.rules.common import ZERO_OR_MORE, decayed_before, loss_gradient
 from steplaw.rules.options import AUTOMATIC, Option, Spelling, several
-from steplaw.rules.rule import Choice, Rule, State, Stepped
+from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Options(common.Decay[N], Protocol[N]):
@@ -122,7 +123,6 @@ ADAFACTOR = Rule(
         replace(common.WEIGHT_DECAY, aliases=("weight_decay_rate",)),
         common.MAXIMIZE,
     ),
-    takes_empty=False,
     spellings=(several("eps", "eps1", "eps2"),),
     state={"variance": "like_param", "row_var": "reduced", "col_var": "reduced", "step": "counter"},
     choices={

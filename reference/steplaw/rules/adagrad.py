@@ -18,7 +18,8 @@ from steplaw.rules.common import (
     root_with_eps,
 )
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Rule, State, Stepped
+from steplaw.rules.rule import Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Options(common.Decay[N], common.Root[N], Protocol[N]):

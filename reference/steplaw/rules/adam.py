@@ -14,7 +14,8 @@ from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_after, decayed_before, loss_gradient
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Choice, Rule, State, Stepped
+from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Options(common.Decay[N], common.Moments[N], Protocol[N]):

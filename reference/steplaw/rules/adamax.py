@@ -11,7 +11,8 @@ from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_after, decayed_before, loss_gradient
-from steplaw.rules.rule import Choice, Rule, State, Stepped
+from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Options(common.Decay[N], common.Moments[N], Protocol[N]):

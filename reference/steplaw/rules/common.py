@@ -11,7 +11,8 @@ from typing import Protocol
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.formats import FLOAT32, Format
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Choice, State
+from steplaw.rules.rule import Choice
+from steplaw.rules.step import State
 
 ZERO_OR_MORE = "[0, inf]"
 MAXIMIZE = Option("maximize", False, keyword_only=True)

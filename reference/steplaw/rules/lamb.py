@@ -9,7 +9,8 @@ from typing import Protocol
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_before, moments
-from steplaw.rules.rule import Choice, Rule, State, Stepped
+from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Options(common.Shrinking[N], common.Moments[N], Protocol[N]):

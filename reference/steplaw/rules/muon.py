@@ -15,7 +15,8 @@ from steplaw.numbers.formats import FORMATS
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_before, loss_gradient
 from steplaw.rules.options import Option, Spelling, several, word_for_flag
-from steplaw.rules.rule import Choice, Rule, State, Stepped
+from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.step import State, Stepped
 
 DIVERGED = 2.0  # the iteration keeps every singular value below about 1.2
 
@@ -133,7 +134,6 @@ MUON = Rule(
     keyword_defaults={"adjust_lr_fn": None},
     lacks=(common.MAXIMIZE,),
     ranks=(2,),
-    takes_empty=False,
     state={"momentum_buffer": "like_param"},
     choices={
         "iteration": Choice(

@@ -19,7 +19,8 @@ from steplaw.rules.common import (
     moments,
 )
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Choice, Rule, State, Stepped
+from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Options(common.Decay[N], common.Moments[N], Protocol[N]):

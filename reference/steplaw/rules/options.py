@@ -199,9 +199,10 @@ def lift(
     options_type: type[Options],
     values: Mapping[str, Given | None],
     scalar: Callable[[Given], object],
+    chosen: Mapping[str, str] | None = None,
 ) -> Options:
     """What a step is given. Whether an option is on is structure, which the step may branch on."""
-    lifted = {}
+    lifted: dict[str, object] = {} if chosen is None else {"chosen": chosen}
     for field in fields(options_type):
         option, value = field.metadata.get("option"), values.get(field.name)
         if option and value is not None:

@@ -18,7 +18,8 @@ from steplaw.rules.common import (
     loss_gradient,
     moments,
 )
-from steplaw.rules.rule import Choice, Rule, State, Stepped
+from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Options(common.Decay[N], common.Moments[N], Protocol[N]):
@@ -76,7 +77,6 @@ RADAM = Rule(
     },
     step=step,
     profiles=(PLAIN, TORCH_FMA),
-    warm_up=9,
 )
 RULES = (
     RADAM,

@@ -18,7 +18,8 @@ from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.rules import common
 from steplaw.rules.common import accepting_nan
 from steplaw.rules.options import Option, word_for_flag
-from steplaw.rules.rule import Rule, State, Stepped
+from steplaw.rules.rule import Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Options(Protocol[N]):
@@ -106,5 +107,6 @@ REGRESSION = Rule(
         "cursor": "counter",
     },
     step=descend,
+    setting_keywords=("inputs", "targets", "placement"),
 )
 RULES = (REGRESSION,)

@@ -1,13 +1,14 @@
 """A rule is one value. Optimizers, cases, bounds and the proofs' drivers are derived from it."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, make_dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
+from inspect import signature
 from itertools import cycle, product
-from typing import Any, Generic, Literal, Self, TypeAlias, get_args
+from typing import Self, get_args
 
-from steplaw.numbers.arithmetic import N
 from steplaw.numbers.formats import Format
 from steplaw.numbers.profiles import PLAIN, Profile
 from steplaw.rules.options import (
@@ -21,25 +22,13 @@ from steplaw.rules.options import (
     spell,
     typed,
 )
+from steplaw.rules.step import StateKind, Step
+from steplaw.rules.uses import Path, Uses, uses_of
 
-State: TypeAlias = Mapping[str, N]
-# One number for each cell; fewer, as the step makes them; one number, made of the options and the
-# count alone; or the parameter's count of steps.
-StateKind: TypeAlias = Literal["like_param", "reduced", "follows_count", "counter"]
+OWN_RULES = "spec/conformance.md#a-rule-of-your-own"
 
 # For options that name none. They differ, so that a subject cannot swap two options unseen.
 _DYADIC = ((1.0, 0.25), (0.5, 0.75), (0.75, 0.5), (0.25, 0.125), (0.125, 0.5))
-
-
-@dataclass(frozen=True)
-class Stepped(Generic[N]):
-    param: N
-    state: State[N]
-    grad: N | None = None  # what the step leaves in the caller's gradient, if it writes there
-
-
-# `step(ar, o, p, g, state, t)`, over any arithmetic. Some rules take a second gradient last.
-Step: TypeAlias = Callable[..., Stepped[Any]]
 
 
 @dataclass(frozen=True)
@@ -66,18 +55,15 @@ class Rule:
     choices: Mapping[str, Choice | Sequence[str]] = field(default_factory=dict)
     summary: str = "a rule of your own"
     ranks: Collection[int] | None = None  # the numbers of dimensions that it takes, if not all
-    takes_empty: bool = True  # tensors without cells, which have no mean and no aspect ratio
-    warm_up: int = 0  # the steps that it takes to reach the formula of a long run
     spellings: tuple[Spelling, ...] = ()
     keyword_order: tuple[str, ...] = ()  # of constructor and snapshots, if not the options'
     keyword_defaults: Mapping[str, object] = field(default_factory=dict)  # likewise
     profiles: tuple[Profile, ...] = (PLAIN,)
     refuses: Callable[[Values], str | None] = lambda values: None  # beyond the domains
     largest_rate: Callable[[Format], float] | None = None  # that a step takes, apart from inf
-    takes_two_gradients: bool = False  # the step's last argument is the one at the previous point
     takes_sparse: bool = False
     writes_gradients: Callable[[Values], bool] | None = None  # under which options
-    totals_span_parameters: bool = False  # `ar.total` is over all of them, and not over one
+    setting_keywords: tuple[str, ...] = ()  # data from which a subject makes its own gradients
     class_name: str = ""  # in `steplaw.optim`, if it has a class there
     # These are set by the methods below, and by loading.
     lacks: tuple[Option, ...] = ()  # options that the step reads, and that are always off
@@ -85,6 +71,7 @@ class Rule:
     requested: Mapping[str, str] = field(default_factory=dict)  # choices beyond those
     family: str = ""  # the rule whose choices it selects among
     source: str = ""  # file.py:NAME
+    is_own: bool = False  # a user's, with no spec behind it
 
     def __post_init__(self) -> None:
         self._require_a_sound_declaration()
@@ -113,6 +100,44 @@ class Rule:
                 raise ValueError(f'{name} must be "like_param", "reduced" or "counter": {kind!r}')
         if self.options[0].is_flag:
             raise ValueError(f"the first option is the learning rate, so {names[0]} is no flag")
+
+    # What its step uses
+
+    @cached_property
+    def takes_two_gradients(self) -> bool:
+        """The step then has one more argument: the gradient at the previous point."""
+        arguments = signature(self.step).parameters.values()
+        return sum(each.default is each.empty for each in arguments) == 7
+
+    @cached_property
+    def uses(self) -> Uses:
+        gradients = 2 if self.takes_two_gradients else 1
+        return uses_of(self.step, self.options_type, self._paths(), gradients, self.cell_state)
+
+    def _paths(self) -> Iterator[Path]:
+        """A built-in rule is tested, so one path tells enough."""
+        switches = [option.name for option in self.options if option.off is not None]
+        sets_on = [switches, [], *zip(switches)] if self.is_own else [switches]
+        others = [{n: value} for n, each in self.open_choices.items() for value in each.values]
+        dialects = [{}, *others] if self.is_own else [{}]
+        for on, chosen, rank in product(sets_on, dialects, self.ranks or (1, 2)):
+            yield Path(self.trial_options(on), self.chosen | chosen, (2, 3, 4, 5, 6)[:rank])
+
+    @property
+    def takes_empty(self) -> bool:
+        """Tensors without cells have no mean and no aspect ratio."""
+        return not self.uses.shapes
+
+    @property
+    def takes_groups(self) -> bool:
+        return not (self.takes_two_gradients or self.uses.joint_totals)
+
+    def altered(self, step: Step | None = None, **choices: str) -> Self:
+        """A copy with another step or any other choices, which is taken to use what this uses."""
+        _ = self.uses
+        altered = copy(self)
+        vars(altered).update(step=step or self.step, chosen=self.chosen | choices)
+        return altered
 
     # Dialects
 
@@ -171,19 +196,24 @@ class Rule:
         """The name of its page in `spec/`. A dialect without a class of its own shares one."""
         return self.name if self.class_name else self.name.partition(".")[0]
 
-    @cached_property
+    def reference_to(self, clause: str) -> str:
+        """`clause` is an anchor on the rule's page, or page#anchor."""
+        page, _, anchor = clause.rpartition("#")
+        return OWN_RULES if self.is_own and not page else f"spec/{page or self.page}.md#{anchor}"
+
+    @property
+    def profile_names(self) -> list[str]:
+        return [profile.name for profile in self.profiles]
+
+    @property
     def shares_count(self) -> bool:
         """Whether `t` counts the optimizer's steps, and not the parameter's own."""
         return self.chosen.get("count") == "shared"
 
-    @cached_property
+    @property
     def shared_state(self) -> tuple[str, ...]:
         """One number that follows the count is shared where the count is."""
         return self.state_of_kind("follows_count") if self.shares_count else ()
-
-    @property
-    def takes_groups(self) -> bool:
-        return not (self.totals_span_parameters or self.takes_two_gradients)
 
     # Options
 
@@ -193,6 +223,16 @@ class Rule:
 
     def option(self, name: str) -> Option:
         return next(option for option in self.options if option.name == name)
+
+    def trial_options(self, on: Collection[str], variant: int = 0, dyadic: bool = True) -> Values:
+        """Those that can be off are, unless they are `on`."""
+        values: dict[str, float | bool] = {}
+        for option in self.options:
+            listed = option.dyadic if dyadic else option.realistic
+            values[option.name] = listed[variant % len(listed)]
+            if option.off is not None and option.name not in on:
+                values[option.name] = option.off
+        return values
 
     @cached_property
     def assumed(self) -> dict[str, float | bool]:
@@ -254,6 +294,8 @@ class Rule:
 
     def resolved(self, values: Values, fmt: Format) -> Values:
         """For a parameter of that format."""
+        if not self.has_automatic_options:
+            return values
         left_open = (o for o in self.options if values.get(o.name) == AUTOMATIC)
         return {**values, **{o.name: o.automatic(fmt) for o in left_open if o.automatic}}
 
@@ -271,6 +313,14 @@ class Rule:
 
     def state_of_kind(self, *kinds: StateKind) -> tuple[str, ...]:
         return tuple(name for name, each in self.state.items() if each in kinds)
+
+    @cached_property
+    def cell_state(self) -> tuple[str, ...]:
+        return self.state_of_kind("like_param")
+
+    @cached_property
+    def counters(self) -> tuple[str, ...]:
+        return self.state_of_kind("counter")
 
     @cached_property
     def small_state(self) -> tuple[str, ...]:

@@ -19,7 +19,8 @@ from steplaw.numbers.profiles import OPTAX_JIT, PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import accepting_nan, decayed_after, decayed_before, loss_gradient
 from steplaw.rules.options import Option, Values
-from steplaw.rules.rule import Choice, Rule, State, Stepped
+from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.step import State, Stepped
 
 
 def plain_sgd(ar: Arithmetic[N], lr: N, p: N, g: N) -> N:

@@ -10,7 +10,8 @@ from steplaw.numbers.profiles import EXECUTORCH_WHEEL, PLAIN
 from steplaw.rules import common, sgd
 from steplaw.rules.common import loss_gradient, never_refused
 from steplaw.rules.options import Option, Spelling, Values, word_for_flag
-from steplaw.rules.rule import Rule, State, Stepped
+from steplaw.rules.rule import Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Rate(Protocol[N]):

@@ -12,7 +12,8 @@ from typing import Generic, Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Rule, State, Stepped
+from steplaw.rules.rule import Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Options(Protocol[N]):
@@ -31,7 +32,7 @@ class Schedule(Generic[N]):
 
 
 def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int, h: N) -> Stepped[N]:
-    s = schedule(ar, o, state.get("grad_sq_sum", ar.zero), ar.total(g * g))
+    s = schedule(ar, o, state.get("grad_sq_sum", ar.zero), ar.total_of_all(g * g))
     return move(ar, s, p, g, h, state)
 
 
@@ -67,7 +68,5 @@ STORM = Rule(
     ),
     state={"estimate": "like_param", "grad_sq_sum": "reduced"},
     step=step,
-    takes_two_gradients=True,
-    totals_span_parameters=True,
 )
 RULES = (STORM,)

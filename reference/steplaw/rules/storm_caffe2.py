@@ -16,7 +16,8 @@ from typing import Generic, Protocol
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import CAFFE2, PLAIN
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Rule, State, Stepped
+from steplaw.rules.rule import Rule
+from steplaw.rules.step import State, Stepped
 
 
 class Options(Protocol[N]):

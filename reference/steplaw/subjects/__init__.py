@@ -3,13 +3,12 @@
 import math
 import os
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from steplaw.errors import CheckError
-from steplaw.oracle.loading import loaded, name_of
-from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.subject import Subject
+from steplaw.loading import loaded, name_of
+from steplaw.running.subject import Opener
 from steplaw.subjects.devices.placement import ON_THE_HOST, Placement
 from steplaw.subjects.libraries import adapted
 from steplaw.subjects.workers.messages import Target
@@ -20,9 +19,6 @@ PROGRAM_TIMEOUT, PYTHON_TIMEOUT = 10.0, 30.0  # seconds of silence; a Python ste
 MOST_JOBS = 64
 
 T = TypeVar("T")
-Opener = Callable[
-    [CheckedRule], Subject
-]  # raises `WrongRuleError` if the subject does not suit the rule
 
 
 def with_subject(
@@ -43,19 +39,19 @@ def with_subject(
         raise CheckError(f"--jobs takes a number from 0 to {MOST_JOBS}, not {jobs}")
     name = name_of(target)
     if type(target) in (list, tuple):
-        from steplaw.subjects.program import ProgramSubject
+        from steplaw.subjects.program import Program, ProgramSubject
 
         if placement.arrays:
             raise CheckError("a program is sent text and makes its own arrays: leave out --arrays")
-        command, seconds = list(map(os.fspath, target)), timeout or PROGRAM_TIMEOUT
-        with ExitStack() as opened:
-            enter = opened.enter_context
-            return work(lambda rule: enter(ProgramSubject(rule, command, keywords, seconds)))
+        with Program(list(map(os.fspath, target)), timeout or PROGRAM_TIMEOUT) as program:
+            return work(lambda rule, **more: ProgramSubject(rule, program, {**keywords, **more}))
     if jobs and can_use_workers():
         workers = Workers(
-            Target(name, target, keywords, placement), jobs, timeout or PYTHON_TIMEOUT
+            Target(name, target, keywords, placement, jobs), timeout or PYTHON_TIMEOUT
         )
         with suppress(DebuggerWantedError), workers:
-            return work(lambda rule: WorkerSubject(rule, workers))
+            return work(lambda rule, **more: WorkerSubject(rule, more, workers))
     with loaded(target) as value:
-        return work(lambda rule: adapted(rule, name, value, keywords, placement))
+        return work(
+            lambda rule, **more: adapted(rule, name, value, {**keywords, **more}, placement)
+        )

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from steplaw.cases.case import Case, Trace
 from steplaw.errors import CheckError, WrongRuleError
-from steplaw.oracle.case import Case, Trace
-from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.drive import Driver, Watcher
-from steplaw.oracle.running.subject import Offer, Subject
+from steplaw.rules.rule import Rule
+from steplaw.running.drive import Driver, Watcher
+from steplaw.running.subject import Offer, Subject
 from steplaw.subjects.devices.libraries import ArrayLibrary
 from steplaw.subjects.keywords import Keywords, fixed_options, foreign_options, options_of
 
@@ -35,7 +35,7 @@ class Adapter:
 
 class AdaptedSubject(Subject):
     def __init__(
-        self, rule: CheckedRule, name: str, adapter: Adapter, given: Mapping[str, object]
+        self, rule: Rule, name: str, adapter: Adapter, given: Mapping[str, object]
     ) -> None:
         given = {adapter.synonyms.get(keyword, keyword): given[keyword] for keyword in given}
         self.name, self.offer = name, offer_of(rule, name, adapter, given)
@@ -60,7 +60,7 @@ class AdaptedSubject(Subject):
         return trace
 
 
-def offer_of(rule: CheckedRule, name: str, adapter: Adapter, given: Mapping[str, object]) -> Offer:
+def offer_of(rule: Rule, name: str, adapter: Adapter, given: Mapping[str, object]) -> Offer:
     constructor = adapter.constructor
     if not constructor.takes_any and (foreign := sorted(given.keys() - constructor.named)):
         raise CheckError(f"{name} takes no keyword {foreign[0]!r}")
@@ -91,4 +91,5 @@ def offer_of(rule: CheckedRule, name: str, adapter: Adapter, given: Mapping[str,
         remarks=(*remarks, *adapter.remarks),
         scaling=adapter.scaling,
         understood=adapter.understood,
+        switches=constructor.switches({*spelled, *given}),
     )

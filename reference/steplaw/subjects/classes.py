@@ -6,8 +6,8 @@ from typing import Any
 from steplaw.errors import CheckError, WrongRuleError
 from steplaw.numbers.arrays import Array
 from steplaw.optim.reference import Reference
-from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.subject import SCALING
+from steplaw.rules.rule import Rule
+from steplaw.running.subject import SCALING
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.devices.libraries import ArrayLibrary, Jax, on_host
@@ -17,7 +17,7 @@ from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
 
 
-def plain_adapter(rule: CheckedRule, name: str, target: Any, placement: Placement) -> Adapter:
+def plain_adapter(rule: Rule, name: str, target: Any, placement: Placement) -> Adapter:
     def has(method: str) -> bool:
         return callable(getattr(target, method, None))
 

@@ -2,12 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from reprlib import repr as brief
 
+from steplaw.cases.case import Values
 from steplaw.errors import CheckError
-from steplaw.oracle.case import Values
-from steplaw.oracle.rule import CheckedRule
 from steplaw.rules import BUILT_IN
 from steplaw.rules.options import Spelling, typed
 from steplaw.rules.rule import Rule
@@ -20,11 +19,21 @@ class Keywords:
     named: frozenset[str] = frozenset()
     required: frozenset[str] = frozenset()
     takes_any: bool = False
+    defaults: Mapping[str, object] = field(default_factory=dict)
 
-    def spellings(self, rule: CheckedRule) -> list[Spelling]:
+    def spellings(self, rule: Rule) -> list[Spelling]:
         """Bare `**options` is taken to offer everything, as upstream spells it."""
         named = rule.spelled_for(self.named)
         return rule.upstream_spellings if self.takes_any and not named else named
+
+    def switches(self, placed: Collection[str]) -> dict[str, object]:
+        """The other keywords that are on by default, each with the usual value for off."""
+        others = {name: x for name, x in self.defaults.items() if name not in placed}
+        return {
+            n: False if x is True else None
+            for n, x in others.items()
+            if x and isinstance(x, bool | float)
+        }
 
     def among(self, spellings: list[Spelling]) -> list[Spelling]:
         return [each for each in spellings if self.takes_any or each.keyword in self.named]
@@ -41,18 +50,18 @@ def keywords_of(function: Callable[..., object], skip: int) -> Keywords:
     required = frozenset(each.name for each in own if each.default is each.empty)
     takes_any = any(each.kind is each.VAR_KEYWORD for each in listed)
     constructors = [base for base in getattr(function, "__mro__", ()) if "__init__" in vars(base)]
+    defaults = {each.name: each.default for each in own if each.name not in required}
     if takes_any and len(constructors) > 2:  # the last is `object`
-        named |= keywords_of(constructors[1], skip).named
-    return Keywords(named, required, takes_any)
+        inherited = keywords_of(constructors[1], skip)
+        named, defaults = named | inherited.named, {**inherited.defaults, **defaults}
+    return Keywords(named, required, takes_any, defaults)
 
 
 def options_of(spellings: Collection[Spelling]) -> frozenset[str]:
     return frozenset(name for spelling in spellings for name in spelling.options)
 
 
-def fixed_options(
-    rule: CheckedRule, spellings: list[Spelling], given: Mapping[str, object]
-) -> Values:
+def fixed_options(rule: Rule, spellings: list[Spelling], given: Mapping[str, object]) -> Values:
     """The rule's options among the keywords that a user has fixed."""
     fixed: dict[str, float | bool] = {}
     for spelling in spellings:
@@ -66,7 +75,7 @@ def fixed_options(
     return fixed
 
 
-def foreign_options(rule: CheckedRule, named: Collection[str]) -> Iterator[str]:
+def foreign_options(rule: Rule, named: Collection[str]) -> Iterator[str]:
     """Says so if the keywords are rather those of another rule."""
 
     def taken(each: Rule) -> set[str]:

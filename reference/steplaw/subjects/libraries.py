@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from steplaw.errors import CheckError
-from steplaw.oracle.rule import CheckedRule
+from steplaw.rules.rule import Rule
 from steplaw.subjects import functions, keras, mlx, onnx, optax, pytorch, tinygrad
 from steplaw.subjects.adapter import AdaptedSubject, Adapter
 from steplaw.subjects.classes import plain_adapter
@@ -16,7 +16,7 @@ _LIBRARIES_THAT_TAKE_A_DEVICE: tuple[Any, ...] = (pytorch, optax)  # as a third 
 
 
 def adapted(
-    rule: CheckedRule,
+    rule: Rule,
     name: str,
     target: object,
     keywords: Mapping[str, object],
@@ -30,9 +30,7 @@ def adapted(
     return AdaptedSubject(rule, name, adapter, keywords)
 
 
-def _of_a_library(
-    rule: CheckedRule, name: str, target: object, placement: Placement
-) -> Adapter | None:
+def _of_a_library(rule: Rule, name: str, target: object, placement: Placement) -> Adapter | None:
     adapters: Iterator[Adapter | None] = (each.adapter(rule, target) for each in _LIBRARIES)
     if adapter := next(filter(None, adapters), None):
         if placement.is_asked_for:

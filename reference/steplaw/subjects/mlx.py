@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.rule import CheckedRule
+from steplaw.rules.rule import Rule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
 
 
-def adapter(rule: CheckedRule, target: object) -> Adapter | None:
+def adapter(rule: Rule, target: object) -> Adapter | None:
     optimizers: Any = sys.modules.get("mlx.optimizers")
     if not (optimizers and isinstance(target, type) and issubclass(target, optimizers.Optimizer)):
         return None

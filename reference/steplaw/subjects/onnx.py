@@ -9,7 +9,7 @@ import numpy as np
 
 from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.rule import CheckedRule
+from steplaw.rules.rule import Rule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords
@@ -48,7 +48,7 @@ _OPERATORS = {
 }
 
 
-def adapter(rule: CheckedRule, target: object) -> Adapter | None:
+def adapter(rule: Rule, target: object) -> Adapter | None:
     reference: Any = sys.modules.get("onnx.reference")
     if not (reference and isinstance(target, type)):
         return None

@@ -12,7 +12,7 @@ import numpy as np
 
 from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.rule import CheckedRule
+from steplaw.rules.rule import Rule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.devices.libraries import ArrayLibrary, float64_in_jax
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from optax import GradientTransformation
 
 
-def adapter(rule: CheckedRule, target: object, placement: Placement) -> Adapter | None:
+def adapter(rule: Rule, target: object, placement: Placement) -> Adapter | None:
     if _is_transformation(target):
         raise CheckError(
             "the options of an Optax transformation are fixed once it is built: "

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from steplaw.errors import WrongRuleError, words_of
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.drive import AdapterError
+from steplaw.rules.rule import Rule
+from steplaw.running.drive import AdapterError
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ RATES = {"learning_rate", "lr"}
 LONGEST_RUN = 2000  # steps, for a library that takes up to a millisecond over each
 
 
-def require_one_gradient(rule: CheckedRule, subject: str) -> None:
+def require_one_gradient(rule: Rule, subject: str) -> None:
     if rule.takes_two_gradients or rule.setting_keywords:
         raise WrongRuleError(f"{subject} cannot be given the inputs of {rule.name}")
 

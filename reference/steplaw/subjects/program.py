@@ -4,30 +4,28 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from weakref import WeakSet
+from typing import Self
 
+from steplaw.cases.case import Case, Stop, Trace
 from steplaw.errors import CheckError, WrongRuleError
+from steplaw.loading import name_of
 from steplaw.numbers.arrays import format_of
 from steplaw.numbers.formats import Format
-from steplaw.oracle.case import Case, Stop, Trace
-from steplaw.oracle.loading import name_of
-from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.subject import SCALING, Offer, Subject
 from steplaw.protocol.answers import Conversation
 from steplaw.protocol.child import Child, FloodError, SilenceError
 from steplaw.protocol.greeting import Greeting, read_greeting
 from steplaw.protocol.requests import FIRST_LINE, Script, Terms
 from steplaw.protocol.words import ProtocolError
+from steplaw.rules.rule import Rule
+from steplaw.running.subject import SCALING, Offer, Subject
 from steplaw.subjects.adapter import Adapter, offer_of
 from steplaw.subjects.keywords import Keywords
 
 MOST_STALLS = 3  # time-outs, floods and failures to start again, before the rest is not run
 
-_OPEN: "WeakSet[ProgramSubject]" = WeakSet()
-
 
 def agree(
-    rule: CheckedRule, name: str, greeting: Greeting, keywords: Mapping[str, object]
+    rule: Rule, name: str, greeting: Greeting, keywords: Mapping[str, object]
 ) -> tuple[Offer, Terms]:
     """What a greeting amounts to under a rule."""
     # The dialects of a rule are sent the same lines, so a program need name only one of them.
@@ -81,88 +79,77 @@ def _word(key: str, value: object) -> str:
 
 
 class ProgramSubject(Subject):
+    """A program, taken for one rule."""
+
+    def __init__(self, rule: Rule, program: "Program", keywords: Mapping[str, object]) -> None:
+        self.name, self._program = program.name, program
+        self.offer, self._terms = agree(rule, self.name, program.greeting, keywords)
+        self._state_names = rule.state if self.offer.shows_state else ()
+
+    def run(self, case: Case) -> Trace:
+        if case.huge_size:
+            raise CheckError("--huge is for Python subjects: a program is sent every cell as text")
+        if lack := lack_of(self._program.greeting, {format_of(x.dtype) for x in case.arrays()}):
+            return Trace([], Stop("unsupported", f"it {lack}"))
+        if len(stalls := self._program.stalls) >= MOST_STALLS:
+            self.gave_up = f"the program had stalled {MOST_STALLS} times, first in {stalls[0]}"
+            # Not "unsupported", with which a check could pass on the few cases that did run.
+            return Trace([], Stop("timed-out", f"not run, as {self.gave_up}", ends_process=True))
+        return self._program.run(case, self._terms, self._state_names)
+
+
+class Program:
     """One process takes case after case. It is started anew after a crash."""
 
-    def __init__(
-        self,
-        rule: CheckedRule,
-        command: Sequence[str],
-        keywords: Mapping[str, object],
-        timeout: float,
-    ) -> None:
+    def __init__(self, command: Sequence[str], timeout: float) -> None:
         if os.name != "posix":
             raise CheckError(
                 "a live program needs Linux or macOS; here, use `steplaw cases` and `verify`"
             )
         if not command:
             raise CheckError("the command is empty")
-        self.name = name_of(list(command))
-        self._rule, self._command, self._timeout = rule, list(command), timeout
+        self.name, self._command, self._timeout = name_of(list(command)), list(command), timeout
+        self.stalls: list[str] = []  # the ids of the cases
         self._child: Child | None = None
         self._runs = 0
-        self._stalls: list[str] = []
         try:
-            # `identify` opens one subject for each rule, and only the first need start the program.
-            known = (each.greeting for each in _OPEN if each._command == self._command)
-            self.greeting: Greeting = next(known, None) or self._start()
-            self.offer, self._terms = agree(rule, self.name, self.greeting, keywords)
+            self.greeting = self._start()
         except ProtocolError as error:
             is_silent = isinstance(error.__cause__ or error, SilenceError)
-            hint = "; it must flush its output after the greeting" * is_silent
+            hint = "; it must flush its output after the greeting" if is_silent else ""
             raise CheckError(f"{self.name} {self._abandon(error)}{hint}") from error
         except BaseException:
-            self.close()
+            self.__exit__()
             raise
-        _OPEN.add(self)
 
-    def run(self, case: Case) -> Trace:
-        if case.huge_size:
-            raise CheckError("--huge is for Python subjects: a program is sent every cell as text")
-        if lack := lack_of(self.greeting, {format_of(each.dtype) for each in case.arrays()}):
-            return Trace([], Stop("unsupported", f"it {lack}"))
-        if len(self._stalls) >= MOST_STALLS:
-            why = f"the program had stalled {MOST_STALLS} times, first in {self._stalls[0]}"
-            self.gave_up = why
-            # Not "unsupported", with which a check could pass on the few cases that did run.
-            return Trace([], Stop("timed-out", f"not run, as {why}", ends_process=True))
-        try:
-            if self._child is None and self._start() != self.greeting:
-                raise ProtocolError("greets otherwise than before")
-        except ProtocolError as error:
-            self._stalls.append(case.id)
-            return Trace(
-                [],
-                Stop(
-                    "crashed",
-                    f"started again, the program {self._abandon(error)}",
-                    ends_process=True,
-                ),
-            )
-        return self._converse(case)
+    def __enter__(self) -> Self:
+        return self
 
-    def close(self) -> None:
-        _OPEN.discard(self)
+    def __exit__(self, *_: object) -> None:
         child, self._child = self._child, None
         if child:
             child.close()
 
-    def _converse(self, case: Case) -> Trace:
+    def run(self, case: Case, terms: Terms, state_names: Collection[str]) -> Trace:
+        try:
+            if self._child is None and self._start() != self.greeting:
+                raise ProtocolError("greets otherwise than before")
+        except ProtocolError as error:
+            self.stalls.append(case.id)
+            message = f"started again, the program {self._abandon(error)}"
+            return Trace([], Stop("crashed", message, ends_process=True))
         assert self._child is not None
         self._child.take_stderr()
         self._runs += 1
-        state_names = self._rule.state if self.offer.shows_state else ()
-        conversation = Conversation(Script(self._terms, case), self._child, state_names)
+        conversation = Conversation(Script(terms, case), self._child, state_names)
         try:
             return conversation.run(str(self._runs))
         except ProtocolError as error:
             if isinstance(error, SilenceError | FloodError):
-                self._stalls.append(case.id)
-            message = f"the program {self._abandon(error)}"
-            stop = Stop(
-                "timed-out" if isinstance(error, SilenceError) else "crashed",
-                message,
-                ends_process=True,
-            )
+                self.stalls.append(case.id)
+            stop = Stop("crashed", f"the program {self._abandon(error)}", ends_process=True)
+            if isinstance(error, SilenceError):
+                stop = replace(stop, kind="timed-out")
             return replace(conversation.trace, stop=stop)
 
     def _start(self) -> Greeting:

@@ -11,8 +11,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.subject import SCALING
+from steplaw.rules.rule import Rule
+from steplaw.running.drive import Counted
+from steplaw.running.subject import SCALING
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.devices.libraries import ArrayLibrary, on_host
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 _UNCOMPILED = "the kernels that torch.compile makes of its step: each shape would need its own"
 
 
-def adapter(rule: CheckedRule, target: object, placement: Placement) -> Adapter | None:
+def adapter(rule: Rule, target: object, placement: Placement) -> Adapter | None:
     torch = sys.modules.get("torch")
     if not (torch and isinstance(target, type) and issubclass(target, torch.optim.Optimizer)):
         return None
@@ -58,10 +59,10 @@ def _as_a_scheduler_sets(old: Any, new: Any) -> Any:
 
 
 @peers.adapter_class
-class _Optimizer:
+class _Optimizer(Counted):
     def __init__(
         self,
-        rule: CheckedRule,
+        rule: Rule,
         library: ArrayLibrary,
         compiles: bool,
         build: type[TorchOptimizer],
@@ -89,6 +90,19 @@ class _Optimizer:
             if param.data_ptr() != memory.data_ptr():  # it has assigned to `param.data`
                 memory.copy_(param.detach())
         self._mirror.collect()
+
+    def all_but_count(self) -> list[bytes]:
+        """Only PyTorch's own classes are known to count nowhere but in their state."""
+        if not type(self._optimizer).__module__.startswith("torch.optim"):
+            return []
+        states = self._optimizer.state.values()
+        others = (x for state in states for name, x in state.items() if name != "step")
+        return [on_host(each).tobytes() for each in (*self._memory, *others)]
+
+    def add_to_count(self, steps: int) -> None:
+        for state in self._optimizer.state.values():
+            if "step" in state:
+                state["step"] += steps
 
     def add_group(self, params: list[Array], **options: object) -> None:
         import torch

@@ -5,16 +5,16 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from steplaw.cases.case import Case, Configure, Trace
+from steplaw.cases.plan import Plan
 from steplaw.errors import CheckError
-from steplaw.oracle.case import Case, Configure, Trace
-from steplaw.oracle.plan import Plan
-from steplaw.oracle.running.subject import Subject, fit
 from steplaw.protocol.answers import Conversation, OtherCaseError
 from steplaw.protocol.files import LineFile, open_lines
 from steplaw.protocol.greeting import FEATURES, HEAD, Greeting, read_greeting
 from steplaw.protocol.requests import Script
 from steplaw.protocol.stored import Head, TaggedCase, read_cases, read_head, write_cases
 from steplaw.protocol.words import Line, ProtocolError
+from steplaw.running.subject import Subject, fit
 from steplaw.subjects.program import agree, lack_of
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.rule import CheckedRule
+from steplaw.rules.rule import Rule
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
@@ -17,7 +17,7 @@ from steplaw.subjects.peers import call_subject
 LONGEST_RUN = 200  # steps, since it schedules each one anew
 
 
-def adapter(rule: CheckedRule, target: Any) -> Adapter | None:
+def adapter(rule: Rule, target: Any) -> Adapter | None:
     optim: Any = sys.modules.get("tinygrad.nn.optim")
     if not optim:
         return None

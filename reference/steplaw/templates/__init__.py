@@ -7,7 +7,7 @@ from string import Template
 from steplaw.errors import CheckError
 from steplaw.numbers.arrays import dtype_of
 from steplaw.numbers.formats import BFLOAT16, FLOAT32, Format
-from steplaw.oracle.rule import CheckedRule
+from steplaw.rules.rule import Rule
 
 __all__ = ["LANGUAGES", "advice"]
 
@@ -30,7 +30,7 @@ _COMMANDS = {
 }
 
 
-def advice(language: str, rule: CheckedRule, fmt: Format, source: str) -> list[str]:
+def advice(language: str, rule: Rule, fmt: Format, source: str) -> list[str]:
     """What to do with the files: a sentence, and then commands."""
     sentence = f"Fill in the step in {source}, then:"
     if language in _WRITTEN_OUT:
@@ -38,7 +38,7 @@ def advice(language: str, rule: CheckedRule, fmt: Format, source: str) -> list[s
     return [sentence, *_commands(language, rule, fmt)]
 
 
-def _commands(language: str, rule: CheckedRule, fmt: Format, prefix: str = "") -> list[str]:
+def _commands(language: str, rule: Rule, fmt: Format, prefix: str = "") -> list[str]:
     check = f"steplaw check {rule.arguments[0]}"
     if fmt != FLOAT32:
         check += f" --dtype {fmt.name}"
@@ -48,7 +48,7 @@ def _commands(language: str, rule: CheckedRule, fmt: Format, prefix: str = "") -
     return commands
 
 
-def _offer(rule: CheckedRule, *features: str) -> list[str]:
+def _offer(rule: Rule, *features: str) -> list[str]:
     """Lines of the greeting."""
     has_own_inputs = rule.takes_two_gradients or rule.setting_keywords
     offer = {
@@ -60,15 +60,15 @@ def _offer(rule: CheckedRule, *features: str) -> list[str]:
     return [f"{kind} {' '.join(names)}" for kind, names in offer.items() if names]
 
 
-def _offer_macro(rule: CheckedRule) -> str:
+def _offer_macro(rule: Rule) -> str:
     return " \\\n".join(f'    "{line}\\n"' for line in _offer(rule))
 
 
-def _numbers(rule: CheckedRule) -> list[str]:
+def _numbers(rule: Rule) -> list[str]:
     return [name for name in rule.state if name not in rule.cell_state]
 
 
-def _header(rule: CheckedRule, fmt: Format) -> str:
+def _header(rule: Rule, fmt: Format) -> str:
     numbers = _numbers(rule)
     return _filled(
         "steplaw.h",
@@ -83,7 +83,7 @@ def _header(rule: CheckedRule, fmt: Format) -> str:
     )
 
 
-def _c(rule: CheckedRule, fmt: Format) -> dict[str, str]:
+def _c(rule: Rule, fmt: Format) -> dict[str, str]:
     state = [f"p->{name}[i]" for name in rule.cell_state]
     state += [f"p->{name}" for name in _numbers(rule)]
     remarks = {
@@ -105,7 +105,7 @@ def _c(rule: CheckedRule, fmt: Format) -> dict[str, str]:
     return {"kernel.c": kernel, "steplaw.h": _header(rule, fmt)}
 
 
-def _python(rule: CheckedRule, fmt: Format) -> dict[str, str]:
+def _python(rule: Rule, fmt: Format) -> dict[str, str]:
     options, indent = rule.options, " " * 8
     keywords = (
         o.name if o.name not in rule.assumed else f"{o.name}={o.default!r}" for o in options
@@ -128,7 +128,7 @@ def _python(rule: CheckedRule, fmt: Format) -> dict[str, str]:
     return {"subject.py": subject}
 
 
-def _rust(rule: CheckedRule, fmt: Format) -> dict[str, str]:
+def _rust(rule: Rule, fmt: Format) -> dict[str, str]:
     _require("rust", "--dtype", fmt.name, ("float32", "float64"))
     kernel = _filled(
         "rust/kernel.rs",
@@ -141,7 +141,7 @@ def _rust(rule: CheckedRule, fmt: Format) -> dict[str, str]:
     return {"kernel.rs": kernel, "steplaw.rs": plumbing}
 
 
-def _cuda(rule: CheckedRule, fmt: Format) -> dict[str, str]:
+def _cuda(rule: Rule, fmt: Format) -> dict[str, str]:
     real = _C_TYPES.get(fmt.name, "float")
     include, cell = _CUDA_HALVES.get(fmt.name, (None, real))
     kernel = _filled(
@@ -158,7 +158,7 @@ def _cuda(rule: CheckedRule, fmt: Format) -> dict[str, str]:
     return {"kernel.cu": kernel, "steplaw_cuda.h": device, "steplaw.h": _header(rule, fmt)}
 
 
-def _triton(rule: CheckedRule, fmt: Format) -> dict[str, str]:
+def _triton(rule: Rule, fmt: Format) -> dict[str, str]:
     _require("triton", "--dtype", fmt.name, ("float32", "float16", "bfloat16"))
     kernel = _filled(
         "triton/kernel.py",
@@ -169,7 +169,7 @@ def _triton(rule: CheckedRule, fmt: Format) -> dict[str, str]:
     return {"kernel.py": kernel}
 
 
-LANGUAGES: dict[str, Callable[[CheckedRule, Format], dict[str, str]]] = {
+LANGUAGES: dict[str, Callable[[Rule, Format], dict[str, str]]] = {
     "c": _c,
     "python": _python,
     "rust": _rust,
@@ -178,7 +178,7 @@ LANGUAGES: dict[str, Callable[[CheckedRule, Format], dict[str, str]]] = {
 }
 
 
-def _step(language: str, rule: CheckedRule, true: str = "true", false: str = "false") -> str:
+def _step(language: str, rule: Rule, true: str = "true", false: str = "false") -> str:
     """`true` and `false` are as the language spells them."""
     _require(language, "--rule", rule.arguments[0], _STEPS)
     decoupled = true if rule.name == "adamw" else false

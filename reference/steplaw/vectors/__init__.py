@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from steplaw.oracle.plan import Plan
+from steplaw.cases.plan import Plan
 from steplaw.vectors.encoding import encoded
 from steplaw.vectors.selection import Vector, catchable_faults, flagged
 

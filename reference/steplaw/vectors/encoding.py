@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from steplaw.bound.allowed import Allowed
+from steplaw.cases.case import Case, Configure, Resume, Step, Stop, Trace, Values
+from steplaw.cases.checks import check_of
+from steplaw.judging.judge import judge
 from steplaw.numbers.arrays import dtype_of, format_of
 from steplaw.numbers.formats import FLOAT64, Format
-from steplaw.oracle.case import Case, Configure, Resume, Step, Stop, Trace, Values
-from steplaw.oracle.judging.allowed import Allowed
-from steplaw.oracle.judging.judge import judge
-from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.drive import reference_driver
+from steplaw.rules.rule import Rule
+from steplaw.running.drive import reference_driver
 from steplaw.vectors.selection import Vector
 
 
@@ -29,7 +30,7 @@ def encoded(vector: Vector, flags: list[str]) -> dict[str, object]:
         "params": [_own_bits(param.values) for param in case.params],
         **_setting(case.setting, case.fmt),
         "operations": list(_operations(vector)),
-        **({"profiles": _profiles(rule, case)} if rule.check_of(case).level.compares_bits else {}),
+        **({"profiles": _profiles(rule, case)} if check_of(rule, case).level.compares_bits else {}),
         "flags": flags,
     }
 
@@ -53,7 +54,7 @@ def _setting(setting: Mapping[str, object], fmt: Format) -> dict[str, object]:
     return {n: _bits(v, fmt) if isinstance(v, np.ndarray) else v for n, v in setting.items()}
 
 
-def _needs(rule: CheckedRule, case: Case) -> Iterator[str]:
+def _needs(rule: Rule, case: Case) -> Iterator[str]:
     for option in rule.options:
         if any(
             values[option.name] != rule.assumed.get(option.name) for values in case.all_options()
@@ -84,7 +85,7 @@ def _operations(vector: Vector) -> Iterator[dict[str, object]]:
                 yield {"op": "resume", **_setting(setting, case.fmt)}
 
 
-def _gradients(rule: CheckedRule, step: Step) -> dict[str, object]:
+def _gradients(rule: Rule, step: Step) -> dict[str, object]:
     given: dict[str, object] = {"grads": [g and _own_bits(g.values) for g in step.grads]}
     if rule.takes_two_gradients:
         given["previous"] = [g and _own_bits(g.previous) for g in step.grads]
@@ -106,7 +107,7 @@ def _expectations(allowed: Allowed, fmt: Format) -> Iterator[str]:
         yield "|".join(choice for choice, is_allowed in choices.items() if is_allowed)
 
 
-def _profiles(rule: CheckedRule, case: Case) -> dict[str, list[list[str]]]:
+def _profiles(rule: Rule, case: Case) -> dict[str, list[list[str]]]:
     def final_bits(profile: str) -> list[list[str]]:
         trace = reference_driver(rule, profile).run(case)
         return list(map(_own_bits, trace.frames[len(case.operations)].params))

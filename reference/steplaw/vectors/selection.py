@@ -6,19 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from steplaw.bound.allowed import Allowed
+from steplaw.cases import quantized, scaling, storage
+from steplaw.cases.case import Case, Configure, Gradient, LaidOut, Operation, Resume, Step
+from steplaw.cases.check import PRECISION
+from steplaw.cases.plan import Plan
+from steplaw.cases.probes import in_format
+from steplaw.diagnosis.hypothesis import Explanation, Hypothesis
+from steplaw.diagnosis.known import known_faults
+from steplaw.diagnosis.traits import traits_of
 from steplaw.numbers.arrays import Array
+from steplaw.numbers.formats import FLOAT64
 from steplaw.numbers.precision import UNDECLARED
-from steplaw.oracle.case import Case, Configure, Gradient, Operation, Resume, Step, Tensor
-from steplaw.oracle.cases import quantized, scaling, storage
-from steplaw.oracle.check import PRECISION
-from steplaw.oracle.diagnosis.faults import known_faults
-from steplaw.oracle.diagnosis.scaling import OF_SCALING
-from steplaw.oracle.diagnosis.traits import traits_of
-from steplaw.oracle.judging.allowed import Allowed
-from steplaw.oracle.judging.model import NO_FAULT, model_of
-from steplaw.oracle.plan import Plan
-from steplaw.oracle.rule import CheckedRule, Fault
-from steplaw.oracle.running.subject import is_refused
+from steplaw.rules.rule import Rule
+from steplaw.running.subject import is_refused
 from steplaw.vectors.expectations import allowed_after_steps
 
 FEW_CELLS = 6  # of each parameter of a case that is cut down
@@ -29,34 +30,34 @@ _NOT_IN_A_FILE = {check.id for check in (*storage.CHECKS, *scaling.CHECKS)}
 
 @dataclass(frozen=True, eq=False)
 class Vector:
-    rule: CheckedRule
+    rule: Rule
     case: Case
     allowed: list[list[Allowed]]  # for each step, for each parameter
 
     @classmethod
-    def of(cls, rule: CheckedRule, case: Case) -> "Vector":
-        return cls(rule, case, list(allowed_after_steps(rule, case)))
+    def of(cls, rule: Rule, case: Case) -> "Vector":
+        return cls(rule, case, list(allowed_after_steps(Explanation(rule), case)))
 
-    def catches(self, variants: list[Fault]) -> bool:
+    def catches(self, variants: list[Hypothesis]) -> bool:
         """Whether every evaluation of every variant of a fault fails here."""
         return all(map(self._catches, variants))
 
-    def _catches(self, fault: Fault) -> bool:
+    def _catches(self, fault: Hypothesis) -> bool:
         if fault.shows_in and fault.shows_in not in traits_of(self.rule, self.case).marks:
             return False
-        misreads = fault.options is not NO_FAULT.options
-        if misreads and all(fault.options(each) == each for each in self.case.all_options()):
+        faulty, fmt = Explanation(self.rule, (fault,)), self.case.fmt
+        if fault.options and all(faulty.options(x, fmt) == x for x in self.case.all_options()):
             return False  # known without following the case, which is where the time goes
-        steps = zip(self.allowed, allowed_after_steps(self.rule, self.case, fault), strict=True)
+        steps = zip(self.allowed, allowed_after_steps(faulty, self.case), strict=True)
         return any(any(map(Allowed.excludes, right, wrong)) for right, wrong in steps)
 
 
-def catchable_faults(plan: Plan) -> dict[str, list[Fault]]:
+def catchable_faults(plan: Plan) -> dict[str, list[Hypothesis]]:
     """The variants of each, by its id. A vague fault allows the right result too."""
-    faults: dict[str, list[Fault]] = {}
+    faults: dict[str, list[Hypothesis]] = {}
     for fault in known_faults(plan.rule, plan.precision.arithmetic or plan.fmt):
         # A file has neither groups nor a scaled loss.
-        if not (fault.legal or fault.is_vague or fault.shows_in == "groups" or fault in OF_SCALING):
+        if not (fault.is_legal or fault.coarser or fault.shows_in in ("groups", "scaler")):
             faults.setdefault(fault.id, []).append(fault)
     return faults
 
@@ -88,7 +89,7 @@ def candidates(plan: Plan) -> tuple[list[Vector], set[Vector]]:
         cases = [case for case in plan.cases([check]) if _is_fair(rule, case)]
         # Whole cases reach a kernel's vector blocks and their tails, and tell profiles apart.
         whole = cases if check.level.compares_bits else cases[-1:]
-        uncut = cases if rule.needs.shapes or rule.ranks else list(filter(_is_small, whole))
+        uncut = cases if rule.uses.shapes or rule.ranks else list(filter(_is_small, whole))
         sized = (case if case in uncut else _cut_down(case) for case in cases)
         small = [Vector.of(rule, case) for case in sized if _is_small(case)]
         if check is quantized.CHECK:  # its cases cannot be cut down, so one must do
@@ -101,22 +102,21 @@ def candidates(plan: Plan) -> tuple[list[Vector], set[Vector]]:
     return vectors, sample
 
 
-def _is_fair(rule: CheckedRule, case: Case) -> bool:
+def _is_fair(rule: Rule, case: Case) -> bool:
     """Every right implementation has an answer, and no legal variation has another."""
     if is_refused(rule, case) or {*map(type, case.operations)} - {Step, Configure, Resume}:
         return False
-    return not any(_differs(rule, case, fault) for fault in rule.faults if fault.legal)
+    return not any(
+        _differs(rule, case, fault) for fault in known_faults(rule, case.fmt) if fault.is_legal
+    )
 
 
-def _differs(rule: CheckedRule, case: Case, variation: Fault) -> bool:
+def _differs(rule: Rule, case: Case, variation: Hypothesis) -> bool:
     """In float64, so that a narrow format's wide bound does not hide the difference."""
-    params = tuple(Tensor(p.values.astype(np.float64)) for p in case.params)
-    wide = replace(case, params=params, precision=UNDECLARED)
-    models = [model_of(rule, wide, fault) for fault in (NO_FAULT, variation)]
-    for operation in case.operations:
-        for model in models:
-            model.follow(operation)
-        pairs = zip(*(model.params for model in models), strict=True)
+    wide = replace(in_format(case, FLOAT64), precision=UNDECLARED)
+    usual, varied = (Explanation(rule, each).positions(wide) for each in ((), (variation,)))
+    for one, other in zip(usual, varied, strict=True):
+        pairs = ((a.cells, b.cells) for a, b in zip(one.params, other.params, strict=True))
         if any((abs(a.value - b.value) > a.error + b.error).any() for a, b in pairs):
             return True
     return False
@@ -129,7 +129,7 @@ def _is_small(case: Case) -> bool:
 def _cut_down(case: Case) -> Case:
     if case.setting or any(step.sparse for step in case.steps):  # these refer to cells by index
         return case
-    params = tuple(Tensor(_few(param.values)) for param in case.params)
+    params = tuple(LaidOut(_few(param.values)) for param in case.params)
     return replace(case, params=params, operations=tuple(_with_few_cells(case)))
 
 

@@ -10,7 +10,7 @@ from weakref import ref
 import numpy as np
 
 from steplaw.numbers.arrays import Array
-from steplaw.oracle.running.memory import ALIGNMENT
+from steplaw.running.memory import ALIGNMENT
 from steplaw.subjects.devices.libraries import ArrayLibrary, DeviceLibrary, on_host
 from steplaw.subjects.peers import call_subject
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Protocol, Self
 
+from steplaw.cases.plan import is_gpu
 from steplaw.errors import CheckError, words_of
 from steplaw.numbers.codes import Code
 from steplaw.numbers.formats import Format
-from steplaw.oracle.plan import is_gpu
 from steplaw.subjects.devices.libraries import LIBRARIES, ArrayLibrary
 
 

@@ -5,8 +5,7 @@ from functools import partial
 
 from steplaw.errors import CheckError, WrongRuleError
 from steplaw.numbers.codes import Code
-from steplaw.oracle.rule import CheckedRule
-from steplaw.subjects import peers
+from steplaw.rules.rule import Rule
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.devices.placement import Placement
 from steplaw.subjects.functions.arguments import Arguments, names_a_gradient
@@ -15,7 +14,7 @@ from steplaw.subjects.keywords import Keywords
 
 
 def adapter(
-    rule: CheckedRule, name: str, target: object, given: Mapping[str, object], placement: Placement
+    rule: Rule, name: str, target: object, given: Mapping[str, object], placement: Placement
 ) -> Adapter | None:
     if not names_a_gradient(target):
         return None
@@ -29,7 +28,6 @@ def adapter(
         arguments.keywords,
         Keywords(takes_any=True),
         shows_state=bool(arguments.shown_state),
-        longest_run=None if library.name == "numpy" else peers.LONGEST_RUN,
         scaling=arguments.scaling,
         library=library,
         synonyms=arguments.options,

@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from steplaw.errors import WrongRuleError
-from steplaw.oracle.rule import CheckedRule
-from steplaw.subjects.functions.names import OPTIONS, ROLES, STATES, Role
+from steplaw.rules.rule import Rule
+from steplaw.subjects.functions.names import OPTIONS, ROLES, Role
 from steplaw.subjects.keywords import Keywords
+from steplaw.subjects.state_names import USUAL_NAMES
 
 _ROLE_OF = {name: role for role, names in ROLES.items() for name in names.split()}
 _COLLECTING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -29,12 +30,14 @@ class Arguments:
     The spec's names are placed first, then the short ones.
     """
 
-    def __init__(
-        self, rule: CheckedRule, subject: str, function: Any, given: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, rule: Rule, subject: str, function: Any, given: Mapping[str, Any]) -> None:
         self._rule, self._given, self._signature = rule, given, inspect.signature(function)
         listed = self._signature.parameters.values()
         self._named = {each.name: each for each in listed if each.kind not in _COLLECTING}
+        # A wrapper may hide the names, so all that can be is given by position.
+        self._by_position = [
+            x.name for x in listed if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)
+        ]
         self._takes_any = any(each.kind is each.VAR_KEYWORD for each in listed)
         self.options = {each.keyword: each.keyword for each in rule.spelled_for(self._named)}
         self.state: dict[str, str] = {}
@@ -46,7 +49,7 @@ class Arguments:
         taken = {name for each in rule.spelled_for(self.options) for name in each.options}
         plain = [each.keyword for each in rule.spelled_for([o.name for o in rule.options])]
         self.options |= self._by_short_name([n for n in plain if n not in taken], OPTIONS)
-        self.state |= self._by_short_name([n for n in states if n not in self.state], STATES)
+        self.state |= self._by_short_name([n for n in states if n not in self.state], USUAL_NAMES)
         self._require_all_placed(subject)
 
     @property
@@ -54,6 +57,7 @@ class Arguments:
         return Keywords(
             frozenset({*self.options.values(), *self._unplaced(), *self._fixed()}),
             takes_any=self._takes_any,
+            defaults={name: self._named[name].default for name in self._unplaced()},
         )
 
     @property
@@ -67,13 +71,14 @@ class Arguments:
         hidden = (Role.MASTER, Role.COMPENSATION)
         return [n for n in self._named if n in self.state or self.roles.get(n) in hidden]
 
-    def bound(self, values: Mapping[str, Any], keywords: Mapping[str, Any]) -> Any:
+    def bound(
+        self, values: Mapping[str, Any], keywords: Mapping[str, object]
+    ) -> tuple[list[object], dict[str, object]]:
         """`keywords` are the options, as the rule spells them, and what `--with` has fixed."""
         own_name = {keyword: name for name, keyword in self.options.items()}
         supplied = {**values, **{own_name.get(k, k): value for k, value in keywords.items()}}
-        by_position = [n for n, each in self._named.items() if each.kind is each.POSITIONAL_ONLY]
-        first = [supplied.pop(name, self._named[name].default) for name in by_position]
-        return self._signature.bind(*first, **supplied)
+        first = [supplied.pop(name, self._named[name].default) for name in self._by_position]
+        return first, supplied
 
     def understood(self) -> dict[str, str]:
         return {name: self._meaning(name) for name in self._named}
@@ -97,10 +102,13 @@ class Arguments:
             if role and is_given and role not in self.roles.values():
                 self.roles[name] = role
 
-    def _by_short_name(self, free: Collection[str], short: Mapping[str, str]) -> dict[str, str]:
+    def _by_short_name(
+        self, free: Collection[str], short: Mapping[str, list[str]]
+    ) -> dict[str, str]:
         placed: dict[str, str] = {}
-        for name in [*self._unplaced(), *(self._fixed() if short is OPTIONS else ())]:
-            fitting = (n for n in free if name.lower() in (n, *short.get(n, "").split()))
+        fixed = self._fixed() if short is OPTIONS else []
+        for name in [*self._unplaced(), *fixed]:
+            fitting = (n for n in free if name.lower() in (n, *short.get(n, ())))
             if meaning := next((n for n in fitting if n not in placed.values()), None):
                 placed[name] = meaning
         return placed

@@ -7,21 +7,21 @@ import numpy as np
 
 from steplaw.numbers.arrays import Array, dtype_of, format_of
 from steplaw.numbers.formats import Format
-from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.drive import TrespassError
-from steplaw.oracle.running.memory import Placed, place_like
+from steplaw.rules.rule import Rule
+from steplaw.rules.start import Start, starting_state
+from steplaw.running.drive import Counted, TrespassError
+from steplaw.running.memory import Placed, place_like
 from steplaw.subjects import peers
 from steplaw.subjects.devices.libraries import ArrayLibrary, float64_in_jax, on_host
 from steplaw.subjects.devices.mirror import Mirror
 from steplaw.subjects.functions.arguments import Arguments
 from steplaw.subjects.functions.names import Role
-from steplaw.subjects.functions.state import Start, starting_state
 
 
-class Stepper:
+class Stepper(Counted):
     def __init__(
         self,
-        rule: CheckedRule,
+        rule: Rule,
         function: Any,
         arguments: Arguments,
         library: ArrayLibrary,
@@ -31,7 +31,7 @@ class Stepper:
         **keywords: object,
     ) -> None:
         peers.require_distinct(params, "a function's list")
-        if rule.totals_span_parameters and len(params) > 1:
+        if rule.uses.joint_totals and len(params) > 1:
             raise NotImplementedError("a function sees one tensor, and the rule's norm spans all")
         self._rule, self._function, self._arguments = rule, function, arguments
         self._params, self._keywords, self._state_format = params, keywords, state_format
@@ -79,6 +79,14 @@ class Stepper:
         if trespass:
             raise TrespassError(trespass)
 
+    def all_but_count(self) -> list[bytes]:
+        kept = (view for views in self._views for view in views.values() if view is not None)
+        return [each.tobytes() for each in (*self._params, *kept)]
+
+    def add_to_count(self, steps: int) -> None:
+        self._counts = [each + steps for each in self._counts]
+        self._clock += steps
+
     def configure(self, **options: Any) -> None:
         self._keywords |= options
         if [set(each) for each in self._starting_state()] != [set(each) for each in self._starts]:
@@ -98,8 +106,8 @@ class Stepper:
         by_role = numbers | {role: lend(tensor) for role, tensor in tensors.items()}
         values = {name: by_role.get(role) for name, role in self._arguments.roles.items()}
         values |= {name: None if view is None else lend(view) for name, view in views.items()}
-        bound = self._arguments.bound(values, self._keywords)
-        result = self._function(*bound.args, **bound.kwargs)
+        by_position, by_name = self._arguments.bound(values, self._keywords)
+        result = self._function(*by_position, **by_name)
         self._mirror.collect()
         _store(result, {"the parameter": self._params[index], **views})
 

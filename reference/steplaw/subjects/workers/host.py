@@ -17,14 +17,14 @@ from typing import NoReturn
 
 import numpy as np
 
-from steplaw.catalog import rule_named
+from steplaw.cases.case import Case, Frame, Stop
 from steplaw.errors import CheckError
-from steplaw.oracle.case import Case, Frame, Stop
-from steplaw.oracle.loading import loaded
+from steplaw.loading import loaded
+from steplaw.rules.lookup import rule_named
 from steplaw.subjects.adapter import AdaptedSubject
 from steplaw.subjects.libraries import adapted
 from steplaw.subjects.workers import messages
-from steplaw.subjects.workers.messages import CaseEnded, Request, Target
+from steplaw.subjects.workers.messages import CaseEnded, Request, Target, Use
 from steplaw.subjects.workers.runtimes import compiles_lazily, survives_fork
 
 HEARTBEAT = 0.02  # seconds between signs of life, during steps that are not seen
@@ -58,7 +58,7 @@ def _detach_streams() -> None:
 class Host:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._subjects: dict[str | bytes, AdaptedSubject] = {}
+        self._subjects: dict[Use, AdaptedSubject] = {}
         self._tag, self._last_heard = 0, 0.0
         self._has_left_thread = False
         self._libc = ctypes.CDLL(None)
@@ -92,6 +92,7 @@ class Host:
         A runner that has had to compile is kept, since the next would compile again.
         """
         finished, finish = os.pipe()
+        gc.freeze()  # or else a runner's collections would copy every page
         if (runner := os.fork()) == 0:
             self._answer(request)
             while compiles_lazily():
@@ -108,14 +109,9 @@ class Host:
     def _answer(self, request: Request) -> None:
         self._tag, self._has_left_thread = request.tag, False
         try:
-            if request.rule not in self._subjects:
-                target = self._target
-                rule = request.rule if isinstance(request.rule, str) else pickle.loads(request.rule)
-                subject = adapted(
-                    rule_named(rule), target.name, self._value, target.keywords, target.placement
-                )
-                self._subjects[request.rule] = subject
-            subject = self._subjects[request.rule]
+            if request.use not in self._subjects:
+                self._subjects[request.use] = self._adapted(request.use)
+            subject = self._subjects[request.use]
             if not request.cases:
                 self._send(subject.offer)
             for case in request.cases:
@@ -124,6 +120,17 @@ class Host:
                     threading.Event().wait()  # for the oracle to replace this worker
         except CheckError as error:
             self._send(error)
+
+    def _adapted(self, use: Use) -> AdaptedSubject:
+        rule = use.rule if isinstance(use.rule, str) else pickle.loads(use.rule)
+        target, keywords = self._target, {**self._target.keywords, **dict(use.keywords)}
+        return adapted(
+            rule_named(rule, dict(use.choices)),
+            target.name,
+            self._value,
+            keywords,
+            target.placement,
+        )
 
     def _run(self, subject: AdaptedSubject, case: Case) -> CaseEnded:
         _seed_global_generators(zlib.crc32(case.id.encode()))

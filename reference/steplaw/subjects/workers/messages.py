@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from steplaw.oracle.case import Case, Stop
+from steplaw.cases.case import Case, Stop
 from steplaw.subjects.devices.placement import Placement
 
 
@@ -13,6 +13,16 @@ class Target:
     subject: object  # the object, or the text that names it
     keywords: Mapping[str, object]
     placement: Placement
+    jobs: int
+
+
+@dataclass(frozen=True)
+class Use:
+    """What the subject is taken for."""
+
+    rule: str | bytes  # the name of a built-in one, or a pickled `Rule`
+    choices: tuple[tuple[str, str], ...]
+    keywords: tuple[tuple[str, object], ...]  # beside those of the target
 
 
 @dataclass(frozen=True)
@@ -20,7 +30,7 @@ class Request:
     """With no cases, it asks for the subject's offer. Each reply comes with the tag."""
 
     tag: int
-    rule: str | bytes  # the name of a built-in one, or a pickled `Rule`
+    use: Use
     cases: tuple[Case, ...] = ()
 
 

@@ -2,24 +2,22 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import fields
-from functools import lru_cache
+from dataclasses import replace
 from itertools import count, groupby, islice
 from typing import Any, Self
 
+from steplaw.cases.case import Case, Frame, Run, Stop, Trace
 from steplaw.errors import CheckError
-from steplaw.oracle.case import Case, Frame, Run, Stop, Trace
-from steplaw.oracle.rule import CheckedRule
-from steplaw.oracle.running.subject import Offer, Subject
 from steplaw.protocol.group import PATIENCE, ending
 from steplaw.rules.rule import Rule
+from steplaw.running.subject import Offer, Subject
 from steplaw.subjects.workers import messages
-from steplaw.subjects.workers.messages import CaseEnded, Request, Target
+from steplaw.subjects.workers.messages import CaseEnded, Request, Target, Use
 from steplaw.subjects.workers.starting import HostProcess, pickled_for_new_interpreter
 
-BATCH = 32  # cases
+BATCH, MOST_AHEAD = 32, 400  # cases
 LEAST_TIME_TO_LOAD = 60.0  # seconds
 CELLS_PER_TIMEOUT, LONGEST_IN_TIMEOUTS = 1 << 17, 100
 TIME_FOR_HANGS, FEWEST_HANGS = 120.0, 3  # seconds of waiting, after which the rest is not run
@@ -42,15 +40,17 @@ class Worker:
         self._host: HostProcess | None = None
         self._tags, self._tag = count(1), 0
         self._pickled = pickled_for_new_interpreter(target)
+        self._inbox = deque[tuple[int, object]]()
+        self._ended = 0  # the cases whose last message is in the inbox
 
-    def offer(self, rule: CheckedRule) -> Offer:
-        self._send(rule, ())
+    def offer(self, use: Use) -> Offer:
+        self._send(use, ())
         offer: Offer = self._while_loading()
         return offer
 
-    def begin(self, rule: CheckedRule, cases: Iterable[Case]) -> None:
-        self._rule, self._cases = rule, deque(cases)
-        self._send(rule, tuple(self._cases))
+    def begin(self, use: Use, cases: Iterable[Case]) -> None:
+        self._use, self._cases = use, deque(cases)
+        self._send(use, tuple(self._cases))
 
     def next_trace(self) -> Trace:
         """Of the cases begun. If a case has ended the process, the others go on in a new one."""
@@ -67,8 +67,15 @@ class Worker:
         except _LostError as lost:
             trace.stop = lost.stop
         if trace.stop and trace.stop.ends_process and self._cases:
-            self._send(self._rule, tuple(self._cases))
+            self._send(self._use, tuple(self._cases))
         return trace
+
+    def has_finished(self) -> bool:
+        """Whether every trace can be read at once. It does not wait."""
+        while self._host and self._host.has_spoken(0):
+            self._inbox.append(message := self._read_message())
+            self._ended += message[0] == self._tag and isinstance(message[1], CaseEnded)
+        return self._ended == len(self._cases)
 
     def end(self) -> int:
         host, self._host = self._host, None
@@ -87,13 +94,14 @@ class Worker:
         except _LostError as lost:
             raise CheckError(f"{self._target.name} fails to load: {lost.stop.message}") from None
 
-    def _send(self, rule: CheckedRule, cases: tuple[Case, ...]) -> None:
+    def _send(self, use: Use, cases: tuple[Case, ...]) -> None:
         if self._host is None:
+            self._inbox.clear()
             self._start()
         assert self._host is not None
-        self._tag = next(self._tags)
+        self._tag, self._ended = next(self._tags), 0
         with suppress(ConnectionError):  # reading will tell what has become of it
-            self._host.connection.send(Request(self._tag, _portable(rule), cases))
+            self._host.connection.send(Request(self._tag, use, cases))
 
     def _receive(self, timeout: float) -> object:
         """Passes over the replies to earlier requests."""
@@ -108,31 +116,36 @@ class Worker:
             if tag == self._tag:
                 return reply
 
-    def _next_message(self, timeout: float) -> Any:
+    def _next_message(self, timeout: float) -> tuple[int, object]:
+        if self._inbox:
+            return self._inbox.popleft()
         host, deadline = self._host, time.monotonic() + timeout
         assert host is not None
-        while not host.connection.poll(PATIENCE):
-            if host.has_ended() and not host.connection.poll():
+        while not host.has_spoken(PATIENCE):
+            if host.has_ended() and not host.has_spoken(0):
                 raise _LostError(_death(self.end()))
             if time.monotonic() > deadline:
                 self.end()
                 message = f"it does not return within {timeout:g} s"
                 raise _LostError(Stop("timed-out", message, "a time-out", ends_process=True))
+        return self._read_message()
+
+    def _read_message(self) -> tuple[int, object]:
+        assert self._host is not None
         try:
-            return host.connection.recv()
+            message: tuple[int, object] = self._host.connection.recv()
         except Exception:  # the end of the socket, or half a message
             time.sleep(PATIENCE)  # so that the status is its own, and not that of the kill
-            raise _LostError(_death(self.end())) from None
+            return self._tag, messages.RunnerEnded(self.end())
+        return message
 
 
-@lru_cache(1)
-def _portable(rule: CheckedRule) -> str | bytes:
-    if rule.has_spec:
+def _portable(rule: Rule) -> str | bytes:
+    if not rule.is_own:
         return rule.name
     import cloudpickle
 
-    plain = Rule(**{field.name: getattr(rule, field.name) for field in fields(Rule)})
-    pickled: bytes = cloudpickle.dumps(plain)
+    pickled: bytes = cloudpickle.dumps(replace(rule))  # without all that it has worked out
     return pickled
 
 
@@ -142,9 +155,9 @@ def _death(status: int) -> Stop:
 
 
 class Workers:
-    def __init__(self, target: Target, jobs: int, timeout: float) -> None:
+    def __init__(self, target: Target, timeout: float) -> None:
         self.name, self.timeout = target.name, timeout
-        self.all = [Worker(target, timeout) for _ in range(jobs)]
+        self.all = [Worker(target, timeout) for _ in range(target.jobs)]
 
     def __enter__(self) -> Self:
         return self
@@ -155,14 +168,15 @@ class Workers:
 
 
 class WorkerSubject(Subject):
-    def __init__(self, rule: CheckedRule, workers: Workers) -> None:
-        self._rule, self._workers = rule, workers.all
-        self.name, self.offer = workers.name, workers.all[0].offer(rule)
+    def __init__(self, rule: Rule, keywords: Mapping[str, object], workers: Workers) -> None:
+        self._use = Use(_portable(rule), tuple(rule.requested.items()), tuple(keywords.items()))
+        self._workers = workers.all
+        self.name, self.offer = workers.name, workers.all[0].offer(self._use)
         self._hangs, self._has_stepped = 0, False
         self._most_hangs = max(FEWEST_HANGS, TIME_FOR_HANGS / workers.timeout)
 
     def run(self, case: Case) -> Trace:
-        self._workers[0].begin(self._rule, [case])
+        self._workers[0].begin(self._use, [case])
         return self._workers[0].next_trace()
 
     def runs(self, cases: Iterable[Case]) -> Iterator[Run]:
@@ -171,18 +185,22 @@ class WorkerSubject(Subject):
 
         def begin_next(worker: Worker) -> None:
             if not self.gave_up and (batch := next(batches, None)):
-                worker.begin(self._rule, (run for c in batch for run in (c, *c.controls())))
+                worker.begin(self._use, (run for c in batch for run in (c, *c.controls())))
                 begun.append((worker, batch))
 
         for worker in self._workers:
             begin_next(worker)
-        while begun:
-            worker, batch = begun.popleft()
-            runs = [self._read(worker, case) for case in batch if not self.gave_up]
-            if self.gave_up:
-                worker.end()
-            begin_next(worker)  # before the caller takes its time over these
-            yield from runs
+        # The workers go ahead of the caller, who then has work while they are on a long case.
+        done = deque[Run]()
+        while begun or done:
+            if begun and (not done or (len(done) < MOST_AHEAD and begun[0][0].has_finished())):
+                worker, batch = begun.popleft()
+                done += [self._read(worker, case) for case in batch if not self.gave_up]
+                if self.gave_up:
+                    worker.end()
+                begin_next(worker)
+            else:
+                yield done.popleft()
 
     def _read(self, worker: Worker, case: Case) -> Run:
         trace = worker.next_trace()

@@ -1,6 +1,7 @@
 """Starts a host process, and ends it with all that it has started."""
 
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -11,7 +12,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import ClassVar
 
-from steplaw.oracle.loading import is_file
+from steplaw.loading import is_file
 from steplaw.protocol.group import ProcessGroup
 from steplaw.subjects.workers import host, runtimes
 from steplaw.subjects.workers.messages import Target
@@ -58,10 +59,14 @@ class HostProcess:
 
     def __init__(self, target: Target, pickled: bytes | None) -> None:
         self._group = ProcessGroup()
+        # Each worker takes its share of the cores, and leaves one to the judge.
+        self._threads = {"OMP_NUM_THREADS": str((os.cpu_count() or 1) // (target.jobs + 1) or 1)}
         ours, theirs = socket.socketpair()
         # Room for a whole batch of answers, so that a worker goes on while others are read.
         theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 22)
         self.connection = Connection(ours.detach())
+        self._poller = select.poll()
+        self._poller.register(self.connection, select.POLLIN)
         self._running.add(self)
         self._spawned: subprocess.Popen[bytes] | None = None
         self._status: int | None = None
@@ -86,6 +91,9 @@ class HostProcess:
         assert self._status is not None
         return self._status
 
+    def has_spoken(self, within: float) -> bool:
+        return bool(self._poller.poll(1000 * within))
+
     def has_ended(self) -> bool:
         """Its children may hold the socket open, so the socket does not tell."""
         if self._spawned:
@@ -97,7 +105,10 @@ class HostProcess:
     def _spawn(self, descriptor: int) -> int:
         command = [sys.executable, "-c", _BOOT, str(descriptor), *map(str, sys.path)]
         self._spawned = subprocess.Popen(
-            command, pass_fds=[descriptor], process_group=self._group.id
+            command,
+            pass_fds=[descriptor],
+            process_group=self._group.id,
+            env={**self._threads, **os.environ},
         )
         return self._spawned.pid
 
@@ -112,6 +123,7 @@ class HostProcess:
             for each in self._running:  # held open here, these would outlast the oracle
                 each._group.leave_to_parent()
                 each.connection.close()
+            os.environ.update({**self._threads, **os.environ})
             runtimes.after_fork()
             host.main(descriptor, target)
         return pid

@@ -1,0 +1,1 @@
+"""What every legal evaluation of one step may give, and whether a value is among that."""

@@ -1,0 +1,60 @@
+"""A check is a family of cases with one purpose. Checks are grouped in levels."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from steplaw.cases.builder import Builder
+from steplaw.cases.case import Case
+from steplaw.numbers.formats import Format
+from steplaw.numbers.precision import Precision
+
+# What is asked of a whole run, once each of its steps is allowed. All but the last are statistical.
+WholeRunTest: TypeAlias = Literal["drift", "bias", "independence", "iteration"]
+
+
+@dataclass(frozen=True)
+class Level:
+    name: str
+    is_baseline: bool = False  # what any subject must pass; other results are read against it
+    notes_legal_variation: bool = False  # the sign of zero, and flushed subnormals
+    watches_memory: bool = False
+    compares_bits: bool = False
+    depends_on_format: bool = False  # its cases lose their point if they are cast to another
+
+
+RULE = Level("rule", is_baseline=True)
+ACCURACY = Level("accuracy")
+EDGES = Level("edges", notes_legal_variation=True)
+BEHAVIOUR = Level("behaviour", watches_memory=True)
+PRECISION = Level("precision", depends_on_format=True)
+BITS = Level("bits", compares_bits=True)
+LEVELS = {each.name: each for each in (RULE, ACCURACY, EDGES, BEHAVIOUR, PRECISION, BITS)}
+
+
+@dataclass(frozen=True)
+class Check:
+    level: Level
+    name: str
+    cases: Callable[[Builder], Iterator[Case]]
+    clause: str
+    advice: str = ""  # if set, a failure is only a note, for this reason
+    heavy: bool = False  # left out of a quick run
+    huge: bool = False  # left out unless it is asked for
+    needs: str = ""  # a method without which a subject gets none of its cases
+    tells_rules_apart: bool = False
+    is_ordinary: bool = (
+        False  # nothing underflows or overflows, so a true cause must fit every case
+    )
+    tells_contracts_apart: bool = False
+    backs_contract: bool = False  # a contract gets no verdict unless a case of it is judged
+    applies: Callable[[Precision, Format], bool] = lambda precision, fmt: True
+    whole_run_tests: tuple[WholeRunTest, ...] = ()
+
+    @property
+    def is_statistical(self) -> bool:
+        return bool(self.whole_run_tests) and "iteration" not in self.whole_run_tests
+
+    @property
+    def id(self) -> str:
+        return f"{self.level.name}/{self.name}"

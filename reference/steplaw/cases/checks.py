@@ -1,0 +1,114 @@
+"""The cases that every rule gets, made from its definition alone."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+
+from steplaw.cases import (
+    accuracy,
+    bits,
+    edges,
+    exact,
+    groups,
+    huge,
+    muon,
+    probes,
+    quantized,
+    random_rounding,
+    reductions,
+    regression,
+    scaling,
+    search,
+    sequences,
+    small_moves,
+    sparse,
+    storage,
+    warm_up,
+)
+from steplaw.cases.builder import Builder, Switches
+from steplaw.cases.case import Case
+from steplaw.cases.check import BEHAVIOUR, LEVELS, Check
+from steplaw.cases.ranks import reshaped_for
+from steplaw.numbers.formats import Format
+from steplaw.numbers.precision import UNDECLARED, Precision
+from steplaw.rules.rule import Rule
+
+
+@cache
+def checks_of(rule: Rule) -> tuple[Check, ...]:
+    if rule.setting_keywords:
+        return regression.CHECKS
+    uses, has_one_plain_gradient = (
+        rule.uses,
+        not (rule.takes_two_gradients or rule.writes_gradients),
+    )
+    wanted: list[tuple[Iterable[Check], object]] = [
+        ([*exact.CHECKS, *accuracy.CHECKS], True),
+        ([accuracy.AUTOMATIC_CHECK], rule.has_automatic_options),
+        ([reductions.CHECK], uses.couples_cells and rule.takes_groups and not rule.takes_sparse),
+        ([warm_up.OF_ACCURACY], uses.warm_up),
+        ([*edges.CHECKS, *sequences.CHECKS], True),
+        ([warm_up.OF_BEHAVIOUR], uses.warm_up),
+        (groups.CHECKS, rule.takes_groups),
+        (scaling.CHECKS, has_one_plain_gradient),
+        (
+            [each for each in storage.CHECKS if rule.takes_empty or each is not storage.OF_EMPTY],
+            True,
+        ),
+        ([huge.CHECK], not (uses.shapes or rule.ranks)),
+        ([sparse.CHECK], rule.takes_sparse),
+        ([search.CHECK, *small_moves.CHECKS, *random_rounding.CHECKS], True),
+        ([quantized.CHECK, bits.CHECK], True),
+    ]
+    checks = tuple(check for some, is_wanted in wanted if is_wanted for check in some)
+    return muon.checks_from(checks) if _is_muon(rule) else checks
+
+
+def probes_of(rule: Rule, fmt: Format, seed: int, also: Switches = ()) -> Iterator[Case]:
+    """For each path that a kernel is likely to have, the plainest first, and for one more."""
+    b = Builder(rule, fmt, seed, "")
+    for on in dict.fromkeys([*b.paths, *(each for each in b.combinations if each == also)]):
+        check = replace(probes.CHECK, cases=partial(probes.probes, on=on))
+        if _is_muon(rule):
+            check = replace(check, cases=partial(muon.thinned, check))
+        yield from cases_of(rule, check, fmt, seed)
+
+
+def _is_muon(rule: Rule) -> bool:
+    return rule.family == "muon" and not rule.is_own
+
+
+def check_of(rule: Rule, case: Case) -> Check:
+    return _check_named(rule, case.check)
+
+
+@cache
+def _check_named(rule: Rule, id: str) -> Check:
+    """A stored case may come from a check that has since been renamed."""
+    level, _, name = id.partition("/")
+    unknown = Check(LEVELS.get(level, BEHAVIOUR), name, lambda builder: iter(()), "the-update")
+    return next((check for check in (*checks_of(rule), probes.CHECK) if check.id == id), unknown)
+
+
+def cases_of(
+    rule: Rule,
+    check: Check,
+    fmt: Format,
+    seed: int,
+    search: int = 0,
+    precision: Precision = UNDECLARED,
+) -> Iterator[Case]:
+    """They depend on no subject and on no other check, so an id always means the same case."""
+    builder = Builder(rule, fmt, seed, check.id, search, precision)
+    if not check.applies(precision, fmt):
+        return
+    for number, case in enumerate(check.cases(builder)):
+        named = replace(case, id=f"{check.id}/{case.id}")
+        if rule.takes_empty or all(param.values.size for param in case.params):
+            yield reshaped_for(rule, named, prefers_matrices=number % 2 == 0)
+
+
+def fixed_cases(rule: Rule, fmt: Format, seed: int = 0) -> Iterator[Case]:
+    for check in checks_of(rule):
+        if not check.huge:
+            yield from cases_of(rule, check, fmt, seed)

@@ -1,0 +1,136 @@
+"""The runs that a cause must account for, and whether an explanation does."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from typing import TypeVar
+
+import numpy as np
+
+from steplaw.bound.step import PARAM
+from steplaw.cases.case import Case, Run
+from steplaw.diagnosis.hypothesis import Explanation
+from steplaw.diagnosis.traits import MOST_COST, OF_FORMULA, Traits, is_ordinary, traits_of
+from steplaw.judging.symptoms import FailedRun
+from steplaw.numbers.formats import FLOAT32
+from steplaw.rules.rule import Rule
+
+SAMPLE = 16
+# Two results are told apart if they differ in the first half of float32's digits.
+HALF_THE_DIGITS: float = FLOAT32.unit_roundoff**0.5
+
+AnyRun = TypeVar("AnyRun", bound=Run)
+
+
+def sample(rule: Rule, runs: Iterable[AnyRun], size: int = SAMPLE) -> list[AnyRun]:
+    """As unlike each other as can be: one of each check, then one of each kind, then any."""
+    cheap = [run for run in runs if run.case.cost < 10 * MOST_COST]
+    kinds: list[Callable[[Run], object]] = [
+        lambda run: run.case.check,
+        lambda run: replace(traits_of(rule, run.case), extents=()),
+    ]
+    firsts = [list({kind(run): run for run in reversed(cheap)}.values())[::-1] for kind in kinds]
+    return list(dict.fromkeys([*firsts[0][: size // 2], *firsts[1], *cheap]))[:size]
+
+
+class Evidence:
+    """Runs, sorted by whether the explanation that is already known reproduces them.
+
+    The target is the plainest that shows the failure's trouble.
+    """
+
+    def __init__(
+        self, known: Explanation, failure: FailedRun, runs: Iterable[Run], right: Iterable[Run]
+    ) -> None:
+        self.known, self.wrong, self.right = known, list[FailedRun](), list(right)
+        self._reproduced: dict[tuple[Explanation, Case], bool] = {}
+        self.add(runs)
+        plainer = (each for each in self.wrong if self.traits(failure).covers(self.traits(each)))
+        self.target = min(plainer, key=lambda each: self.traits(each).plainness, default=failure)
+
+    def add(self, runs: Iterable[Run]) -> None:
+        for run in runs:
+            if symptom := self.known.first_wrong(run):
+                self.wrong.append(FailedRun(run.case, run.trace, symptom))
+            else:
+                self.right.append(run)
+
+    def traits(self, run: Run) -> Traits:
+        return traits_of(self.known.rule, run.case)
+
+    def is_as_plain(self, run: Run) -> bool:
+        return self.traits(self.target).covers(self.traits(run))
+
+    @property
+    def must_fit(self) -> list[FailedRun]:
+        """The others may show a second fault."""
+        return list(dict.fromkeys([self.target, *filter(self.is_as_plain, self.wrong)]))
+
+    @property
+    def of_formula(self) -> list[FailedRun]:
+        """The failures in which nothing happens that is not in the target, or in any run."""
+        marks = self.traits(self.target).marks | OF_FORMULA
+        return [each for each in self.wrong if self.traits(each).marks <= marks]
+
+    @property
+    def is_sharp(self) -> bool:
+        """Whether some miss is so far beyond the bound that matching it says much."""
+        return self.bluntness <= HALF_THE_DIGITS
+
+    @cached_property
+    def bluntness(self) -> float:
+        """The bound over the miss, in the cell where that is least."""
+        moments = (moment for run in self.must_fit[:6] for moment in self.known.moments(run))
+        shares = [math.inf]
+        for moment in filter(lambda each: each.wrong, moments):
+            for _, expected, seen, wrong in chain(*moment.comparisons.values()):
+                miss = abs(seen - expected.value)
+                shares += (expected.error / miss)[wrong & np.isfinite(miss)].tolist()
+        return min(shares)
+
+    def has_all_of(self, probes: list[Case]) -> bool:
+        """Whether the runs have each option on, on inexact numbers, and each event of these."""
+        runs, wanted = [*self.wrong, *self.right], [traits_of(self.known.rule, x) for x in probes]
+        on = {name for run in runs if not run.case.dyadic for name in self.traits(run).switches}
+        marks = {mark for run in runs for mark in self.traits(run).marks}
+        has_inexact = not all(run.case.dyadic for run in self.must_fit)
+        return has_inexact and all(set(x.switches) <= on and x.marks <= marks for x in wanted)
+
+    def reproduces(self, explanation: Explanation, run: Run) -> bool:
+        if (explanation, run.case) not in self._reproduced:
+            is_strict = (
+                is_ordinary(self.known.rule, run.case)
+                and "non-finite" not in self.traits(run).marks
+            )
+            self._reproduced[explanation, run.case] = explanation.reproduces(run, is_strict)
+        return self._reproduced[explanation, run.case]
+
+    def fits(self, explanation: Explanation, runs: Iterable[Run]) -> bool:
+        return all(self.reproduces(explanation, run) for run in runs)
+
+    def left_by(self, explanation: Explanation) -> list[FailedRun]:
+        return [each for each in self.wrong if not self.reproduces(explanation, each)]
+
+    def is_predicted_by(self, explanation: Explanation) -> bool:
+        """Whether it rules out what was expected. One that only loses its bound fits anything."""
+        return any(_predicts(explanation, each) for each in self.must_fit)
+
+
+def _predicts(explanation: Explanation, failure: FailedRun) -> bool:
+    symptom = failure.symptom
+    if symptom.parameter is None or symptom.seen is None or symptom.expected is None:
+        return False
+    comparisons = explanation.moments(failure)[symptom.operation + 1].comparisons
+    if symptom.parameter not in comparisons:
+        return True  # it leaves that parameter alone, and so does the subject
+    for quantity, expected, seen, _ in comparisons[symptom.parameter]:
+        if quantity == (symptom.subject or PARAM):
+            value, error, may_overflow = (
+                np.broadcast_to(x, seen.shape)[symptom.cell] for x in expected
+            )
+            if not np.isfinite(symptom.seen):
+                return bool(may_overflow) or not np.isfinite(value)
+            return bool(np.isfinite(value + error) and not abs(value - symptom.expected) <= error)
+    return False

@@ -1,0 +1,1 @@
+"""Runs a plan on a subject, from its first case to its report."""

@@ -1,0 +1,76 @@
+"""What the runs of a check have shown, and whether that is enough for a verdict."""
+
+import math
+from collections import Counter
+
+from steplaw.cases.case import Case, Run, Stop
+from steplaw.cases.checks import check_of
+from steplaw.cases.plan import Plan
+from steplaw.cases.rehearsal import decay_of
+from steplaw.judging import symptoms as kinds
+from steplaw.judging.judge import Judgement
+from steplaw.judging.symptoms import FailedRun
+from steplaw.rules.rule import Rule
+
+MOST_KEPT = 2000  # of one kind in one check, so that a long search stays within memory
+
+
+class Evidence:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.judged = Counter({check.id: 0 for check in plan.checks})  # cases that could fail
+        self.not_judged = Counter[str]()  # those that ran, but in which nothing had to move
+        self._finest = {False: math.inf, True: math.inf}  # by whether decay takes part in the move
+        self.has_stepped = False
+        self.symptoms: list[FailedRun] = []
+        self.unsupported: dict[str, list[tuple[Case, Stop]]] = {}  # by origin
+        self.state_shown: dict[str, bool] = {}
+        self._seen = Counter[tuple[str, kinds.Kind]]()
+
+    @property
+    def failures(self) -> list[FailedRun]:
+        return [each for each in self.symptoms if not each.symptom.kind.is_note]
+
+    @property
+    def resolution(self) -> float:
+        """Decay is easy to judge, and must not speak for the gradient's part of a move."""
+        return self._finest[False] if self._finest[False] < 1 else self._finest[True]
+
+    def add(self, run: Run, judgement: Judgement) -> None:
+        case, stop = run.case, judgement.unsupported
+        for name, is_shown in judgement.state_shown.items():
+            self.state_shown[name] = is_shown or self.state_shown.get(name, False)
+        if stop:
+            self.unsupported.setdefault(stop.origin or stop.message, []).append((case, stop))
+        if judgement.failures or (judgement.could_fail and not stop):
+            self.judged[case.check] += 1
+        elif not stop:
+            self.not_judged[case.check] += 1
+        self.has_stepped |= run.has_stepped
+        # Where a failure is only a note, it would not have kept anything from conforming.
+        if self._plan.strict or not check_of(self._plan.rule, case).advice:
+            self._refine(case, judgement.resolution)
+        for symptom in judgement.symptoms:
+            self._seen[case.check, symptom.kind] += 1
+            if self._seen[case.check, symptom.kind] <= MOST_KEPT:
+                self.symptoms.append(FailedRun(case, run.trace, symptom))
+
+    def _refine(self, case: Case, resolution: float) -> None:
+        if resolution < min(self._finest[False], 1):
+            decays = _decays(self._plan.rule, case)
+            self._finest[decays] = min(self._finest[decays], resolution)
+
+
+def _decays(rule: Rule, case: Case) -> bool:
+    """Whether its parameters would move without any gradient."""
+    if case.setting or not any(param.values.any() for param in case.params):
+        return False
+    return any(decay_of(rule, options) != 0 for options in case.all_options())
+
+
+def rounded_up(resolution: float) -> float | None:
+    """To two digits. None if a subject that never moves might have passed."""
+    if not resolution < 1:
+        return None
+    unit = 10.0 ** (math.floor(math.log10(resolution)) - 1)
+    return min(float(f"{math.ceil(resolution / unit) * unit:.2g}"), 1.0)

@@ -1,1 +1,0 @@
-"""Finds the smallest case of each failure, and the explanation that fits the evidence."""

@@ -1,0 +1,181 @@
+"""The result of a check, as data and as text."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from textwrap import fill
+from typing import Literal
+
+from steplaw.cases.check import BITS
+
+REPORT_VERSION = 1
+MOST_FAILURES_SHOWN = 6
+
+_LABELS = {"failure": "FAIL", "known": "known", "note": "note"}
+
+
+def resolution_in_words(resolution: float) -> str:
+    share = f"{100 * resolution:.2g}%" if 1e-4 <= resolution < 1 else f"a share of {resolution:g}"
+    return f"a move that is off by {share} would have failed"
+
+
+def precision_flags(precision: dict[str, str]) -> str:
+    return " ".join(f"--precision {key}={word}" for key, word in precision.items())
+
+
+def _labelled(label: str, command: str, margin: int) -> str:
+    return label + command.replace("\n", "\n" + " " * (margin + len(label)))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause, with the smallest case that shows it."""
+
+    id: str
+    severity: Literal["failure", "known", "note"]  # "known": a declared deviation
+    text: str
+    clause: str  # `steplaw explain` prints it
+    cases: tuple[str, ...]  # the ids of all that show it; the first is the one described
+    place: str
+    inputs: tuple[str, ...]
+    outcome: str
+    is_cause: bool  # whether `text` names a cause, or only says what was seen
+    pattern: str | None = None
+    reason: str | None = None  # given with a declared deviation
+    hint: str | None = field(default=None, kw_only=True)  # what to try, besides mending the code
+    again: str | None = field(default=None, kw_only=True)  # the command that runs its first case
+
+    @property
+    def checks(self) -> list[str]:
+        return list(dict.fromkeys(case.rpartition("/")[0] for case in self.cases))
+
+    def __str__(self) -> str:
+        label = f"{_LABELS[self.severity]:<6}"
+        if self.severity != "failure":
+            return f"{label}{self.text} [{self.id}]" + (f": {self.reason}" if self.reason else "")
+        count = f"{len(self.cases)} cases" if len(self.cases) > 1 else "1 case"
+        lines = [
+            f"{label}{self.checks[0]}   {self.place}",
+            *self.inputs,
+            self.outcome,
+            self.pattern,
+            f"{'cause' if self.is_cause else 'seen'}: {self.text} ({self.clause})",
+            f"found in {count} [{self.id}]",
+            self.hint and f"hint: {self.hint}",
+            _labelled("again: ", self.again or f"--case {shlex.quote(self.cases[0])}", 6),
+        ]
+        return "\n      ".join(filter(None, lines))
+
+
+@dataclass(frozen=True)
+class Report:
+    """True if the subject conforms. `print` it for the text that the command line shows."""
+
+    rule: str
+    subject: str
+    dtype: str
+    seed: int
+    findings: tuple[Finding, ...]
+    tested: dict[str, int]  # for each check, the number of cases judged
+    not_tested: tuple[str, ...]
+    profiles: tuple[str, ...]  # those that the subject matches in every bit
+    nearest_profile: str | None  # if none matches
+    first_differing_bits: str | None  # from the nearest profile
+    stale_deviations: tuple[str, ...] = ()
+    resolution: float | None = None  # a move that is off by this share would have failed
+    not_judged: dict[str, int] = field(default_factory=dict)  # cases that could not have failed
+    choices: dict[str, str] = field(default_factory=dict)  # beyond those that `rule` stands for
+    dialect: tuple[str, ...] = ()  # the words for `check` that select the one which it follows
+    precision: dict[str, str] = field(default_factory=dict)  # the contract that was declared
+    mix: str | None = None
+    apparent_precision: dict[str, str] = field(default_factory=dict)  # if it seems to keep more
+    arguments: dict[str, str] = field(default_factory=dict)  # a function's, as they were understood
+    device: str | None = None
+    dialect_command: str | None = None  # the whole command that checks it in that dialect
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [each for each in self.findings if each.severity == "failure"]
+
+    @property
+    def notes(self) -> list[Finding]:
+        return [each for each in self.findings if each.severity == "note"]
+
+    @property
+    def conforms(self) -> bool:
+        return not self.failures
+
+    def __bool__(self) -> bool:
+        return self.conforms
+
+    def to_json(self) -> str:
+        head = {"format": "steplaw-report", "version": REPORT_VERSION, "conforms": self.conforms}
+        return json.dumps(head | asdict(self), indent=1) + "\n"
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        chosen = "".join(f", {name}={value}" for name, value in self.choices.items())
+        formats = self.dtype + (f" and {self.mix}" if self.mix else "")
+        formats += "".join(f", {key}={word}" for key, word in self.precision.items())
+        formats += f" on {self.device}" if self.device else ""
+        yield f"{self.subject} against {self.rule}{chosen} in {formats}, seed {self.seed}"
+        if self.arguments:
+            meanings = "; ".join(f"{name} is {what}" for name, what in self.arguments.items())
+            yield fill(meanings, 100, initial_indent="  arguments  ", subsequent_indent=" " * 13)
+        yield from self._levels()
+        for finding in self.failures[:MOST_FAILURES_SHOWN]:
+            yield f"\n{finding}"
+        yield ""
+        if more := self.failures[MOST_FAILURES_SHOWN:]:
+            ids = ", ".join(each.id for each in more[:8])
+            yield f"FAIL  {len(more)} more, which --json FILE gives in full: {ids}"
+        yield from (str(each) for each in self.findings if each.severity != "failure")
+        yield from (f"stale {each}" for each in self.stale_deviations)
+        yield from (f"not tested: {each}" for each in self.not_tested)
+        if unjudged := sum(self.not_judged.values()):
+            count = f"{unjudged} cases" if unjudged > 1 else "1 case"
+            yield f"not judged: {count} in which nothing had to move, or no bound was finite"
+        yield from self._next_steps()
+        if self.resolution is not None:
+            yield f"resolution: {resolution_in_words(self.resolution)}"
+        yield "CONFORMS" if self.conforms else "DOES NOT CONFORM"
+
+    def _next_steps(self) -> Iterator[str]:
+        if self.failures:
+            clause = self.failures[0].clause
+            yield f"next: to read what the specification asks, run: steplaw explain {clause}"
+        elif any(each.cases for each in self.notes):
+            yield "next: notes do not count against the verdict; --strict fails them and shows why"
+        if self.dialect:
+            yield "next: it behaves like another dialect; if you meant that one, run:"
+            command = self.dialect_command or f"steplaw check {shlex.join(self.dialect)} ..."
+            yield _labelled(" " * 6, command, 0)
+
+    def _levels(self) -> Iterator[str]:
+        counts: dict[str, int] = {}
+        for check, count in self.tested.items():
+            level = check.partition("/")[0]
+            counts[level] = counts.get(level, 0) + count
+        for level, count in counts.items():
+            failed, known = (self._cases(level, severity) for severity in ("failure", "known"))
+            verdict = f"{failed} of {count} cases fail" if failed else f"{count} cases pass"
+            if known and not failed:
+                verdict = f"{count - known} cases pass, {known} deviate as declared"
+            compares_bits = level == BITS.name
+            if compares_bits and not failed and (self.profiles or self.nearest_profile):
+                matches = " and ".join(self.profiles)
+                verdict = (
+                    f"matches {matches}"
+                    if matches
+                    else f"no profile; the nearest is {self.nearest_profile} (a match is optional)"
+                )
+            elif not count or (compares_bits and not failed and not known):
+                verdict = "not tested"
+            yield f"  {level:<10} {verdict}"
+
+    def _cases(self, level: str, severity: str) -> int:
+        findings = (each for each in self.findings if each.severity == severity)
+        return len({case for each in findings for case in each.cases if case.startswith(level)})

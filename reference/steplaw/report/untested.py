@@ -1,0 +1,64 @@
+"""What a check has left untested, in words."""
+
+from collections.abc import Iterator
+
+from steplaw.cases.checks import checks_of
+from steplaw.cases.plan import Plan
+from steplaw.judging.evidence import Evidence
+from steplaw.report.describe import as_text
+from steplaw.rules.rule import Rule
+from steplaw.running.subject import SCALING, Offer
+
+MOST_REASONS, LONGEST_REASON = 4, 2000
+
+
+def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
+    yield from _not_offered(plan.rule, offer)
+    if plan.rule.is_own:
+        yield "the rule itself: it is your own, and has no independent spec behind it"
+    if hidden := [name for name, is_shown in evidence.state_shown.items() if not is_shown]:
+        yield f"state that state() does not show: {', '.join(hidden)}"
+    if plan.quick:
+        left_out = (check.id for check in checks_of(plan.rule) if check.heavy)
+        yield f"left out of a quick run: {', '.join(left_out)}"
+    if plan.only:
+        yield f"everything but {as_text(plan.only)}"
+    if offer.takes_sparse and (plan.precision or plan.mix):
+        yield "sparse gradients under --precision or --mix"
+    if plan.cells > 1:
+        yield f"sizes that are not a multiple of {plan.cells}"
+    groups = list(evidence.unsupported.values())
+    for group in groups[:MOST_REASONS]:
+        case, stop = group[0]
+        why = as_text(stop.message, LONGEST_REASON)
+        yield f"{len(group)} unsupported, first in {case.id}: {why}"
+    if rest := sum(map(len, groups[MOST_REASONS:])):
+        yield f"{rest} more unsupported cases"
+
+
+def _not_offered(rule: Rule, offer: Offer) -> Iterator[str]:
+    names = [option.name for option in rule.options]
+    if missing := [name for name in names if name not in {*offer.options, *offer.fixed}]:
+        yield f"options not offered: {', '.join(missing)}"
+    if offer.fixed:
+        yield f"other values of: {', '.join(offer.fixed)}"
+    changeable = [o.name for o in rule.options if o.changeable and o.name in offer.options]
+    if frozen := [name for name in changeable if name not in offer.changeable]:
+        yield f"changing options between steps (configure): {', '.join(frozen)}"
+    if not offer.saves:
+        yield "resuming (save and load)"
+    if not offer.shows_state and rule.cell_state:
+        yield "state values (state): judged only by their effect on later steps"
+    if any(check.needs == "add_group" for check in checks_of(rule)):
+        if offer.group_options is None:
+            yield "parameter groups (add_group)"
+        elif not offer.configures_groups:
+            yield "changing one group's options (configure with a keyword `group`)"
+    lacking = sorted(SCALING - offer.scaling, reverse=True)
+    if lacking and any(check.needs in SCALING for check in checks_of(rule)):
+        yield f"loss scaling (step with the keywords {' and '.join(lacking)})"
+    if rule.takes_sparse and not offer.takes_sparse:
+        yield "sparse gradients (step_sparse)"
+    if offer.longest_run:
+        yield f"runs of more than {offer.longest_run} steps"
+    yield from offer.remarks

@@ -1,0 +1,104 @@
+"""Faults that look like other faults. Each gets its true cause, or none."""
+
+import re
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+import steplaw
+from steplaw.cli import main
+from steplaw.rules import BUILT_IN
+from tests.diagnosis.truth import FALSE, TRUE, faulty_subjects, graded
+from tests.protocol.speaker import greeting_of, results_of
+from tests.subjects import adaptive, misses, own_rules, wrong_adagrad
+from tests.subjects.newer.wrong_muon import FourIterations
+
+pytestmark = pytest.mark.slow
+
+
+class ZerosAgree(own_rules.Cautious):
+    def agrees(self, product):
+        return product >= 0
+
+
+class HigherFloor(own_rules.Cautious):
+    floor = 0.5
+
+
+class SharesItsCount(own_rules.AdEMAMix):
+    steps, save = 0, None
+
+    def step(self, grads):
+        self.steps += 1
+        super().step(grads)
+
+    def count(self, state):
+        return self.steps
+
+
+class DecaysTheNewWeight(adaptive.AdamW):
+    """The error is of second order in lr, and so as small as a loss of precision."""
+
+    def moved(self, p, move):
+        return self.shrunk(p - move)
+
+
+class RootOfThreeHalves(adaptive.Adam):
+    def root(self, x):
+        return super().root(x * self.n(1.0001))
+
+
+BFLOAT16 = {"dtype": "bfloat16"}
+# Whether a line is true is model-labelled: each failure must match the pattern.
+LINES = [
+    (misses.FourFifths, BFLOAT16 | {"case": "rule"}, r"^cause: every move.* 0\.8 times"),
+    (misses.NeverDecays, BFLOAT16 | {"quick": True}, "^cause: it has no weight_decay"),
+    (misses.CountRunsAhead, BFLOAT16, "^cause: from step 2 on, .*count is one too high"),
+    (FourIterations, {"quick": True}, "^cause: .*(ns_steps|iterat)|^seen"),
+    (ZerosAgree, {"quick": True}, r"^cause: .*select\(-|^seen"),
+    (HigherFloor, {"quick": True, "shrink": False}, r"^cause: .*0\.5|^seen"),
+    (SharesItsCount, {"quick": True}, "^cause: all parameters share one step count"),
+    (DecaysTheNewWeight, {"quick": True}, "^cause: .*after"),
+    (RootOfThreeHalves, {"quick": True}, r"^cause: .*1\.000|^seen"),
+    (own_rules.Adopt, {"quick": True}, "^seen: .*from step 1 on.*nothing moves"),
+]
+
+
+@pytest.mark.parametrize(("subject", "how", "pattern"), LINES)
+def test_each_line_is_true(subject, how, pattern):
+    report = steplaw.check(subject.rule, subject, jobs=0, **how)
+    lines = [f"{'cause' if x.is_cause else 'seen'}: {x.text}" for x in report.failures]
+    assert lines and all(re.search(pattern, each) for each in lines), str(report)
+
+
+class ThreeFaults(wrong_adagrad.EpsInsideRoot):
+    def __init__(self, params, lr, eps, **ignored):
+        super().__init__(params, lr, eps=eps)
+
+    configure = None
+
+
+def test_verify_names_each_of_three_faults(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rule, offer = (
+        BUILT_IN["adagrad"],
+        {"options": "lr lr_decay weight_decay eps", "features": "state"},
+    )
+    offer |= {"changeable": ""}
+    Path("greeting").write_text(greeting_of(rule, **offer))
+    assert main(["cases", "adagrad", "--offer", "greeting", "-o", "cases"]) == 0
+    results = results_of(rule, ThreeFaults, Path("cases").read_text(), **offer)
+    Path("results").write_text(results)
+    assert main(["verify", "cases", "results"]) == 1
+    ids = re.findall(r"found in .* \[(.*)\]", capsys.readouterr().out)
+    assert sorted(ids) == ["eps-inside-root", "lr-decay-ignored", "weight-decay-ignored"]
+
+
+def test_random_slips_get_true_causes_and_no_false_one():
+    """A small round of `python -m tools.benchmarks.causes`."""
+    ways = [{"quick": True}, {"quick": True, "shrinks": False}, BFLOAT16 | {"quick": True}]
+    subjects = [subject for subject, _ in islice(faulty_subjects(seed=0), 21)]
+    outcomes = [graded(subject, **ways[n % 3]) for n, subject in enumerate(subjects)]
+    assert [each.lines for each in outcomes if each.grade == FALSE] == []
+    assert sum(each.grade == TRUE for each in outcomes[::3]) >= 5
