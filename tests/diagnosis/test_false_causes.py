@@ -57,7 +57,8 @@ LINES = [
     (misses.CountRunsAhead, BFLOAT16, "^cause: from step 2 on, .*count is one too high"),
     (FourIterations, {"quick": True}, "^cause: .*(ns_steps|iterat)|^seen"),
     (ZerosAgree, {"quick": True}, r"^cause: .*select\(-|^seen"),
-    (HigherFloor, {"quick": True, "shrink": False}, r"^cause: .*0\.5|^seen"),
+    # A mask of 0.002 under the floor of 0.001 is the same function.
+    (HigherFloor, {"quick": True, "shrink": False}, r"^cause: .*(0\.5|0\.002)|^seen"),
     (SharesItsCount, {"quick": True}, "^cause: all parameters share one step count"),
     (DecaysTheNewWeight, {"quick": True}, "^cause: .*after"),
     (RootOfThreeHalves, {"quick": True}, r"^cause: .*1\.000|^seen"),

@@ -188,4 +188,10 @@ def _skips_cells(failures: Sequence[FailedRun]) -> bool:
     if len(alike) < 2:
         return False
     never_moved = np.all(list(map(_unchanged, alike)), axis=0)
-    return not never_moved.all() and all(never_moved[x.symptom.wrong].all() for x in alike)
+    return all(_moves_some_cell(x) and never_moved[x.symptom.wrong].all() for x in alike)
+
+
+def _moves_some_cell(failure: FailedRun) -> bool:
+    at = failure.symptom.operation
+    before, after = (frame.params for frame in failure.trace.frames[at : at + 2])
+    return not all(same_bits(*pair).all() for pair in zip(before, after, strict=True))

@@ -40,8 +40,8 @@ def known_faults(rule: Rule, fmt: Format) -> tuple[Hypothesis, ...]:
     return (
         *listed("any", rule),
         *of_family,
-        *options.of_options(rule, narrower),
         *options.of_count(rule),
+        *options.of_options(rule, narrower),
         *state.of_state(rule),
         *(listed("gradients", rule) if is_given_gradients else ()),
         *(map(gradients.rounded_to, narrower) if is_given_gradients else ()),
