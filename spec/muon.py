@@ -4,10 +4,12 @@ The exact direction has the momentum's singular vectors, and 1 for each singular
 matrix polynomial keeps the vectors, and takes the values towards 1.
 """
 
+from ast import literal_eval
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 from sympy import Expr, Rational, S, sqrt
 
 from spec.common import regularized, slope_at
@@ -25,7 +27,7 @@ from spec.principles import (
     total_weight,
 )
 from spec.sgd import look_ahead, momentum_at
-from spec.tensors import cellwise, tensor
+from spec.tensors import Cells, cellwise, tensor
 
 COEFFICIENTS = Fraction("3.4445"), Fraction("-4.775"), Fraction("2.0315")
 
@@ -69,16 +71,38 @@ def direction(now: Step) -> Tensor:
     return cellwise(look_ahead, past, sample(now) / weight(now), momentum_at(now))
 
 
-def point(now: Step) -> Point:
-    o, x = now.options, direction(now)
-    norm = sqrt(now.cells.squared_length(x))  # no singular value exceeds it
+def polynomials(now: Step) -> Sequence[Sequence[Real]]:
+    """The coefficients of each in turn."""
+    table = now.choices.get("coefficients", "options")
+    if table == "options":
+        return [now.options.ns_coefficients] * now.options.ns_steps
+    return list(literal_eval(table))
+
+
+def descent(now: Step, x: Tensor, cells: Cells) -> Tensor:
+    """The move of one matrix, which has these cells."""
+    o = now.options
+    norm = sqrt(cells.squared_length(x))  # no singular value exceeds it
     x = x / (norm + o.eps if now.choices.get("eps") == "added" else largest(norm, o.eps))
-    for _ in range(o.ns_steps):
-        x = odd_polynomial(x, o.ns_coefficients)
+    for coefficients in polynomials(now):
+        x = odd_polynomial(x, coefficients)
     kind = "rms" if o.adjust_lr_fn == "match_rms_adamw" else now.choices.get("scale", "tall")
-    rows, columns = now.cells.shape
-    rate = o.lr * shape_factor(rows, columns, kind)
-    return Point(regularized(now, cellwise(move, x, rate)), state(now))
+    rows, columns = cells.shape
+    return cellwise(move, x, o.lr * shape_factor(rows, columns, kind))
+
+
+def point(now: Step) -> Point:
+    x, shape = direction(now), now.cells.shape
+    if len(shape) == 2:
+        return Point(regularized(now, descent(now, x, now.cells)), state(now))
+    moves = np.empty(shape, object)
+    if now.choices["tensors"] == "stacked":
+        for layer in np.ndindex(shape[:-2]):
+            moves[layer] = descent(now, x[layer], Cells(shape[-2:]))
+    else:  # each index along the first axis is one output of a linear map
+        outputs = np.array([each.ravel() for each in x])
+        moves = descent(now, outputs, Cells(outputs.shape)).reshape(shape)
+    return Point(regularized(now, moves), state(now))
 
 
 def trajectory(

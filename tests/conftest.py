@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -36,6 +37,12 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return _fail_a_skip_in_ci((yield))
+
+
+def pytest_collection_finish():
+    """A third of a check's time would go to collections that walk through the peers' modules."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_collection_modifyitems(items):

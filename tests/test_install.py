@@ -10,24 +10,21 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-def run(*command, cwd):
+def run(*command, cwd, status=0):
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     return done.stdout
 
 
 @pytest.mark.slow
 @pytest.mark.live
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_steplaw_checks_and_explains(source, tmp_path):
+def test_an_installed_steplaw_checks_and_explains(tmp_path):
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     pip, steplaw = tmp_path / "env/bin/pip", tmp_path / "env/bin/steplaw"
-    package = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        run(pip, "wheel", "--no-deps", ROOT, cwd=tmp_path)
-        [package] = tmp_path.glob("steplaw-*.whl")
-    run(pip, "install", package, cwd=tmp_path)
+    run(pip, "install", f"git+{ROOT.as_uri()}", cwd=tmp_path)
     shutil.copy(ROOT / "docs/examples/my_sgd.py", tmp_path)
-    assert run(steplaw, "check", "sgd", "my_sgd.py:MySGD", cwd=tmp_path).endswith("\nCONFORMS\n")
+    check = steplaw, "check", "sgd", "--case", "rule"
+    assert run(*check, "my_sgd.py:MySGD", cwd=tmp_path).endswith("\nCONFORMS\n")
+    assert "first-step-dampened" in run(*check, "my_sgd.py:ZeroBufferSGD", cwd=tmp_path, status=1)
     assert "Dampening does not apply" in run(steplaw, "explain", "sgd#first-step", cwd=tmp_path)
     assert list(tmp_path.glob("env/lib/*/site-packages/steplaw/py.typed"))

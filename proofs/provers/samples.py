@@ -79,7 +79,7 @@ class Sample:
             pick = max if isinstance(x, Max) else min
             return iv.mpf([pick(each.a for each in parts), pick(each.b for each in parts)])
         if isinstance(x, AnyMap):
-            return 2 * parts[0] + 1
+            return 2 * parts[0] + 1 + sum(parts[1:])
         raise TypeError(f"{x} has no interval")
 
     def _is_true(self, condition: Basic, place: Place) -> bool:

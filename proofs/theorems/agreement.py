@@ -24,7 +24,7 @@ from proofs.provers.identities import equal
 from proofs.provers.symbols import Real, options, run, run_on_tensors
 from proofs.theorem import Claims, Theorem, by_enumeration, by_sympy
 from spec.histories import Resumed
-from spec.principles import Point
+from spec.principles import Point, exact
 from spec.tensors import Cells, tensor
 from steplaw.rules import adafactor, muon, regression
 
@@ -91,9 +91,12 @@ def _whichever_axes(induction: Induction, step: Step) -> Claims:
 
 
 def _whichever_iteration(induction: Induction, step: Step) -> Claims:
+    def of_rule(ar: Any, x: Real, *coefficients: Real) -> Real:
+        return Real(AnyMap(x.expr, *(each.expr for each in coefficients)), x.axes)
+
     with (
-        mock.patch.object(muon, "newton_schulz", lambda ar, o, x: Real(AnyMap(x.expr), x.axes)),
-        mock.patch.object(spec.muon, "odd_polynomial", lambda x, _: AnyMap(x)),
+        mock.patch.object(muon, "newton_schulz", of_rule),
+        mock.patch.object(spec.muon, "odd_polynomial", lambda x, row: AnyMap(x, *map(exact, row))),
     ):
         outcome = all_of(induction.claims(step))
     yield outcome
@@ -101,6 +104,8 @@ def _whichever_iteration(induction: Induction, step: Step) -> Claims:
 
 _ANY_SIZE = "The tensor has any number of cells."
 _SHORT, _LONG = SIDES[0], SIDES[0] + SIDES[1]
+_MATRICES = [(_LONG, _SHORT), (_SHORT, _LONG), (_SHORT, _SHORT)]
+_TABLE = "[(8,-22,16),(4,-2.75,0.5),(2,-1.5,0.375)]"
 THEOREMS = [
     *_theorems("sgd", "dampening is ignored", _misreading("sgd", dampening=lambda o: None)),
     *_theorems("sgd.tape", "auto-diff's step, which adds", _step("sgd.autodiff")),
@@ -179,10 +184,10 @@ THEOREMS = [
         "Nesterov is ignored",
         _misreading("muon", nesterov=lambda o: False),
         "The matrix has any shape, and ns_steps is 5. On both sides, an iteration is any one map "
-        "that commutes with transposing: the polynomial is the subject of "
-        "muon-iteration-equals-spec.",
+        "of the matrix and the coefficients that commutes with transposing: the polynomial is "
+        "the subject of muon-iteration-equals-spec.",
         _whichever_iteration,
-        shapes=[(_LONG, _SHORT), (_SHORT, _LONG), (_SHORT, _SHORT)],
+        shapes=_MATRICES,
     ),
 ]
 
@@ -193,14 +198,43 @@ def muon_iteration_equals_spec(order: tuple[int, ...] = (0, 1, 2)) -> Claims:
     a X + b X (X'X) + c X (X'X)^2, for all a, b and c. On the transpose of any 3 by 2 matrix, it
     gives the transpose of that polynomial."""
     coefficients = symbols("a b c")
-    named = {f"ns_{letter}": coefficients[i] for letter, i in zip("abc", order, strict=True)}
-    o = options(muon.MUON.options_type, **named)
+    given = [coefficients[i] for i in order]
     for rows, columns in ((2, 2), (2, 3), (3, 2)):
         x = symarray("x", (rows, columns))
         expected = spec.muon.odd_polynomial(x, coefficients)
         if rows > columns:
             x, expected = x.T, expected.T
-        yield equal([*run_on_tensors(muon.newton_schulz, o, x).flat], [*expected.flat])
+        yield equal([*run_on_tensors(muon.newton_schulz, x, *given).flat], [*expected.flat])
+
+
+@by_sympy("muon", control="the first row is used each time", read=str([(8, -22, 16)] * 3))
+def muon_table_equals_spec(read: str = _TABLE) -> Claims:
+    """The statement of muon-equals-spec holds too with a table of three different rows as
+    `coefficients`: each iteration has the coefficients of its own row."""
+    chosen = muon.MUON.chosen | {"coefficients": _TABLE}
+    rule = replace(muon.MUON, choices={name: [value] for name, value in chosen.items()})
+    step = with_options(muon.step, lambda o: {"chosen": chosen | {"coefficients": read}})
+    return _whichever_iteration(Induction(rule, in_every_dialect=True, shapes=_MATRICES), step)
+
+
+@by_sympy("muon", control="a stack is flattened", read=lambda tensors: "flattened")
+def muon_tensors_equal_spec(read: Callable[[str], str] = lambda tensors: tensors) -> Claims:
+    """Over the reals, under `tensors=flattened` and `tensors=stacked`, a first step of one
+    iteration gives the spec's parameter, for any cells of a 2×1×2 or a 2×1×2×1 tensor. That is
+    with `eps=added`, without momentum or decay, and for any rate, eps and coefficients."""
+    lr, eps, a, b, c = symbols("lr eps a b c", positive=True)
+    shared = {"lr": lr, "eps": eps, "momentum": 0, "weight_decay": 0, "ns_steps": 1}
+    for tensors, shape in product(("stacked", "flattened"), ((2, 1, 2), (2, 1, 2, 1))):
+        rule = muon.MUON.choose(tensors=read(tensors), eps="added")
+        o = options(rule.options_type, **shared, ns_a=a, ns_b=b, ns_c=c)
+        p, g = (symarray(name, shape) for name in "pg")
+        choices = {"tensors": tensors, "eps": "added"}
+        [expected] = spec.muon.trajectory(
+            p, [g], **shared, nesterov=False, ns_coefficients=(a, b, c), choices=choices
+        )
+        yield equal(
+            [*run_on_tensors(muon.step, o, p, g, {}, t=1).param.flat], [*expected.param.flat]
+        )
 
 
 @by_enumeration("adafactor", control="the spec is given the axes in reverse", read=reversed)

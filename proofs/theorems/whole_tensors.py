@@ -118,8 +118,7 @@ def adafactor_move_is_clipped(threshold: Expr = d) -> Claims:
 
 
 def _iterated(x: Tensor, a: Expr, b: Expr, c: Expr) -> Tensor:
-    o = options(muon.MUON.options_type, ns_a=a, ns_b=b, ns_c=c)
-    return tensor(run_on_tensors(muon.newton_schulz, o, x))
+    return tensor(run_on_tensors(muon.newton_schulz, x, a, b, c))
 
 
 def _rotation(size: int, axis: int, sine: Expr) -> Tensor:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
+from steplaw.cases.given_shapes import Shapes, shapes_of
 from steplaw.cases.plan import DEFAULT_SEARCH, Plan
 from steplaw.errors import CheckError
 from steplaw.examining.examine import Progress, examine
@@ -51,6 +52,7 @@ class CheckKeywords(TypedDict, total=False):
     jobs: int
     cells: int
     huge: bool
+    shape: Shapes
     arrays: str | None
     device: str | TorchDevice | None
     project: str | os.PathLike[str]
@@ -77,6 +79,7 @@ def check(
     jobs: int = 1,
     cells: int = 1,
     huge: bool = False,
+    shape: Shapes = (),
     arrays: str | None = None,
     device: str | TorchDevice | None = None,
     project: str | os.PathLike[str] = ".",
@@ -106,6 +109,7 @@ def check(
         shrinks=shrink,
         cells=cells,
         huge=huge,
+        shapes=shapes_of(shape),
         contract=precision,
         mix=second_format(mix),
         device=placement.device,

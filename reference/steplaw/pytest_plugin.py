@@ -78,6 +78,7 @@ def conformance_tests(
 def _checks(call: BoundArguments) -> list[Check]:
     """Those that have a case, whatever the subject."""
     from steplaw.api import format_named, second_format
+    from steplaw.cases.given_shapes import shapes_of
     from steplaw.cases.plan import Plan
     from steplaw.errors import CheckError
     from steplaw.examining.no_verdict import SELECTION_HINT
@@ -89,6 +90,7 @@ def _checks(call: BoundArguments) -> list[Check]:
         rule_named(given["rule"], given["choices"]),
         format_named(given["dtype"]),
         only=given["case"],
+        shapes=shapes_of(given["shape"]),
         contract=given["precision"],
         mix=second_format(given["mix"]),
         **{name: given[name] for name in ("seed", "search", "quick", "profile", "cells", "huge")},
@@ -128,7 +130,7 @@ def _described(finding: Finding, report: Report, check: str) -> str:
 
 
 def _summary(title: str, report: Report) -> Iterator[str]:
-    from steplaw.report.report import resolution_in_words
+    from steplaw.report.report import blind_kinds_in_words, resolution_in_words
 
     verdict = "conforms" if report.conforms else "DOES NOT CONFORM"
     yield f"{title}: {report.subject} against {report.rule} in {report.dtype} {verdict}"
@@ -139,6 +141,8 @@ def _summary(title: str, report: Report) -> Iterator[str]:
     yield from (f"not tested: {each}" for each in report.not_tested)
     if report.resolution is not None:
         yield f"resolution: {resolution_in_words(report.resolution)}"
+    if report.blind_kinds:
+        yield f"no evidence: {blind_kinds_in_words(report.blind_kinds)}"
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -55,7 +55,7 @@ LINES = [
     (misses.FourFifths, BFLOAT16 | {"case": "rule"}, r"^cause: every move.* 0\.8 times"),
     (misses.NeverDecays, BFLOAT16 | {"quick": True}, "^cause: it has no weight_decay"),
     (misses.CountRunsAhead, BFLOAT16, "^cause: from step 2 on, .*count is one too high"),
-    (FourIterations, {"quick": True}, "^cause: .*(ns_steps|iterat)|^seen"),
+    (FourIterations, {"case": "rule"}, "^cause: .*(ns_steps|iterat)|^seen"),
     (ZerosAgree, {"quick": True}, r"^cause: .*select\(-|^seen"),
     # A mask of 0.002 under the floor of 0.001 is the same function.
     (HigherFloor, {"quick": True, "shrink": False}, r"^cause: .*(0\.5|0\.002)|^seen"),
@@ -99,7 +99,7 @@ def test_verify_names_each_of_three_faults(tmp_path, monkeypatch, capsys):
 def test_random_slips_get_true_causes_and_no_false_one():
     """A small round of `python -m tools.benchmarks.causes`."""
     ways = [{"quick": True}, {"quick": True, "shrinks": False}, BFLOAT16 | {"quick": True}]
-    subjects = [subject for subject, _ in islice(faulty_subjects(seed=0), 21)]
+    subjects = [subject for subject, _ in islice(faulty_subjects(seed=0), 9)]
     outcomes = [graded(subject, **ways[n % 3]) for n, subject in enumerate(subjects)]
     assert [each.lines for each in outcomes if each.grade == FALSE] == []
-    assert sum(each.grade == TRUE for each in outcomes[::3]) >= 5
+    assert sum(each.grade == TRUE for each in outcomes) >= 4

@@ -75,11 +75,13 @@ def test_every_listed_fault_of_a_rule_is_well_formed_and_differs_from_the_rule(r
 def test_the_fast_path_conforms_and_shows_its_profile(name, dtype):
     """It has the reference's bits in every format, so one format shows that it is sound."""
     profile = WITH_A_CLASS[name].profile_names[-1]
-    how = {"dtype": dtype, "keywords": {"profile": profile}, "quick": True}
+    how = {"dtype": dtype, "keywords": {"profile": profile}, "quick": True, "jobs": 0}
     report = steplaw.check(name, fast_twin(name), **how)
     assert report.conforms, str(report)
     assert profile in report.profiles
-    assert [x for x in report.not_tested if "loss scaling" not in x and "quick" not in x] == []
+    assert [
+        x for x in report.not_tested if not x.startswith(("loss", "left out", "what the"))
+    ] == []
 
 
 @pytest.mark.slow

@@ -19,13 +19,14 @@ from steplaw.cli import main
 from tests.subjects import misses
 
 MINE = "mine.py:SGD"
+SOURCE = f"import numpy as np\n\n{inspect.getsource(misses.SGD)}"
 QUICKLY = "--case rule/first-step"
 
 
 @pytest.fixture(autouse=True)
 def _in_a_folder_with_a_subject(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("mine.py").write_text(f"import numpy as np\n\n{inspect.getsource(misses.SGD)}")
+    Path("mine.py").write_text(SOURCE)
 
 
 def run(line, **how):
@@ -47,7 +48,7 @@ def run(line, **how):
 def test_an_input_is_never_written_over(line, capsys):
     Path("link").symlink_to("mine.py")
     assert main(line.split()) == 2 and "which is an input" in capsys.readouterr().err
-    assert Path("mine.py").read_text() == Path(misses.__file__).read_text()
+    assert Path("mine.py").read_text() == SOURCE
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from steplaw.rules.lookup import rule_named
 from steplaw.vectors import schema_text
 from tests.pairs import in_turn
 from tests.protocol.speaker import results_of
+from tests.subjects.newer.base import widened
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 LION, KERNELS = f"{EXAMPLES}/lion.py:LION", f"{EXAMPLES}/my_lion.py"
@@ -122,12 +123,12 @@ OPTIONS = [Option("lr"), Option("eps", 1e-3)]
 TENSOR_RULES = {
     "norm": (
         Rule("norm", options=OPTIONS, step=normalized),
-        lambda g, eps, s: g / (np.sqrt((g * g).sum()) + eps),
+        lambda g, eps, s: g / (np.sqrt(widened(g * g).sum()) + eps),
         lambda g, eps, s: g / (np.sqrt((g * g).sum(-1, keepdims=True)) + eps),
     ),
     "factored": (
         Rule("rows", options=OPTIONS, step=factored, state={"rows": "reduced"}, ranks=(1, 2, 3)),
-        lambda g, eps, s: g / (np.sqrt(s((g * g).mean(-1, keepdims=True))) + eps),
+        lambda g, eps, s: g / (np.sqrt(s(widened(g * g).mean(-1, keepdims=True))) + eps),
         lambda g, eps, s: g / (np.sqrt(s((g * g).mean(0, keepdims=True))) + eps),
     ),
     "product": (

@@ -187,13 +187,12 @@ def test_threads_compile_at_once_while_the_process_forks(tmp_path):
 @pytest.mark.parametrize(
     "words",
     [
-        pytest.param("sgd steplaw.fast:SGD --quick", marks=pytest.mark.live),
+        pytest.param("sgd steplaw.fast:SGD", marks=pytest.mark.live),
         pytest.param("adamw steplaw.fast:AdamW --case bits", marks=pytest.mark.live),
-        pytest.param("sgd steplaw.fast:SGD", marks=pytest.mark.slow),
         pytest.param("adamw steplaw.fast:AdamW --dtype bfloat16", marks=pytest.mark.slow),
     ],
 )
 def test_the_oracle_passes_the_compiled_path_under_its_profile(words, tmp_path):
-    arguments = f"check {words} --with profile=torch-fma --profile torch-fma".split()
+    arguments = f"check {words} --with profile=torch-fma --profile torch-fma --quick".split()
     run(f"from steplaw.cli import main; sys.exit(main({arguments}))", tmp_path)
     assert list(tmp_path.rglob("run_*")), "the workers compiled nothing"

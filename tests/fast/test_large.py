@@ -74,13 +74,15 @@ def test_threads_give_the_references_bits_at_block_boundaries(name, options):
 
 
 @pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
-def test_squares_are_summed_left_to_right_in_the_format(fmt):
+def test_squares_are_summed_left_to_right_in_float32_or_wider(fmt):
     """After a 1, squares below half a last place are all lost. Any other order keeps some."""
-    g = np.full(BLOCK_CELLS + 99, fmt.unit_roundoff**0.5 * 0.9).astype(dtype_of(fmt))
+    small = fmt.unit_roundoff**0.5 * 0.9
+    g = np.full(BLOCK_CELLS + 99, small).astype(dtype_of(fmt))
     g[0] = 1
     optimizer = fast.Caffe2Storm([np.zeros_like(g)], lr=-1, grad_sq_init=0)
     optimizer.step([g])
-    assert optimizer.state()[0]["grad_sq_sum"] == 1
+    kept = pytest.approx(1 + g.size * small**2, rel=0.02) if fmt.is_half else 1
+    assert float(optimizer.state()[0]["grad_sq_sum"]) == kept
 
 
 @pytest.mark.parametrize(

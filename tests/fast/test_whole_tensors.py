@@ -41,7 +41,8 @@ def assert_agreement(name, choices, start, grads, **options):
 def test_a_sum_along_an_axis_runs_in_order_from_zero(fmt, axis):
     x = ordinary(fmt)((40, 3, 150))
     x[0], x[:, 0], x[..., 0] = -0.0, -0.0, -0.0
-    expected = bits(reduce(np.add, np.moveaxis(x, axis, 0), np.zeros((), x.dtype)))
+    wide = np.moveaxis(x, axis, 0).astype(np.float32 if fmt.is_half else x.dtype)
+    expected = bits(reduce(np.add, wide, np.zeros((), wide.dtype)).astype(x.dtype))
     for layout in LAYOUTS:
         assert bits(sum_along(laid_out(x, layout), axis)) == expected
 

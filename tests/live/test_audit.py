@@ -244,7 +244,9 @@ def test_tensors_on_another_device():
                 optimizer.step()
         return run
 
-    assert str(run_on_device(torch.optim.Adam)).startswith("3 of 3 steps checked, 0 wrong; a move")
+    assert str(run_on_device(torch.optim.Adam)).startswith(
+        "3 of 3 steps checked, 0 wrong; a relative error"
+    )
     shifted = tampered("Adam", lambda o: o.param_groups[0]["params"][0].add_(1), at=1)
     assert run_on_device(shifted).finding.reproducer.device.type == "lazy"
 

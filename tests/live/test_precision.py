@@ -23,6 +23,12 @@ def test_it_conforms_but_for_the_defects_on_the_findings_page(library, tmp_path)
     assert rows and set(rows) <= set(PAGE.read_text().splitlines())
 
 
+def test_the_check_notes_that_torchaos_8_bit_state_can_blow_up():
+    how = {"precision": {"state": "torchao-8bit"}, "case": "precision/many-decades", "jobs": 0}
+    report = steplaw.check("adamw", torchao.AdamW8bit, **how)
+    assert report and "quantized-blow-up" in [each.id for each in report.notes], str(report)
+
+
 def test_pytorchs_default_adamw_does_not_compute_in_float32():
     how = {"dtype": "bfloat16", "precision": {"compute": "float32"}, "case": "precision/cancelling"}
     assert not steplaw.check("adamw", torch.optim.AdamW, keywords={"foreach": False}, **how)

@@ -58,7 +58,9 @@ class ForgetsOnAdding(fast.SGD):
     ],
 )
 def test_a_fault_with_groups_is_named(subject, cause):
-    assert [each.id for each in steplaw.check("sgd", subject, case=GROUPS).failures] == [cause]
+    assert [each.id for each in steplaw.check("sgd", subject, case=GROUPS, jobs=0).failures] == [
+        cause
+    ]
 
 
 @pytest.mark.slow

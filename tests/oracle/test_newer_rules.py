@@ -42,7 +42,8 @@ def test_a_right_form_of_muon_passes(subject, dtype):
 @pytest.mark.slow
 @pytest.mark.parametrize(("subject", "dtype"), in_turn(subjects_in(wrong_muon), HALF_AND_WHOLE))
 def test_a_fault_of_muon_is_caught(subject, dtype):
-    assert fails("muon", subject, dtype, (BITS_OF_MUON, None), quick=True)
+    cheapest_first = ("rule", "accuracy/sc*small*", BITS_OF_MUON, None)
+    assert fails("muon", subject, dtype, cheapest_first, quick=True)
 
 
 @pytest.mark.slow
@@ -67,6 +68,7 @@ CAUSES = {
 @pytest.mark.slow
 @pytest.mark.parametrize("subject", CAUSES)
 def test_no_cause_is_false(subject):
-    report = steplaw.check(subject.rule, subject, case="[ra]*")
+    case = "rule" if subject.rule == "muon" else "[ra]*"
+    report = steplaw.check(subject.rule, subject, case=case, quick=True, jobs=0)
     causes = [each.text for each in report.failures if each.is_cause]
     assert report.failures and all(re.search(CAUSES[subject] or "$^", each) for each in causes)

@@ -31,7 +31,7 @@ def test_an_odd_tensor_that_cancels_the_step_is_found_at_any_place(kind, place):
             if not PLACES[place](list(map(ODD[kind], self.params, grads))):
                 super().step(grads)
 
-    report = steplaw.check("sgd", Cancels, case=f"behaviour/{kind}-*")
+    report = steplaw.check("sgd", Cancels, case=f"behaviour/{kind}-*", jobs=0)
     assert [each.id for each in report.failures] == [f"{kind}-wrong"]
 
 

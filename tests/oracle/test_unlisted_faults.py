@@ -38,7 +38,11 @@ CAUSES = {
 }
 # A resumed instance is given its options, and what was saved is loaded before any further step.
 LEGAL = [third.OptionsNotLoaded, fourth.SaveSharesLiveState]
-FAULTY = [each for each in subjects_in(first, second, third, fourth, fifth) if each not in LEGAL]
+FAULTY = [
+    each
+    for each in subjects_in(first, second, third, fourth, fifth)
+    if each not in [*LEGAL, *CAUSES]
+]
 
 
 @pytest.mark.slow

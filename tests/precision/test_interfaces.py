@@ -142,7 +142,7 @@ def test_a_rule_of_ones_own_takes_a_contract():
 @pytest.mark.slow
 def test_regression_takes_a_claim_on_its_arithmetic():
     subject = regression.Trainer
-    how = {"dtype": "bfloat16", "case": "accuracy", "shrink": False}
+    how = {"dtype": "bfloat16", "case": "accuracy", "quick": True, "shrink": False}
     assert steplaw.check("regression", subject, precision={"update": "nearest"}, **how)
     assert not steplaw.check("regression", subject, precision={"compute": "float32"}, **how)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from steplaw import CheckError, check, identify
+from steplaw.cases.plan import Plan
 from steplaw.rules import BUILT_IN
 from tests.protocol.kernels import STEPS, STRIDED, WARNINGS, build, filled
 from tests.rules import WITH_A_CLASS
@@ -30,7 +31,7 @@ def declined(report):
     return [each.partition(": ")[2] for each in others]
 
 
-NEVER_TESTED = ("parameter groups", "loss scaling", "left out of a quick run")
+NEVER_TESTED = ("parameter groups", "loss scaling", "left out of a quick run", "two instances")
 
 
 @pytest.mark.parametrize(
@@ -52,6 +53,7 @@ def test_a_right_kernel_passes_however_it_is_built(tmp_path, flags, edits, is_pl
         "changing-groups",
         "scaled-gradients",
         "skipped-steps",
+        *("two-instances", "live-snapshot", "load-keeps-snapshot"),
     }
     assert is_plain in (None, "plain" in report.profiles)  # so the fused build does fuse
     assert declined(report) == ([] if edits else ["it takes contiguous arrays only"])
@@ -149,7 +151,7 @@ def test_a_starting_point_compiles_cleanly_and_fails(steplaw, rule, dtype):
     steplaw("init", "c", "--rule", rule, "--dtype", dtype)
     for compiler in (["cc", "-std=c99"], ["c++", "-x", "c++", "-std=c++11"]):
         subprocess.run([*compiler, *WARNINGS, "kernel.c", "-o", "kernel"], check=True)
-    only = ["--dtype", dtype, "--case", "rule/first-step", "--no-shrink"]
+    only = ["--dtype", dtype, "--case", next(Plan(BUILT_IN[rule]).cases()).id, "--no-shrink"]
     status, printed = steplaw("check", rule, *only, "--", "./kernel")
     assert status == 1 and "expected" in printed
 

@@ -78,6 +78,8 @@ def test_the_report_is_that_of_a_live_check(round_trip, build, status):
     # Only the commands differ, since a file of results is run again in another way.
     pairs = zip(live.findings, written["findings"], strict=True)
     findings = tuple(replace(each, again=theirs["again"]) for each, theirs in pairs)
+    assert written["not_tested"][0].startswith("two instances")
+    live = replace(live, not_tested=(written["not_tested"][0], *live.not_tested))
     live = replace(live, findings=findings, dialect_command=written["dialect_command"])
     assert (verdict, printed) == (status, f"{live}\n")
     assert Path("report.json").read_text() == live.to_json()

@@ -30,7 +30,7 @@ def test_the_manual(tmp_path):
     build, checked = runs_of_the_manual(tmp_path, "rust")
     assert (build.returncode, build.stderr) == (0, "")
     assert checked.returncode == 0, checked.stdout
-    assert checked.stdout.count("not tested") == 2  # loss scaling, and strides
+    assert checked.stdout.count("not tested") == 3  # two instances, loss scaling, and strides
 
 
 @pytest.mark.slow

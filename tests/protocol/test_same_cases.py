@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from steplaw import fast
 from steplaw.cases.case import AddGroup, Idle
-from steplaw.cases.checks import check_of
 from steplaw.cases.formats import under
 from steplaw.cases.plan import Plan
 from steplaw.cases.search import Drawing
@@ -26,6 +25,7 @@ from tests.protocol.speaker import results_of
 from tests.rules import fast_twin
 
 SGD = BUILT_IN["sgd"]
+OF_INSTANCES = ("two-instances", "live-snapshot", "load-keeps-snapshot")
 
 
 def plain(value):
@@ -72,9 +72,13 @@ def compare(directory, rule, build, cases):
     return traces
 
 
+def carried(plan):
+    return [x for x in plan.checks if x.needs not in SCALING and x.name not in OF_INSTANCES]
+
+
 def last_of_each_check(rule):
     plan = Plan(rule, quick=True)
-    chosen = [c for c in plan.checks if c.id.startswith("behaviour/") and c.needs not in SCALING]
+    chosen = [each for each in carried(plan) if each.id.startswith("behaviour/")]
     return [case for check in chosen for case in list(plan.cases([check]))[-1:] if case.cost < 900]
 
 
@@ -92,9 +96,8 @@ def test_a_case_of_each_behaviour(tmp_path, name):
     "name", ["sgd.executorch", "storm", "storm.caffe2", "regression", "adafactor"]
 )
 def test_all_quick_cases(tmp_path, name):
-    rule = BUILT_IN[name]
-    unscaled = [c for c in Plan(rule, quick=True).cases() if check_of(rule, c).needs not in SCALING]
-    assert compare(tmp_path, rule, fast_twin(rule.name), unscaled)
+    plan = Plan(BUILT_IN[name], quick=True)
+    assert compare(tmp_path, plan.rule, fast_twin(name), list(plan.cases(carried(plan))))
 
 
 @pytest.mark.slow

@@ -91,3 +91,54 @@ class Adopt(adaptive.Adam):
         m = self.advance(state, "exp_avg", self.first_moment, normalized)
         self.advance(state, "exp_avg_sq", self.second_moment, g)
         return p - self.n(self.lr) * m
+
+
+POLAR_EXPRESS = [
+    (8.157, -22.483, 15.879),
+    (4.043, -2.809, 0.5),
+    (3.892, -2.772, 0.506),
+    (3.286, -2.368, 0.464),
+    (2.347, -1.71, 0.423),
+]
+
+
+def polar_step(ar, o, p, g, state, t):
+    m = ar.lerp(state.get("momentum_buffer", ar.zero), g, 1 - o.momentum)
+    is_tall = ar.shape(p)[0] > ar.shape(p)[1]
+    x = ar.transposed(m) if is_tall else m
+    x = ar.kept(x / (1.02 * ar.sqrt(ar.sum_along(x * x, 0, 1)) + 1e-6))
+    for a, b, c in POLAR_EXPRESS:
+        gram = ar.matrix_product(x, ar.transposed(x))
+        x = ar.kept(a * x + ar.matrix_product(b * gram + c * ar.matrix_product(gram, gram), x))
+    return Stepped(p - o.lr * (ar.transposed(x) if is_tall else x), {"momentum_buffer": m})
+
+
+POLAR = Rule(
+    "polar",
+    options=[LR, Option("momentum", 0.95, domain="[0, 1)")],
+    state={"momentum_buffer": "like_param"},
+    step=polar_step,
+    ranks=[2],
+)
+
+
+class Polar:
+    rule = POLAR
+
+    def __init__(self, params, lr=1e-3, momentum=0.95):
+        self.params, self.lr, self.momentum = params, lr, momentum
+        self.buffers = [np.zeros_like(each) for each in params]
+
+    def step(self, grads):
+        for p, g, m in zip(self.params, grads, self.buffers, strict=True):
+            if g is not None:
+                m[...] = self.momentum * m + (1 - self.momentum) * g
+                x = m / (1.02 * np.sqrt(np.sum(m * m)) + 1e-6)
+                p -= self.lr * self.iterated(x, is_tall=p.shape[0] > p.shape[1])
+
+    def iterated(self, x, is_tall):
+        for a, b, c in POLAR_EXPRESS:
+            gram = x.T @ x if is_tall else x @ x.T
+            factor = b * gram + c * gram @ gram
+            x = a * x + (x @ factor if is_tall else factor @ x)
+        return x

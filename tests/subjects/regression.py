@@ -49,7 +49,8 @@ class Trainer(Optimizer):
         return self.total(self.gathered(self.products()))
 
     def total(self, terms):
-        return np.cumsum(terms, dtype=self.working)[-1] if terms.size else self.n(0)
+        wide = np.promote_types(self.working, np.float32)
+        return self.n(np.cumsum(terms, dtype=wide)[-1]) if terms.size else self.n(0)
 
     def residuals(self):
         """What each owner is told."""

@@ -38,7 +38,11 @@ SECTIONS = (
         "gradient-overwritten",
     ),
     Section("PyTorch's eps underflows in float16", "torch.optim.* float16", "eps-underflows"),
-    Section("PyTorch's fused SGD reads an unwritten buffer", "optim:SGD fused=True", "skip"),
+    Section(
+        "PyTorch's fused SGD reads an unwritten buffer",
+        "optim:SGD fused=True",
+        "skip|.* in behaviour/skipped-steps",
+    ),
     Section("ONNX's Adam narrows to float32", "onnx.*:Adam float64", "list-wrong"),
     Section(
         "pytorch_optimizer overwrites the gradient", "pytorch_optimizer", "gradient-overwritten"
@@ -48,7 +52,7 @@ SECTIONS = (
     Section(
         "PyTorch's NAdam keeps its product in another format",
         "optim:NAdam",
-        "precision-of-float32|resume-differs",
+        r"resume-differs|wrong-value: .*within [.\d]+e-1\d",
     ),
     Section("Optax's Adagrad skips a tiny gradient", "optax:adagrad", "tiny-values-wrong"),
     Section(
@@ -65,5 +69,5 @@ SECTIONS = (
 
 
 def sections_for(cell, finding):
-    seen = f"{finding['id']}: {finding['outcome']}"
+    seen = f"{finding['id']}: {finding['outcome']} in {finding['cases'][0]}"
     return [s for s in SECTIONS if re.search(s.where, cell) and re.match(s.what, seen)]

@@ -30,6 +30,7 @@ Operation = TypeVar("Operation", bound=Callable[..., object])
 _PER_CELL = ("value", "magnitude", "reach", "inherited", "grain", "may_overflow")
 MOST_REMEMBERED = 4096
 ROOT_ALLOWANCE = 8  # in roundings: four units in the last place, for roots and powers
+SHORT_SUM = 16  # cells; the bound counts more closely what a longer sum can meet
 
 
 class Range(NamedTuple):
@@ -251,8 +252,22 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
 
     def sum(self, terms: Iterable[Enclosure]) -> Enclosure:
         """Over every cell of every term, in any order."""
-        totals = [self._summed(term, axis=None) for term in terms if np.size(term.value)]
-        return reduce(Enclosure.__add__, totals) if totals else self.zero
+        parts = [term for term in terms if np.size(term.value)]
+        if not parts:
+            return self.zero
+        total = reduce(Enclosure.__add__, (self._summed(each, axis=None) for each in parts))
+        return self._accumulated(total, max(each.terms for each in parts))
+
+    def counted_terms(self, terms: int, of_one_cell: int) -> int:
+        """One more than the additions that a product can meet, in a sum over cells."""
+        return terms
+
+    def _accumulated(self, total: Enclosure, of_one_cell: int) -> Enclosure:
+        terms, tally = self.counted_terms(total.terms, of_one_cell), total.tally
+        if terms == total.terms:
+            return total
+        tally = tally and replace(tally, terms=np.minimum(tally.terms, terms))
+        return replace(total, terms=terms, tally=tally)
 
     @remembered
     def sqrt(self, x: Enclosure) -> Enclosure:
@@ -341,12 +356,18 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
         return np.shape(x.value) in ((), np.shape(p.value))
 
     def rearranged(self, x: Enclosure, change: Callable[[Array], Array]) -> Enclosure:
-        def moved(cells: Cells) -> Cells:
-            return change(np.broadcast_to(cells, np.shape(x.value)))
+        shape = np.shape(x.value)
 
-        tally = x.tally and Tally(*map(moved, (x.tally.depth, x.tally.terms, x.tally.least)))
-        fields = {name: moved(getattr(x, name)) for name in _PER_CELL}
-        return replace(x, **fields, tally=tally, complement=None)
+        def moved(cells: Cells) -> Cells:
+            return change(_spread(cells, shape))
+
+        tally = x.tally and Tally(moved(x.tally.depth), moved(x.tally.terms), moved(x.tally.least))
+        value, magnitude, reach, inherited, grain, may_overflow = (
+            moved(getattr(x, name)) for name in _PER_CELL
+        )
+        return Enclosure(
+            x.ar, value, magnitude, reach, inherited, grain, may_overflow, x.depth, x.terms, tally
+        )
 
     def joined(self, parts: Sequence[Enclosure]) -> Enclosure:
         """Flat inputs, end to end."""
@@ -360,18 +381,19 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
 
     def sum_along(self, x: Enclosure, *axes: int) -> Enclosure:
         """In any order."""
-        return self._summed(x, axis=axes, keepdims=True)
+        return self._accumulated(self._summed(x, axis=axes, keepdims=True), x.terms)
 
     def matrix_product(self, a: Enclosure, b: Enclosure) -> Enclosure:
         """A new input, whose error is taken on magnitudes, so that any grouping has the same."""
-        terms = min(np.count_nonzero(a.magnitude, 1).max(), np.count_nonzero(b.magnitude, 0).max())
-        roundings = a.roundings + b.roundings + int(terms)
-        growth, reach = self.growth(roundings), a.reach @ b.reach
-        magnitude = a.magnitude @ b.magnitude
-        of_a, of_b = (np.broadcast_to(x.inherited, self.shape(x)) for x in (a, b))
-        inherited = of_a @ b.magnitude + np.maximum(a.magnitude - of_a, abs(a.value)) @ of_b
+        terms = min((a.reach != 0).sum(-1).max(), (b.reach != 0).sum(-2).max())
+        roundings = a.roundings + b.roundings + self.counted_terms(int(terms), 1)
+        growth, reach = self.growth(roundings), _product_of_sizes(a.reach, b.reach)
+        magnitude = _product_of_sizes(a.magnitude, b.magnitude)
+        of_a, of_b = (_spread(x.inherited, x.value.shape) for x in (a, b))
+        inherited = _product_of_sizes(of_a, b.magnitude)
+        inherited += _product_of_sizes(np.maximum(a.magnitude - of_a, abs(a.value)), of_b)
         error = inherited + growth * magnitude + roundings * self.underflow * (1 + growth) * reach
-        may_overflow = np.any(a._overflows()) | np.any(b._overflows())  # 0 * inf reaches any cell
+        may_overflow = a._overflows().any() | b._overflows().any()  # 0 * inf reaches any cell
         product = self.inexact(a.value @ b.value, error, may_overflow)
         product.magnitude = np.maximum(product.magnitude, magnitude)
         product.reach = np.maximum(product.reach, reach)
@@ -380,6 +402,9 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
     def _summed(self, x: Enclosure, **along: Any) -> Enclosure:
         x = self.rearranged(x, lambda cells: cells)
         value = np.sum(x.value, **along)
+        cells = np.size(x.value) // _count(value)
+        if cells > SHORT_SUM:  # adding a zero rounds nothing
+            cells = int(np.max(np.count_nonzero(x.reach, **along), initial=1))
         return Enclosure(
             self,
             value,
@@ -389,9 +414,23 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
             np.fmin.reduce(x.grain, **along),
             np.any(x.may_overflow, **along),
             x.depth,
-            x.terms * (np.size(x.value) // _count(value)),
+            x.terms * cells,
             x.tally and x.tally.summed(**along),
         )
+
+
+def _spread(cells: Cells, shape: tuple[int, ...]) -> Cells:
+    is_whole = isinstance(cells, np.ndarray) and cells.shape == shape
+    return cells if is_whole else np.broadcast_to(cells, shape)
+
+
+def _product_of_sizes(a: Array, b: Array) -> Array:
+    """A cell that is zero in every evaluation adds nothing, even beside one that has no bound."""
+    if math.isfinite((product := a @ b).sum()):
+        return product
+    lost_a, lost_b = (np.where(np.isfinite(x), 0.0, 1.0) for x in (a, b))
+    is_lost = lost_a @ (b != 0) + (a != 0) @ lost_b
+    return np.where(is_lost, np.inf, np.where(lost_a, 0, a) @ np.where(lost_b, 0, b))
 
 
 def _count(cells: Cells) -> int:

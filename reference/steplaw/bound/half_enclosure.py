@@ -12,6 +12,7 @@ import numpy as np
 
 from steplaw.bound.enclosure import (
     ROOT_ALLOWANCE,
+    SHORT_SUM,
     Enclosure,
     EnclosureArithmetic,
     Range,
@@ -39,6 +40,14 @@ class HalfArithmetic(EnclosureArithmetic):
     def shown(self, values: Cells) -> Range:
         """The wider number may have been rounded at random, to either neighbour."""
         return Range(values, 2 * self.roundoff * abs(values) + self.underflow, np.False_)
+
+    def counted_terms(self, terms: int, of_one_cell: int) -> int:
+        """Short sums, in any order, are then added in pairs or in float32."""
+        short = SHORT_SUM * of_one_cell
+        if terms <= short:
+            return terms
+        in_float32 = terms * _FLOAT32.roundoff / self.fmt.unit_roundoff
+        return min(terms, short + math.ceil(math.log2(terms / short)) + math.ceil(in_float32))
 
     def inexact(self, value: Cells, error: Cells, may_overflow: Cells) -> Enclosure:
         return _counted(super().inexact(value, error, may_overflow), NARROWED)

@@ -89,10 +89,14 @@ def large_rates(b: Builder) -> Iterator[Case]:
 def sharp(b: Builder) -> Iterator[Case]:
     """Moves from zero by powers of two, where even a half format has little to round.
 
-    After a wait on zeros, a bias correction is near 1, and its own rounding hardly counts.
+    After a wait on zeros, a bias correction is near 1, and its own rounding hardly counts. After a
+    short wait, a move depends on the count and on nothing that was rounded before.
     """
     shape, rate = (24,), b.rule.rate
     powers = b.step([b.cast(np.outer(2.0 ** np.arange(-4, 8), [1, -1]).reshape(shape))])
+    # Far below eps, a second correction has no say, and so cannot make up for the first.
+    exponents = np.linspace(max(-40, b.fmt.min_exponent // 2), 4, 12).round()
+    beside_eps = b.step([b.cast(np.outer(2.0**exponents, [1, -1]).reshape(shape))])
     [zeros] = b.steps([shape], 1, b.zeros)
     trials = [(on, "", b.realistic_options(on)) for on in b.paths]
     trials += [((), f"other{n}", b.realistic_options((), n)) for n in (1, 2)]
@@ -103,6 +107,10 @@ def sharp(b: Builder) -> Iterator[Case]:
         if not on:
             late: list[Operation] = [Idle(zeros.grads, 48), powers, zeros]
             yield b.case(labelled(on, label, "late"), options, start, late)
+        if not on and b.rule.uses.count:
+            for wait in (1,) if label else (1, 2, 4):
+                early = [*[zeros] * wait, beside_eps]
+                yield b.case(labelled(on, label, f"step-{wait + 1}"), options, start, early)
 
 
 def automatic(b: Builder) -> Iterator[Case]:

@@ -1,5 +1,6 @@
 """Options, data and steps for the cases of one check."""
 
+import math
 import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
@@ -33,7 +34,10 @@ class Builder:
         name: str,
         search: int = 0,
         precision: Precision = UNDECLARED,
+        shapes: Sequence[Shape] = (),
     ) -> None:
+        """`shapes` are those that the user has asked for."""
+        self.shapes = shapes
         self.rule, self.fmt, self.search, self.precision = rule, fmt, search, precision
         self.rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
 
@@ -82,6 +86,14 @@ class Builder:
     def moderate(self, shape: Shape) -> Array:
         """With full significands, and neither tiny nor large."""
         return self.cast(self.signs(shape) * 2.0 ** self.rng.uniform(-4, 1.5, shape))
+
+    def spread_cells(self, size: int) -> Array:
+        """One index in each chunk and one in each lane, of about √size, and both ends."""
+        side = math.isqrt(size)
+        chunks = np.arange(0, size - side + 1, side)
+        return np.unique(
+            [0, *(chunks + np.resize(self.rng.permutation(side), len(chunks))), size - 1]
+        )
 
     def scaled(self, exponent: int) -> Data:
         return lambda shape: self.normal(shape, exponent)

@@ -1,6 +1,6 @@
 """A case is a sequence of operations, fixed in advance. A trace is what a subject did with it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import starmap
 from typing import Any, Literal, TypeAlias
@@ -28,6 +28,7 @@ class LaidOut:
 class Gradient(LaidOut):
     rows: Array | None = None  # if sparse: the indices that `values` holds one row for
     previous: Array | None = None  # if the rule takes two: the gradient at the previous point
+    onto: Array | None = None  # if the caller has just overwritten the parameter: with what
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,10 @@ class Step:
         """The keywords for a subject's `step`."""
         keywords = {"grad_scale": self.grad_scale, "found_inf": self.found_inf}
         return {name: value for name, value in keywords.items() if value}
+
+    @property
+    def overwrites(self) -> bool:
+        return any(grad is not None and grad.onto is not None for grad in self.grads)
 
     @property
     def sparse(self) -> bool:
@@ -79,6 +84,8 @@ class Resume:
     """Save, build a new instance on copies of the parameters, and load."""
 
     setting: Setting = field(default_factory=dict)  # changes to the case's setting
+    # Who takes a step on other memory before the load: the instance that saved, or one that loaded.
+    meanwhile: Literal["saver", "loader"] | None = None
 
 
 Operation: TypeAlias = Step | Configure | AddGroup | Save | Resume
@@ -105,6 +112,7 @@ class Case:
     tile: int = 1  # every tensor has a multiple of so many cells
     huge_size: int = 0  # if set, the tensors are spread over so many cells (running/huge.py)
     precision: Precision = UNDECLARED
+    neighbour: Values | None = None  # the options of a second instance, which steps in turn
 
     @property
     def check(self) -> str:
@@ -133,7 +141,7 @@ class Case:
 
     def arrays(self) -> list[Array]:
         """All the floats that a subject is given."""
-        second = [grad.previous for grad in self.gradients() if grad.previous is not None]
+        second = [x for g in self.gradients() for x in (g.previous, g.onto) if x is not None]
         tables = [each for each in self.setting.values() if isinstance(each, np.ndarray)]
         return [*(each.values for each in (*self.params, *self.gradients())), *second, *tables]
 
@@ -148,12 +156,28 @@ class Case:
         def changed(index: int, grad: Gradient | None) -> Gradient | None:
             if grad is None:
                 return None
-            previous = None if grad.previous is None else change(index, grad.previous)
-            return replace(grad, values=change(index, grad.values), previous=previous)
+            previous, onto = (
+                x if x is None else change(index, x) for x in (grad.previous, grad.onto)
+            )
+            return replace(grad, values=change(index, grad.values), previous=previous, onto=onto)
 
         params = (replace(p, values=change(i, p.values)) for i, p in enumerate(self.params))
         case = self.with_gradients(lambda step: starmap(changed, enumerate(step.grads)))
         return replace(case, params=tuple(params))
+
+    @property
+    def overwrites(self) -> bool:
+        return any(step.overwrites for step in self.steps)
+
+    def without_overwriting(self, parameters: Container[int] | None = None) -> "Case":
+        """Of those parameters, or of any."""
+        spared = range(len(self.params)) if parameters is None else parameters
+        return self.with_gradients(
+            lambda step: (
+                replace(g, onto=None) if g and index in spared else g
+                for index, g in enumerate(step.grads)
+            )
+        )
 
     def steps_through(self, operation: int) -> int:
         """How many steps have been taken once that operation is over."""
@@ -183,7 +207,7 @@ class Case:
     def controls(self) -> list["Case"]:
         """The runs to compare with: the unbroken one, twice, to tell whether it repeats."""
         breaks = [each for each in self.operations if isinstance(each, Save | Resume)]
-        if not breaks or any(isinstance(each, Resume) and each.setting for each in breaks):
+        if not breaks or any(isinstance(x, Resume) and (x.setting or x.meanwhile) for x in breaks):
             return []
         unbroken = tuple(each for each in self.operations if each not in breaks)
         return [replace(self, id=f"{self.id}+{run}", operations=unbroken) for run in (1, 2)]

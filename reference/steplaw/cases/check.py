@@ -9,8 +9,9 @@ from steplaw.cases.case import Case
 from steplaw.numbers.formats import Format
 from steplaw.numbers.precision import Precision
 
-# What is asked of a whole run, once each of its steps is allowed. All but the last are statistical.
-WholeRunTest: TypeAlias = Literal["drift", "bias", "independence", "iteration"]
+# What is asked of a whole run, once each of its steps is allowed.
+WholeRunTest: TypeAlias = Literal["drift", "bias", "independence", "iteration", "blow-up"]
+STATISTICAL_TESTS = frozenset({"drift", "bias", "independence"})
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Check:
     advice: str = ""  # if set, a failure is only a note, for this reason
     heavy: bool = False  # left out of a quick run
     huge: bool = False  # left out unless it is asked for
+    keeps_shapes: bool = False  # its cases are made in the shapes that the rule takes
+    may_take_long: bool = False  # a right subject may run out of time, so that is no failure
     needs: str = ""  # a method without which a subject gets none of its cases
     tells_rules_apart: bool = False
     is_ordinary: bool = (
@@ -53,7 +56,7 @@ class Check:
 
     @property
     def is_statistical(self) -> bool:
-        return bool(self.whole_run_tests) and "iteration" not in self.whole_run_tests
+        return not STATISTICAL_TESTS.isdisjoint(self.whole_run_tests)
 
     @property
     def id(self) -> str:

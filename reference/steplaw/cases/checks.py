@@ -1,18 +1,21 @@
 """The cases that every rule gets, made from its definition alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
 from steplaw.cases import (
     accuracy,
+    around,
     bits,
     edges,
     exact,
+    given_shapes,
     groups,
     huge,
     muon,
     probes,
+    products,
     quantized,
     random_rounding,
     reductions,
@@ -25,7 +28,7 @@ from steplaw.cases import (
     storage,
     warm_up,
 )
-from steplaw.cases.builder import Builder, Switches
+from steplaw.cases.builder import Builder, Shape, Switches
 from steplaw.cases.case import Case
 from steplaw.cases.check import BEHAVIOUR, LEVELS, Check
 from steplaw.cases.ranks import reshaped_for
@@ -42,26 +45,38 @@ def checks_of(rule: Rule) -> tuple[Check, ...]:
         rule.uses,
         not (rule.takes_two_gradients or rule.writes_gradients),
     )
-    wanted: list[tuple[Iterable[Check], object]] = [
+    general: list[tuple[Iterable[Check], object]] = [
         ([*exact.CHECKS, *accuracy.CHECKS], True),
         ([accuracy.AUTOMATIC_CHECK], rule.has_automatic_options),
         ([reductions.CHECK], uses.couples_cells and rule.takes_groups and not rule.takes_sparse),
         ([warm_up.OF_ACCURACY], uses.warm_up),
-        ([*edges.CHECKS, *sequences.CHECKS], True),
+        ([*edges.CHECKS, *sequences.CHECKS, *around.CHECKS], True),
         ([warm_up.OF_BEHAVIOUR], uses.warm_up),
         (groups.CHECKS, rule.takes_groups),
         (scaling.CHECKS, has_one_plain_gradient),
-        (
-            [each for each in storage.CHECKS if rule.takes_empty or each is not storage.OF_EMPTY],
-            True,
-        ),
+        ([x for x in storage.CHECKS if rule.takes_empty or x is not storage.OF_EMPTY], True),
         ([huge.CHECK], not (uses.shapes or rule.ranks)),
         ([sparse.CHECK], rule.takes_sparse),
         ([search.CHECK, *small_moves.CHECKS, *random_rounding.CHECKS], True),
-        ([quantized.CHECK, bits.CHECK], True),
+        ([quantized.CHECK, quantized.OF_DECADES, bits.CHECK], True),
     ]
-    checks = tuple(check for some, is_wanted in wanted if is_wanted for check in some)
-    return muon.checks_from(checks) if _is_muon(rule) else checks
+    made_for_it: list[tuple[Iterable[Check], object]] = [
+        ([muon.CHECK], rule.family == "muon" and not rule.is_own),
+        (products.CHECKS, uses.products),
+        (reductions.OF_LONG_SUMS, uses.couples_cells and not uses.products),
+        ([given_shapes.CHECK], True),
+    ]
+    checks = [*(_suited(rule, each) for each in _wanted(general)), *_wanted(made_for_it)]
+    return tuple(sorted(checks, key=lambda each: list(LEVELS).index(each.level.name)))
+
+
+def _wanted(listed: list[tuple[Iterable[Check], object]]) -> list[Check]:
+    return [check for some, is_wanted in listed if is_wanted for check in some]
+
+
+def _suited(rule: Rule, check: Check) -> Check:
+    is_thinned = rule.uses.iterates and not check.level.depends_on_format
+    return products.thinned(check) if is_thinned else check
 
 
 def probes_of(rule: Rule, fmt: Format, seed: int, also: Switches = ()) -> Iterator[Case]:
@@ -69,13 +84,7 @@ def probes_of(rule: Rule, fmt: Format, seed: int, also: Switches = ()) -> Iterat
     b = Builder(rule, fmt, seed, "")
     for on in dict.fromkeys([*b.paths, *(each for each in b.combinations if each == also)]):
         check = replace(probes.CHECK, cases=partial(probes.probes, on=on))
-        if _is_muon(rule):
-            check = replace(check, cases=partial(muon.thinned, check))
-        yield from cases_of(rule, check, fmt, seed)
-
-
-def _is_muon(rule: Rule) -> bool:
-    return rule.family == "muon" and not rule.is_own
+        yield from cases_of(rule, _suited(rule, check), fmt, seed)
 
 
 def check_of(rule: Rule, case: Case) -> Check:
@@ -97,15 +106,16 @@ def cases_of(
     seed: int,
     search: int = 0,
     precision: Precision = UNDECLARED,
+    shapes: Sequence[Shape] = (),
 ) -> Iterator[Case]:
     """They depend on no subject and on no other check, so an id always means the same case."""
-    builder = Builder(rule, fmt, seed, check.id, search, precision)
+    builder = Builder(rule, fmt, seed, check.id, search, precision, shapes)
     if not check.applies(precision, fmt):
         return
     for number, case in enumerate(check.cases(builder)):
         named = replace(case, id=f"{check.id}/{case.id}")
         if rule.takes_empty or all(param.values.size for param in case.params):
-            yield reshaped_for(rule, named, prefers_matrices=number % 2 == 0)
+            yield reshaped_for(rule, named, number % 2 == 0 and not check.keeps_shapes)
 
 
 def fixed_cases(rule: Rule, fmt: Format, seed: int = 0) -> Iterator[Case]:

@@ -53,8 +53,20 @@ def advance(position: Position, operation: Operation) -> Position:
         case Idle():
             return _waited(position, operation)
         case Step(found_inf=False):
-            return _stepped(position, operation)
+            return _stepped(overwritten(position, operation), operation)
     return position
+
+
+def overwritten(position: Position, step: Step) -> Position:
+    """With what the caller has written to the parameters before this step."""
+    changed = {}
+    for index, grad in enumerate(step.grads):
+        if grad is not None and grad.onto is not None:
+            param = position.params[index]
+            # What a compensated sum holds back is still there.
+            cells = param.contract.behind(ranges.flat(grad.onto))
+            changed[index] = param._replace(cells=ranges.spread(cells, (grad.onto.size,)))
+    return position.with_parameters(changed) if changed else position
 
 
 def gradients_of(position: Position, step: Step) -> dict[int, list[Enclosure]]:

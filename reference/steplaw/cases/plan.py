@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import permutations
 
-from steplaw.cases import huge
+from steplaw.cases import given_shapes, huge
+from steplaw.cases.builder import Shape
 from steplaw.cases.case import Case
 from steplaw.cases.check import PRECISION, Check, Level
 from steplaw.cases.checks import cases_of, checks_of
@@ -41,12 +42,14 @@ class Plan:
     shrinks: bool = True
     cells: int = 1
     huge: bool = False
+    shapes: tuple[Shape, ...] = ()  # that the user has asked for
     contract: Contract | None = None  # the words of `precision`
     mix: Format | None = None
     device: str | None = None
 
     def __post_init__(self) -> None:
         self._require_a_sensible_contract()
+        given_shapes.require_taken(self.rule, self.shapes)
         if not isinstance(self.cells, int) or not 1 <= self.cells <= MOST_CELLS:
             raise CheckError(f"--cells takes a number from 1 to {MOST_CELLS}, not {self.cells}")
         lacks_huge = self.huge and not any(check.huge for check in checks_of(self.rule))
@@ -118,6 +121,7 @@ class Plan:
             for check in checks_of(self.rule)
             if not (self.quick and check.heavy)
             and (self.huge or not check.huge)
+            and (self.shapes or check is not given_shapes.CHECK)
             and any(check.applies(self.precision, fmt) for fmt in self.formats)
             and (check.id.startswith(start) or start.startswith(check.id))
         ]
@@ -132,7 +136,9 @@ class Plan:
 
     def _in_their_formats(self, check: Check) -> Iterator[Case]:
         def made_for(fmt: Format) -> Iterator[Case]:
-            cases = cases_of(self.rule, check, fmt, self.seed, self.search, self.precision)
+            cases = cases_of(
+                self.rule, check, fmt, self.seed, self.search, self.precision, self.shapes
+            )
             if not self.precision and not self.mix:
                 return cases
             # A row that repeats may be stored each time or only once.

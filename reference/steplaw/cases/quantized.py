@@ -10,6 +10,7 @@ from steplaw.cases.check import PRECISION, Check
 from steplaw.numbers.arrays import Array
 
 DISTINCT = 97  # values in a gradient, before they are scaled
+DECADES = 7  # within one block
 
 
 def quantized_state(b: Builder) -> Iterator[Case]:
@@ -43,6 +44,15 @@ def quantized_state(b: Builder) -> Iterator[Case]:
     yield b.case(labelled((), "resumed"), b.realistic_options(()), [b.zeros((fewest,))], resumed)
 
 
+def many_decades(b: Builder) -> Iterator[Case]:
+    """A second moment spans twice the decades of the first, so a code loses it sooner."""
+    assert b.precision.code
+    shape = (b.precision.code.fewest_cells,)
+    exponents = np.resize(np.linspace(0, -DECADES, b.precision.code.block), shape)
+    steps = [b.step([b.cast(b.signs(shape) * 10.0**exponents)]), *b.steps([shape], 1, b.zeros)]
+    yield b.case(labelled(()), b.realistic_options(()), [b.zeros(shape)], steps)
+
+
 CHECK = Check(
     PRECISION,
     "quantized-state",
@@ -51,4 +61,12 @@ CHECK = Check(
     tells_contracts_apart=True,
     backs_contract=True,
     applies=lambda precision, fmt: precision.code is not None,
+)
+OF_DECADES = Check(
+    PRECISION,
+    "many-decades",
+    many_decades,
+    CHECK.clause,
+    applies=CHECK.applies,
+    whole_run_tests=("blow-up",),
 )

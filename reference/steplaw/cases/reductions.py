@@ -1,13 +1,15 @@
 """For a rule with norms or means: tensors on which a sum over the wrong cells is far off."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from steplaw.cases.builder import Builder, Shape, labelled
 from steplaw.cases.case import Case
 from steplaw.cases.check import ACCURACY, Check
+from steplaw.cases.ranks import shape_for
 from steplaw.numbers.arrays import Array
 
 # One to four dimensions, and both sides of the sizes from which libraries factor a tensor.
@@ -16,6 +18,7 @@ SHAPES: dict[str, list[Shape]] = {
     "some": [(1100,), (17, 18), (16, 18), (18, 17, 2), (2, 3, 17, 19)],
     "many": [(128, 131), (127, 129), (129, 2, 128)],
 }
+LONG_SUMS, LONGEST_SUM = (2**7 + 37, 2**10 + 37, 2**13 + 37, 2**17 + 37), 2**20 + 37
 HEAVY = {"first": slice(1), "last": slice(-1, None), "every-7th": slice(3, None, 7)}
 
 
@@ -42,4 +45,50 @@ def _weighted(b: Builder, shape: Shape, place: str, exponent: int) -> Array:
     return b.cast(np.ldexp(values, exponent).reshape(shape))
 
 
-CHECK = Check(ACCURACY, "uneven-weight", uneven, "conformance#sums", tells_rules_apart=True)
+def sparse_weight(b: Builder, shape: Shape, is_rising: bool) -> Array:
+    """Few cells are not zero, so the bound on their sum is close enough for each to count.
+
+    The weight grows towards one end, so that no two sums lose the same share with a chunk.
+    """
+    values, cells = np.zeros(shape), b.spread_cells(math.prod(shape))
+    sizes = np.linspace(1 / 8, 1, len(cells)) * b.rng.uniform(0.75, 1, len(cells))
+    sizes[-1] = math.sqrt(len(cells) / 8)  # a tail shows even in a half format
+    values.flat[cells] = b.signs(cells.shape) * (sizes if is_rising else sizes[::-1])
+    return b.cast(values / 2)
+
+
+def of_sparse_weight(b: Builder, shape: Shape) -> Case:
+    on, label = b.richest[0], "x".join(map(str, shape))
+    grad, param = (sparse_weight(b, shape, is_rising) for is_rising in (False, True))
+    # A clip on the update cancels some sums, so it acts in the first step and not in the second.
+    scales = (8, 1 / 8) if grad.size < LONGEST_SUM else (8,)
+    steps = [b.step([b.cast(grad * each)]) for each in scales]
+    return b.case(labelled(on, label), b.realistic_options(on), [param], steps)
+
+
+def _long_sums(vectors: Sequence[int], matrices: list[Shape], b: Builder) -> Iterator[Case]:
+    shapes: list[Shape] = [(n,) for n in vectors]
+    if b.rule.uses.shapes:
+        shapes = [*matrices, *(each for each in shapes if math.prod(each) < LONGEST_SUM)]
+    return (of_sparse_weight(b, shape_for(b.rule, each, False)) for each in shapes)
+
+
+_CLAUSE = "conformance#sums"
+CHECK = Check(ACCURACY, "uneven-weight", uneven, _CLAUSE, tells_rules_apart=True)
+OF_LONG_SUMS = (
+    Check(
+        ACCURACY,
+        "long-sums",
+        partial(_long_sums, LONG_SUMS, [(181, 183), (3, 9001), (9001, 3)]),
+        _CLAUSE,
+        keeps_shapes=True,
+    ),
+    Check(
+        ACCURACY,
+        "longest-sums",
+        partial(_long_sums, [LONGEST_SUM], [(1021, 1031), (2, 70001), (70001, 2)]),
+        _CLAUSE,
+        heavy=True,
+        keeps_shapes=True,
+    ),
+)

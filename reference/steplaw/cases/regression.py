@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 
-from steplaw.cases import edges, search, sequences
+from steplaw.cases import around, edges, reductions, search, sequences
 from steplaw.cases.builder import Builder, Data, Switches, labelled
 from steplaw.cases.case import Case, Configure, Operation, Resume, Step, Values
 from steplaw.cases.check import ACCURACY, BEHAVIOUR, BITS, EDGES, RULE, Check
@@ -163,6 +164,22 @@ def sizes(b: Builder) -> Iterator[Case]:
         yield _case(b, f"{label}.resumed", options, placement, _paused(Resume(), 1), b.normal)
 
 
+def long_sums(widths: Iterable[int], b: Builder) -> Iterator[Case]:
+    """The products have one sign, so that each adds to the residual."""
+    for width in widths:
+        weights = reductions.sparse_weight(b, (width,), is_rising=True)
+        inputs = b.cast(np.sign(weights.astype(float))[None] / 4)
+        placement = [each.tolist() for each in np.split(np.arange(width), [width // 9])]
+        setting = {"inputs": inputs, "targets": b.zeros((1,)), "placement": placement}
+        yield b.case(str(width), b.realistic_options(()), [weights], [STEP], setting=setting)
+
+
+def two_instances(b: Builder) -> Iterator[Case]:
+    for on in _stateful(b):
+        case = _case(b, labelled(on), b.dyadic_options(on), EVEN, [STEP] * 3)
+        yield replace(case, neighbour=b.dyadic_options(on, 1))
+
+
 def profiles(b: Builder) -> Iterator[Case]:
     placement: Placement = [[6, 0, 3], [1, 5], [2, 4]]
     for on in _modes(b):
@@ -185,6 +202,8 @@ CHECKS = (
         tells_rules_apart=True,
         is_ordinary=True,
     ),
+    replace(reductions.OF_LONG_SUMS[0], cases=partial(long_sums, reductions.LONG_SUMS)),
+    replace(reductions.OF_LONG_SUMS[1], cases=partial(long_sums, [reductions.LONGEST_SUM])),
     Check(EDGES, "special-values", special_values, "ieee-edge-cases"),
     Check(EDGES, "learning-rates", learning_rates, "ieee-edge-cases"),
     Check(BEHAVIOUR, "epochs", epochs, "the-cursor"),
@@ -200,6 +219,7 @@ CHECKS = (
     Check(BEHAVIOUR, "new-owners", new_owners, "resuming", needs="save"),
     Check(BEHAVIOUR, "empty-shares", empty_shares, "empty-shares"),
     Check(BEHAVIOUR, "sizes", sizes, "the-residual"),
+    replace(around.OF_TWO_INSTANCES, cases=two_instances),
     search.CHECK,
     Check(BITS, "profiles", profiles, "rounding-profiles", tells_rules_apart=True),
 )

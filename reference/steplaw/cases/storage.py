@@ -91,8 +91,9 @@ def large_tensors(b: Builder) -> Iterator[Case]:
     for on in b.richest:
         shapes: list[Shape] = [(257, 256)] if on == b.richest[0] else [(2**16 + 37,)]
         yield b.dyadic_case("2^16", on, shapes, b.steps(shapes, 2))
-    shapes = [(2**20 + 37,)]
-    yield b.dyadic_case("2^20", (), shapes, b.steps(shapes, 1))
+    if not b.rule.uses.products:  # which has as many cells in accuracy/many-tiles
+        shapes = [(2**20 + 37,)]
+        yield b.dyadic_case("2^20", (), shapes, b.steps(shapes, 1))
 
 
 def many_parameters(b: Builder) -> Iterator[Case]:

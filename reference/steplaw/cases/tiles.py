@@ -18,8 +18,10 @@ def tiled(case: Case, tile: int) -> Case:
     def padded(grad: Gradient | None, length: int) -> Gradient | None:
         if grad is None or (grad.rows is not None and grad.rows.shape == grad.values.shape):
             return grad  # the rows of a vector are single cells
-        previous = None if grad.previous is None else _repeated(grad.previous, length)
-        return replace(grad, values=_repeated(grad.values, length), previous=previous)
+        previous, onto = (
+            x if x is None else _repeated(x, length) for x in (grad.previous, grad.onto)
+        )
+        return replace(grad, values=_repeated(grad.values, length), previous=previous, onto=onto)
 
     pairs = zip(case.params, lengths, strict=True)
     params = tuple(replace(p, values=_repeated(p.values, length)) for p, length in pairs)

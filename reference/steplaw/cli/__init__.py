@@ -1,5 +1,6 @@
 """The command line. Exit status: 0 conforms, 1 does not, 2 the check could not be made."""
 
+import gc
 import io
 import os
 import sys
@@ -60,6 +61,8 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> int:
     """Whatever follows `--` is a program to check, and reaches a command as its context's `obj`."""
+    if arguments is None:  # the process is ours, and a check makes many objects but few cycles
+        gc.set_threshold(50_000)
     words = sys.argv[1:] if arguments is None else arguments
     split = words.index("--") if "--" in words else len(words)
     if isinstance(sys.stdout, io.TextIOWrapper):

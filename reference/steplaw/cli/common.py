@@ -131,6 +131,10 @@ Cells = Annotated[
         "Give every tensor a multiple of N cells (elements), for a kernel that takes whole tiles.",
     ),
 ]
+Shape = Annotated[
+    list[str] | None,
+    option(CASES, "--shape", "256x512", "Add cases of this shape, such as one of your model's."),
+]
 Huge = Annotated[bool, option(CASES, "--huge", "", "Add a tensor of over 2^31 cells.")]
 Json = Annotated[
     Path | None, option(OUTPUT, "--json", "FILE", "Also write the report to this file, as JSON.")

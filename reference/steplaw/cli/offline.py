@@ -9,6 +9,7 @@ import typer
 
 from steplaw import templates
 from steplaw.api import format_named, second_format
+from steplaw.cases.given_shapes import shapes_of
 from steplaw.cases.plan import DEFAULT_SEARCH, Plan
 from steplaw.cli import common, outputs
 from steplaw.errors import CheckError
@@ -72,6 +73,7 @@ def cases(
     seed: common.Seed = 0,
     search: common.Search = DEFAULT_SEARCH,
     cells: common.Cells = 1,
+    shape: common.Shape = None,
     output: common.Output = None,
 ) -> None:
     """Write the cases as a program's standard input, to be run anywhere."""
@@ -82,7 +84,14 @@ def cases(
         raise CheckError("the cases are too many for a terminal: give --output FILE")
     known = rule_named(rule, common.pairs_of("--choose", choose))
     plan = Plan(
-        known, format_named(dtype), seed=seed, search=search, quick=quick, only=case, cells=cells
+        known,
+        format_named(dtype),
+        seed=seed,
+        search=search,
+        quick=quick,
+        only=case,
+        cells=cells,
+        shapes=shapes_of(shape or ()),
     )
     plan = replace(plan, contract=common.pairs_of("--precision", precision), mix=second_format(mix))
     greeting = greeting_in(offer) if offer else None

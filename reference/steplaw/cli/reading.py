@@ -23,7 +23,8 @@ def rules() -> None:
             continue
         print(f"{indent}options: {', '.join(each.keyword for each in rule.upstream_spellings)}")
         for name, choice in rule.open_choices.items():
-            print(f"{indent}--choose {name}={'|'.join(choice.values)}")
+            values = [*choice.values, *(["[...]"] if choice.spelled_out else [])]
+            print(f"{indent}--choose {name}={'|'.join(values)}")
         print(f"{indent}profiles: {', '.join(each.name for each in rule.profiles)}")
 
 

@@ -136,7 +136,7 @@ class Candidates:
         if not self._plain:
             return []
         turns = self._plain[0].turns
-        cost = len(turns) * (1 + turns[0].before.size // CELLS_PER_STEP)
+        cost = len(turns) * (1 + turns[0].before.size // CELLS_PER_STEP + self._rule.uses.products)
         tried = list(islice(explanations, BUDGET // cost))
         near = nearest(tried, witnesses or self._all)
         best = islice(distinct(near, self._bystanders), MOST_TRIED)

@@ -93,6 +93,8 @@ def _ordinary_where(is_odd: Callable[[Array], Array]) -> Callable[[Case], Case]:
 _TWINS: dict[str, Callable[[Case], Case]] = {
     "layout": _contiguous,
     "reuse": lambda case: replace(case, reuses_gradients=False),
+    "neighbour": lambda case: replace(case, neighbour=None),
+    "overwrite": Case.without_overwriting,
     "skip": _without(lambda operation: isinstance(operation, Step) and operation.found_inf),
     "scale": _unscaled,
     "resume": _without_kind(Resume),
@@ -188,7 +190,9 @@ def _skips_cells(failures: Sequence[FailedRun]) -> bool:
     if len(alike) < 2:
         return False
     never_moved = np.all(list(map(_unchanged, alike)), axis=0)
-    return all(_moves_some_cell(x) and never_moved[x.symptom.wrong].all() for x in alike)
+    return any(map(_moves_some_cell, alike)) and all(
+        never_moved[x.symptom.wrong].all() for x in alike
+    )
 
 
 def _moves_some_cell(failure: FailedRun) -> bool:

@@ -167,7 +167,7 @@ class Diagnoser:
         ordinary = [each for each in explained if is_ordinary(rule, each.case)]
         beside = [each for each in self._all_passed if each.case.check == case.check]
         passed = [*sample(rule, [*self.passed, *ordinary], 24), *sample(rule, beside)]
-        if pending[0].case in self._of_contract:
+        if is_of_contract := pending[0].case in self._of_contract:
             failed, passed = pending, [*sample(rule, self._kept_contract), *passed[:8]]
             has_long_runs = any(check_of(rule, x.case).is_statistical for x in (*failed, *passed))
             named = [
@@ -175,7 +175,7 @@ class Diagnoser:
                 *(x for x in named if not x.coarser),
             ]
         return self._search.causes_of(
-            failure, Grounds(known, named, scope is Scope.ANY, failed, passed)
+            failure, Grounds(known, named, scope is Scope.ANY, failed, passed, is_of_contract)
         )
 
     def _unreproduced(

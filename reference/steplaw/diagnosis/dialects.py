@@ -58,7 +58,7 @@ class Referee:
 def undecided(rule: Rule, offer: Offer, referee: Referee) -> dict[str, list[str]]:
     """For each choice that the subject leaves open, the values that the runs cannot tell apart."""
     on, values = may_be_on(rule, offer), {}
-    for name, choice in rule.open_choices.items():
+    for name, choice in rule.found_choices.items():
         is_moot = choice.needs not in (None, *on)
         values[name] = [
             value

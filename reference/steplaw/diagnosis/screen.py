@@ -104,7 +104,7 @@ def witness_of(rule: Rule, run: Run, cells: int) -> Witness | None:
     shape, size = case.params[index].values.shape, case.params[index].values.size
     is_joint = rule.uses.joint_totals and len(case.params) > 1
     is_too_large = rule.uses.couples_cells and size > MOST_CELLS
-    if is_joint or is_too_large or not size or any(step.sparse for step in case.steps):
+    if is_joint or is_too_large or not size or any(x.sparse or x.overwrites for x in case.steps):
         return None
 
     def picked(values: Cells) -> Cells:

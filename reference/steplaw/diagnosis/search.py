@@ -36,6 +36,7 @@ class Grounds(NamedTuple):
     makes_up: bool  # whether other hypotheses are tried too
     failed: Sequence[FailedRun]
     passed: Sequence[Run]
+    is_of_contract: bool = False  # then a known fault that fits has no rival among formulas
 
 
 class Search:
@@ -65,7 +66,14 @@ class Search:
         evidence = Evidence(known, failure, runs, grounds.passed)
         for _ in range(MOST_TRIES):
             is_thorough = experiments.may_run or evidence.has_all_of(probes)
-            fitting = _fitting(Candidates(evidence, grounds.named, probes), evidence, is_thorough)
+            candidates = Candidates(evidence, grounds.named, probes)
+            fitting = [
+                x
+                for each in candidates.of_named()
+                for x in _as_it_fits(each, evidence, is_named=True)
+            ]
+            if not (grounds.is_of_contract and fitting):
+                fitting = _with_made_up(fitting, candidates, evidence, is_thorough)
             best, rivals = _best(fitting, evidence, [evidence.target.case, *probes])
             if best is None:
                 break
@@ -79,6 +87,8 @@ class Search:
             if _has_predicted(best, rivals, fresh, evidence):
                 is_told = not is_vague or experiments.errs_like_rounding(evidence.target, known)
                 return found if is_told else Found(evidence.target)
+            if rivals and all(evidence.fits(each, fresh) for each in (best, *rivals[:1])):
+                break  # nothing that can be run tells the two apart
             evidence.add(fresh)
         return Found(evidence.target)
 
@@ -98,14 +108,13 @@ class Search:
         return cases
 
 
-def _fitting(candidates: Candidates, evidence: Evidence, is_thorough: bool) -> list[Explanation]:
+def _with_made_up(
+    fitting: list[Explanation], candidates: Candidates, evidence: Evidence, is_thorough: bool
+) -> list[Explanation]:
     """Round by round, until there is no point in going on.
 
     The evidence `is_thorough` if it has unrelated numbers on every path.
     """
-    fitting = [
-        x for each in candidates.of_named() for x in _as_it_fits(each, evidence, is_named=True)
-    ]
     rounds = [candidates.measured]
     if not is_thorough or evidence.traits(evidence.target).marks <= OF_FORMULA | {"non-finite"}:
         rounds += [candidates.simple_edits, candidates.compound_edits, candidates.constants]
@@ -184,8 +193,14 @@ def _best(
     if best.hypotheses[-1].is_fitted and evidence.bluntness > TWO_DIGITS:
         return None, []  # the constant's digits would be a guess
     as_good = (x for x in exact if set(evidence.left_by(x)) <= set(evidence.left_by(best)))
-    others = (x for x in as_good if x.words != best.words)
+    others = (x for x in as_good if x.words != best.words and not _includes(x, best))
     return best, [x for x in others if any(_differ(best, x, case) for case in cases)]
+
+
+def _includes(other: Explanation, best: Explanation) -> bool:
+    """Whether the best is only choices that the other makes too. It is then true either way."""
+    is_dialect = best.hypotheses[-1].is_dialect_of(best.rule)
+    return is_dialect and best.choices.items() <= other.choices.items()
 
 
 def _has_predicted(

@@ -105,6 +105,10 @@ def one_cell(case: Case, symptom: Symptom) -> Case | None:
 
 def _storage(case: Case, _: Symptom) -> Iterator[Case]:
     plain = "contiguous"
+    if case.neighbour:
+        yield replace(case, neighbour=None)
+    if case.overwrites:
+        yield case.without_overwriting()
     if case.reuses_gradients:
         yield replace(case, reuses_gradients=False)
     if any(param.layout != plain for param in case.params):

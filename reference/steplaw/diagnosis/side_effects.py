@@ -37,6 +37,12 @@ def without_side_effects(
         checks = {case.check for case in wrong}
         advisory = []
         others = [each for each in others if not _follows(each, checks)]
+    if not all(case.overwrites for case in wrong):  # a legal master copy can then not be told
+        others = [each for each in others if not _may_undo_writes(each)]
+    if any(
+        "resume" in traits_of(rule, x.case).marks and not x.symptom.kind.is_note for x in others
+    ):
+        advisory = [x for x in advisory if "resume" not in traits_of(rule, x.case).marks]
     if wrong and all("resume" in traits_of(rule, case).marks for case in wrong):
         others = [each for each in others if each.symptom.kind is not kinds.RESUME_DIFFERS]
     return others, [list(group) for _, group in groupby(advisory, lambda each: each.case.check)]
@@ -45,6 +51,12 @@ def without_side_effects(
 def _follows(run: FailedRun, wrong_checks: set[str]) -> bool:
     kind = run.symptom.kind
     return kind.follows_wrong_values and (kind.is_note or run.case.check in wrong_checks)
+
+
+def _may_undo_writes(run: FailedRun) -> bool:
+    case, symptom = run.case, run.symptom
+    may_have_master = case.precision.allows_master(case.format_of(symptom.parameter))
+    return case.overwrites and may_have_master and symptom.kind in kinds.VALUE_KINDS
 
 
 def _broadcasts(case: Case) -> bool:

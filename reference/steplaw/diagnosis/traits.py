@@ -72,6 +72,8 @@ def _traits(rule: Rule, case: Case) -> Traits:
         "huge": case.huge_size > 0,
         "layout": any(each.layout != "contiguous" for each in (*case.params, *case.gradients())),
         "reuse": case.reuses_gradients,
+        "neighbour": case.neighbour is not None,
+        "overwrite": case.overwrites,
         "skip": any(step.found_inf for step in case.steps),
         "scaler": any(step.scaling for step in case.steps),
         "scale": any(step.grad_scale for step in case.steps),

@@ -22,7 +22,7 @@ from steplaw.judging.profiles import ProfileMatch, compare
 from steplaw.report import describe
 from steplaw.report.describe import as_text
 from steplaw.report.deviations import Deviation, excused
-from steplaw.report.findings import advice_of, contract_note, finding_of
+from steplaw.report.findings import advice_of, contract_note, defaults_note, finding_of
 from steplaw.report.report import Finding, Report
 from steplaw.report.untested import not_tested
 from steplaw.running.huge import require_memory
@@ -126,6 +126,8 @@ class Examination:
             findings = [replace(each, severity="failure") for each in findings]
         if apparent := self._apparent_contract():
             findings.append(contract_note(apparent))
+        if self.offer.other_defaults:
+            findings.append(defaults_note(rule, self.offer.other_defaults))
         nearest = min(matches, key=lambda each: each.differing_cells, default=None)
         return Report(
             rule=rule.arguments[0],
@@ -147,6 +149,7 @@ class Examination:
             apparent_precision=apparent,
             arguments=dict(self.offer.understood),
             device=plan.device,
+            blind_kinds=tuple(evidence.blind_kinds),
         )
 
     def require_evidence(self) -> None:
@@ -154,6 +157,7 @@ class Examination:
         if self._subject.gave_up:
             raise CheckError(f"not every case was run: {self._subject.gave_up}")
         no_verdict.require_a_judged_move(self._plan, self.evidence)
+        no_verdict.require_most_judged(self._plan, self.evidence)
         no_verdict.require_a_judged_contract(self._plan, self.evidence)
         if self._plan.profile and not self._bits:
             few = "too few cases of the bits level ran"

@@ -63,6 +63,14 @@ def require_a_judged_move(plan: Plan, evidence: Evidence) -> None:
     raise CheckError(f"no verdict, since a wrong step could have passed too: {why}; {hint}")
 
 
+def require_most_judged(plan: Plan, evidence: Evidence) -> None:
+    judged, blind = evidence.judged.total(), evidence.not_judged.total()
+    if blind > judged and plan.only is None:
+        why = f"standing still would have passed {blind} of the {blind + judged} cases"
+        hint = "take a wider --dtype, or let the subject offer more of the rule's options"
+        raise CheckError(f"no verdict, since {why}; {hint}")
+
+
 def require_a_judged_contract(plan: Plan, evidence: Evidence) -> None:
     """Each of these checks is the only one that can show a part of a contract to be broken."""
     if not plan.precision or plan.only is not None:

@@ -1,5 +1,6 @@
 """PyTorch's Muon (spec/muon.md)."""
 
+import ast
 import math
 
 import numpy as np
@@ -32,8 +33,13 @@ class Muon(signatures.Muon, Blockwise):
         inner = p.dtype if iteration == "input" else dtype_of(FORMATS[iteration])
         wide = np.dtype(np.float64 if p.dtype == np.float64 else np.float32)
         d = converted(_direction(o, k, slot, loss_gradient(o, k, p, grad)), inner)
-        rows, columns = p.shape
-        x = _orthogonalized(o, d.T, wide).T if rows > columns else _orthogonalized(o, d, wide)
+        is_stack = o["chosen"]["tensors"] == "stacked"
+        rows, columns = p.shape[-2:] if is_stack else (len(p), p.size // len(p))
+        matrices = [
+            _orthogonalized(o, each.T, wide).T if rows > columns else _orthogonalized(o, each, wide)
+            for each in d.reshape(-1, rows, columns)
+        ]
+        x = np.reshape(matrices, p.shape)
         shrink_before(o, k, p)
         k.subtract(p, converted(x * (o["lr"] * _scale(o, rows, columns)), p.dtype), out=p)
 
@@ -69,11 +75,17 @@ def _orthogonalized(o: Options, d: Array, wide: Dtype) -> Array:
     elif not (np.isnan(norm[0]) or float(norm[0]) > o["eps"]):
         norm = eps
     x = (d / norm).astype(wide, order="C")
-    for _ in range(int(o["ns_steps"])):
+    for a, b, c in _coefficients(o):
         gram = rounded(matrix_product(x, x.T))
-        polynomial = rounded(o["ns_b"] * gram + o["ns_c"] * matrix_product(gram, gram))
-        x = rounded(o["ns_a"] * x + matrix_product(polynomial, x))
+        polynomial = rounded(b * gram + c * matrix_product(gram, gram))
+        x = rounded(a * x + matrix_product(polynomial, x))
     return x
+
+
+def _coefficients(o: Options) -> list[tuple[float, float, float]]:
+    if (table := o["chosen"]["coefficients"]) != "options":
+        return list(ast.literal_eval(table))
+    return [(o["ns_a"], o["ns_b"], o["ns_c"])] * int(o["ns_steps"])
 
 
 def _scale(o: Options, rows: int, columns: int) -> float:

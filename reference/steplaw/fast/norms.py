@@ -16,6 +16,11 @@ from steplaw.numbers.arrays import Array, Dtype
 _SUMS_ABREAST = 16
 
 
+def accumulator_for(dtype: Dtype) -> Dtype:
+    """A running sum in a half format would soon stop growing."""
+    return dtype if dtype.itemsize > 2 else np.dtype(np.float32)
+
+
 def sum_of_squares(sweeper: Sweeper, *tensors: Array) -> Array:
     """Left to right in row-major order. `np.sum` adds in pairs, which gives other bits."""
     return sums_of_squares(sweeper, tensors).reshape(())
@@ -23,34 +28,32 @@ def sum_of_squares(sweeper: Sweeper, *tensors: Array) -> Array:
 
 def sums_of_squares(sweeper: Sweeper, *lists: Sequence[Array]) -> Array:
     """One such sum for each list, in one pass. The lists have tensors of the same shapes."""
-    totals = np.zeros(len(lists), lists[0][0].dtype)
-    compiled = squares_adder(sweeper.mode, sum(x.size for x in lists[0]) * len(lists), totals)
-    add = compiled or partial(_add_squares, sweeper.kernels(totals.dtype), totals)
+    dtype = lists[0][0].dtype
+    totals = np.zeros(len(lists), accumulator_for(dtype))
+    work = sum(x.size for x in lists[0]) * len(lists)
+    compiled = squares_adder(sweeper.mode, work, dtype, totals)
+    add = compiled or partial(_add_squares, sweeper.kernels(dtype), totals)
     for abreast in zip(*lists, strict=True):
         tensors = [np.atleast_1d(each) for each in abreast]
         if tensors[0].size:
             for at in block_indices(tensors[0]):
                 add([each[at] for each in tensors])
-    return totals
+    return totals.astype(dtype)
 
 
 def _add_squares(k: Kernels, totals: Array, blocks: Sequence[Array]) -> None:
+    """NumPy may not reorder a subtraction, so this runs in order."""
     for n, block in enumerate(blocks):
         k.fit(block.shape)
-        squares = np.multiply(block, block, out=k.spare[0]).reshape(-1)
-        if k.dtype.itemsize > 2:  # NumPy may not reorder a subtraction, so this runs in order
-            totals[n] = -np.subtract.reduce(squares, initial=-totals[n])
-        else:  # four times as slow, but a reduction would keep float16's total in float32
-            squares[0] += totals[n]
-            totals[n] = np.add.accumulate(squares, out=k.spare[1].reshape(-1))[-1]
+        squares = np.multiply(block, block, out=k.spare[0]).astype(totals.dtype, copy=False)
+        totals[n] = -np.subtract.reduce(squares.reshape(-1), initial=-totals[n])
 
 
 def sum_along(x: Array, axis: int) -> Array:
-    """Left to right from +0, by the same two means. The axis is kept, with length 1."""
-    zero = np.zeros((), x.dtype)
-    if x.itemsize > 2:
-        return np.asarray(zero - np.subtract.reduce(x, axis, initial=0, keepdims=True))
-    return np.asarray(zero + np.add.accumulate(x, axis).take([-1], axis))
+    """Left to right from +0, by the same means. The axis is kept, with length 1."""
+    wide = x.astype(accumulator_for(x.dtype), copy=False)
+    total = np.zeros((), wide.dtype) - np.subtract.reduce(wide, axis, initial=0, keepdims=True)
+    return np.asarray(total).astype(x.dtype, copy=False)
 
 
 def matrix_product(a: Array, b: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from steplaw.fast.norms import accumulator_for
 from steplaw.fast.rounding import narrowed
 from steplaw.interface import regression as interface
 from steplaw.numbers.arrays import Array
@@ -31,4 +32,8 @@ class Regression(interface.Regression):
 
 def _sum_in_order(terms: Array) -> Array:
     """`np.sum` adds in pairs, which gives other bits."""
-    return np.add.accumulate(terms)[-1, ...] if terms.size else np.zeros((), terms.dtype)
+    if not terms.size:
+        return np.zeros((), terms.dtype)
+    return np.add.accumulate(terms.astype(accumulator_for(terms.dtype)))[-1, ...].astype(
+        terms.dtype
+    )

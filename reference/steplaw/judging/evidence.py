@@ -9,8 +9,10 @@ from steplaw.cases.plan import Plan
 from steplaw.cases.rehearsal import decay_of
 from steplaw.judging import symptoms as kinds
 from steplaw.judging.judge import Judgement
+from steplaw.judging.kinds_of_input import kinds_in, kinds_judged
 from steplaw.judging.symptoms import FailedRun
 from steplaw.rules.rule import Rule
+from steplaw.running.subject import is_refused
 
 MOST_KEPT = 2000  # of one kind in one check, so that a long search stays within memory
 
@@ -25,6 +27,8 @@ class Evidence:
         self.symptoms: list[FailedRun] = []
         self.unsupported: dict[str, list[tuple[Case, Stop]]] = {}  # by origin
         self.state_shown: dict[str, bool] = {}
+        self.undecided: list[float] = []  # the resolutions of cases whose bits nothing reproduces
+        self._kinds: dict[str, bool] = {}  # of input, with whether one was judged
         self._seen = Counter[tuple[str, kinds.Kind]]()
 
     @property
@@ -35,6 +39,15 @@ class Evidence:
     def resolution(self) -> float:
         """Decay is easy to judge, and must not speak for the gradient's part of a move."""
         return self._finest[False] if self._finest[False] < 1 else self._finest[True]
+
+    @property
+    def resolves_only_decay(self) -> bool:
+        return self.resolution < 1 <= self._finest[False]
+
+    @property
+    def blind_kinds(self) -> list[str]:
+        """Those of input on which a subject that stood still would have passed."""
+        return sorted(kind for kind, is_judged in self._kinds.items() if not is_judged)
 
     def add(self, run: Run, judgement: Judgement) -> None:
         case, stop = run.case, judgement.unsupported
@@ -47,13 +60,25 @@ class Evidence:
         elif not stop:
             self.not_judged[case.check] += 1
         self.has_stepped |= run.has_stepped
+        if judgement.is_undecided:
+            self.undecided.append(judgement.resolution)
         # Where a failure is only a note, it would not have kept anything from conforming.
         if self._plan.strict or not check_of(self._plan.rule, case).advice:
             self._refine(case, judgement.resolution)
+            self._weigh_kinds(run, judgement)
         for symptom in judgement.symptoms:
             self._seen[case.check, symptom.kind] += 1
             if self._seen[case.check, symptom.kind] <= MOST_KEPT:
                 self.symptoms.append(FailedRun(case, run.trace, symptom))
+
+    def _weigh_kinds(self, run: Run, judgement: Judgement) -> None:
+        rule = self._plan.rule
+        if run.trace.stop or is_refused(rule, run.case):
+            return
+        wanted = {each for each in kinds_in(rule, run.case) if not self._kinds.get(each)}
+        self._kinds |= dict.fromkeys(wanted, bool(judgement.failures))
+        if wanted and judgement.could_fail and not judgement.failures:
+            self._kinds |= dict.fromkeys(kinds_judged(rule, run, wanted), True)
 
     def _refine(self, case: Case, resolution: float) -> None:
         if resolution < min(self._finest[False], 1):

@@ -3,7 +3,7 @@
 Matrices here are symmetric, so a transpose, or the other Gram matrix, makes no new way.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple, TypeAlias
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from steplaw.numbers import grid
-from steplaw.numbers.arrays import Array
+from steplaw.numbers.arrays import Array, Cells
 from steplaw.numbers.formats import FLOAT32, Format
 
 
@@ -67,6 +67,8 @@ class Terms(NamedTuple):
     identity: _Matrix
 
 
+# The coefficients of each iteration. One that is an array has a value for each profile.
+Table: TypeAlias = Sequence[Sequence[Cells]]
 Grouping: TypeAlias = Callable[[Terms], _Matrix]
 
 
@@ -127,6 +129,11 @@ def _groupings() -> Iterator[Grouping]:
 
 
 GROUPINGS = list(_groupings())
+# Mistakes: the Gram matrix is squared cell by cell.
+CELLWISE_SQUARES: list[Grouping] = [
+    lambda t: t.a * t.x + (t.b * t.gram + t.c * (t.gram * t.gram)) @ t.y,
+    lambda t: t.a * t.x + (t.b * t.gram + (t.c * t.gram) * t.gram) @ t.y,
+]
 
 
 class Storage(NamedTuple):
@@ -181,23 +188,25 @@ class Form:
     grouping: Grouping
     storage: Storage
     fmt: Format
-    coefficients: tuple[float, ...]
+    table: Table
 
     def all_profiles(self) -> Array:
-        run, _ = self._once(np.zeros(1, int), Interval(np.ones((1, 1, 1)), np.zeros((1, 1, 1))))
+        one = Interval(np.ones((1, 1, 1)), np.zeros((1, 1, 1)))
+        run, _ = self._once(np.zeros(1, int), one, (1, 1, 1))
         return np.arange(2 ** (run.switches - 1))  # the last result is x, which `storage` rounds
 
-    def iterated(self, profiles: Array, x: Interval, count: int) -> Interval:
+    def iterated(self, profiles: Array, x: Interval) -> Interval:
         """From [cell, row, column] to [profile, cell, row, column]."""
-        for _ in range(count):
-            _, x = self._once(profiles, x)
+        for row in self.table:
+            _, x = self._once(profiles, x, row)
         return x
 
-    def _once(self, profiles: Array, known: Interval) -> tuple[_Iteration, Interval]:
+    def _once(
+        self, profiles: Array, known: Interval, row: Sequence[Cells]
+    ) -> tuple[_Iteration, Interval]:
         run, side = _Iteration(self.fmt, profiles), known.middle.shape[-1]
         a, b, c = (
-            run.maybe_rounded(in_float32(Interval(np.float64(each), np.float64(0))))
-            for each in self.coefficients
+            run.maybe_rounded(in_float32(Interval(np.float64(each), np.float64(0)))) for each in row
         )
         x = _Matrix(run, known)
         y = _Matrix(run, known.rounded(self.fmt)) if self.storage.for_products else x

@@ -14,7 +14,8 @@ def joined(rule: Rule, run: Run) -> Run:
     """Parameters that get the same steps, end to end. It is right if and only if `run` is."""
     case, frames = run.case, run.trace.frames
     is_by_tensor = rule.uses.couples_cells or rule.small_state or case.precision.code
-    is_special = rule.takes_two_gradients or rule.writes_gradients or case.listed_twice
+    is_special = rule.takes_two_gradients or bool(rule.writes_gradients) or case.listed_twice
+    is_special |= case.overwrites
     if len(case.params) == 1 or len(case.group_sizes) > 1 or is_by_tensor or is_special:
         return run
     by_steps: dict[object, list[int]] = {}

@@ -14,6 +14,7 @@ from steplaw.cases.check import Check
 from steplaw.cases.checks import check_of
 from steplaw.cases.position import Position
 from steplaw.judging import symptoms as kinds
+from steplaw.judging.blow_up import blow_up
 from steplaw.judging.iteration import judge_bits
 from steplaw.judging.joining import joined
 from steplaw.judging.moments import (
@@ -39,6 +40,7 @@ class Judgement:
     could_fail: bool = False  # whether some cell had to move, or some option to be refused
     resolution: float = math.inf  # see allowed.resolution_of
     state_shown: dict[str, bool] = field(default_factory=dict)  # for the state that the rule has
+    is_undecided: bool = False  # by its whole-run test
 
     @property
     def failures(self) -> list[Symptom]:
@@ -53,8 +55,11 @@ class Judgement:
 @np.errstate(all="ignore")
 def judge(rule: Rule, case: Case, trace: Trace, tests_whole_run: bool = True) -> Judgement:
     judgement = Judgement()
+    check = check_of(rule, case)
     if trace.stop and trace.stop.kind == "unsupported":
         judgement.unsupported = trace.stop
+    if trace.stop and trace.stop.kind == "timed-out" and check.may_take_long and trace.frames:
+        judgement.unsupported = replace(trace.stop, origin=trace.stop.kind)
     if trace.leaves_thread:
         judgement.add(Symptom(kinds.STRAY_THREAD, len(trace.frames) - 2))
     if is_refused(rule, case):
@@ -64,12 +69,11 @@ def judge(rule: Rule, case: Case, trace: Trace, tests_whole_run: bool = True) ->
         elif trace.stop.kind in ("crashed", "timed-out"):
             judgement.add(Symptom(kinds.RUDE_REFUSAL, -1, stop=trace.stop))
         return judgement
-    check = check_of(rule, case)
     check = check if tests_whole_run else replace(check, whole_run_tests=())
     if wrong := _wrong_in_some_tensor(rule, check, Run(case, trace), judgement) or _resume_differs(
         case, trace
     ):
-        judgement.add(wrong)
+        judgement.add(_own_copy(rule, case, trace, wrong) or wrong)
     if trace.stop and judgement.unsupported is None:
         judgement.add(_stopped(rule, case, trace.stop, len(trace.frames) - 1))
     for stop in (control.stop for control in trace.controls):
@@ -77,6 +81,19 @@ def judge(rule: Rule, case: Case, trace: Trace, tests_whole_run: bool = True) ->
             unbroken = replace(stop, message=f"{stop.message} (in the run without save and load)")
             judgement.add(_stopped(rule, case, unbroken, len(case.operations) - 1))
     return judgement
+
+
+def _own_copy(rule: Rule, case: Case, trace: Trace, wrong: Symptom) -> Symptom | None:
+    """If the run is right but for what the caller has written to the parameters."""
+    if not case.overwrites:
+        return None
+    every = range(len(case.params))
+    masters = [index for index in every if case.precision.allows_master(case.format_of(index))]
+    for kind, undone in ((kinds.MASTER_COPY, masters), (kinds.OWN_COPY, every)):
+        start = Position.at_start(rule, case.without_overwriting(undone))
+        if first_wrong(list(moments(start, trace))) is None:
+            return replace(wrong, kind=kind)
+    return None
 
 
 def _wrong_in_some_tensor(
@@ -114,11 +131,13 @@ def _wrong_value(
     if not check.whole_run_tests:
         return None
     if check.is_statistical:
-        could_fail, wrong = statistics(check.whole_run_tests, seen)
+        outcome = statistics(check.whole_run_tests, seen)
     else:
-        could_fail, wrong = judge_bits(rule, case, trace)
-    judgement.could_fail |= could_fail
-    return wrong
+        [name] = check.whole_run_tests
+        outcome = {"iteration": judge_bits, "blow-up": blow_up}[name](rule, case, trace)
+    judgement.could_fail |= outcome.could_fail
+    judgement.is_undecided = outcome.is_undecided
+    return outcome.symptom
 
 
 def _weigh(moment: Moment, judgement: Judgement) -> None:

@@ -12,9 +12,9 @@ import numpy as np
 from steplaw.bound.enclosure import Range
 from steplaw.bound.ranges import flat
 from steplaw.bound.step import PARAM, Comparison, compare
-from steplaw.cases.case import Frame, Trace
+from steplaw.cases.case import Frame, Step, Trace
 from steplaw.cases.check import WholeRunTest
-from steplaw.cases.following import Advance, advance
+from steplaw.cases.following import Advance, advance, overwritten
 from steplaw.cases.position import Position
 from steplaw.judging import symptoms as kinds
 from steplaw.judging.drift import drift
@@ -50,13 +50,20 @@ def moments(position: Position, trace: Trace, advance: Advance = advance) -> Ite
     for operation, frame in enumerate(trace.frames, -1):
         if operation >= 0:
             position = position.after_seeing(last if uses_state else Frame(last.params))
-            position = advance(position, case.operations[operation])
+            if isinstance(step := case.operations[operation], Step) and step.overwrites:
+                position, last = overwritten(position, step), _as_written(step, last)
+            position = advance(position, step)
         comparisons = {index: _compared(position, index, frame) for index in position.stepped}
         wrong = _moved(position, operation, last, frame) or _first_wrong(operation, comparisons)
         yield Moment(operation, position, last.params, frame, comparisons, wrong)
         if wrong and wrong.kind is not kinds.WRONG_STATE:
             return
         last, uses_state = frame, uses_state and not wrong
+
+
+def _as_written(step: Step, last: Frame) -> Frame:
+    pairs = zip(step.grads, last.params, strict=True)
+    return Frame([p if grad is None or grad.onto is None else grad.onto for grad, p in pairs])
 
 
 def first_wrong(seen: Sequence[Moment]) -> Symptom | None:

@@ -29,6 +29,7 @@ class Rounding(NamedTuple):
 class Outcome(NamedTuple):
     could_fail: bool
     symptom: Symptom | None = None
+    is_undecided: bool = False  # it has found nothing for the subject, and nothing against it
 
 
 def enough_surprise(comparisons: float) -> float:

@@ -46,6 +46,12 @@ RESUME_DIFFERS = Kind(
     "conformance#resuming",
     follows_wrong_values=True,
 )
+OWN_COPY = Kind(
+    "own-copy",
+    "it steps from its own copy of a parameter, and so undoes what the caller has written there",
+    "conformance#around-a-step",
+    is_shrunk=False,
+)
 REFUSED = Kind("refused", "ordinary input is refused", "conformance#outcomes")
 CRASHED = Kind("crashed", "the subject crashed", "conformance#outcomes")
 TIMED_OUT = Kind(
@@ -102,6 +108,18 @@ STRAY_THREAD = Kind(
     "stray-thread",
     "a thread is left running, which would keep a process from ending",
     "conformance#outcomes",
+    True,
+)
+MASTER_COPY = Kind(
+    "master-copy",
+    "it steps from a master copy, and so undoes what a caller writes to a parameter between steps",
+    OWN_COPY.clause,
+    True,
+)
+BLOWS_UP = Kind(
+    "quantized-blow-up",
+    "its quantized state can make a later step blow up",
+    "precision#quantized-state",
     True,
 )
 GRADIENT_SPARED = Kind(

@@ -164,6 +164,11 @@ class Arithmetic(ABC, Generic[N]):
         """For a function of the count that a half format cannot hold: float32, or wider."""
         return self
 
+    @property
+    def of_sums(self) -> "Arithmetic[N]":
+        """For a running sum, which in a half format would soon stop growing: float32, or wider."""
+        return self
+
     def converted(self, x: N) -> N:
         return x
 
@@ -188,8 +193,11 @@ class Arithmetic(ABC, Generic[N]):
         return self.sum_along(x, *axes) / self.scalar(prod(self.shape(x)[each] for each in axes))
 
     def transposed(self, x: N) -> N:
-        return self.rearranged(x, lambda cells: cells.T)
+        """Of a matrix, or of each in a stack."""
+        return self.rearranged(x, lambda cells: cells.swapaxes(-1, -min(cells.ndim, 2)))
 
     def matrix_product(self, a: N, b: N) -> N:
-        products = self.rearranged(a, lambda cells: cells[:, :, None]) * b
-        return self.rearranged(self.sum_along(products, 1), lambda cells: cells[:, 0])
+        """Of two matrices, or of each pair in two stacks."""
+        rows = self.rearranged(a, lambda cells: cells[..., None])
+        columns = self.rearranged(b, lambda cells: cells[..., None, :, :])
+        return self.rearranged(self.sum_along(rows * columns, -2), lambda cells: cells[..., 0, :])

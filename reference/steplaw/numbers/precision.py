@@ -81,6 +81,10 @@ class Precision:
         """What all arithmetic is known to be as wide as. A code is decoded to float32."""
         return self.compute or (FLOAT32 if self.code else None)
 
+    def allows_master(self, fmt: Format) -> bool:
+        """Whether a wider copy of such a parameter may be what is really stepped."""
+        return self.update_for(fmt) == MASTER or (fmt.is_half and self.update is None)
+
     def update_for(self, fmt: Format) -> str | None:
         is_spared = self.updates_only_halves and not fmt.is_half and self.update != NEAREST
         return None if is_spared else self.update

@@ -1,7 +1,7 @@
 """The arithmetic of one format under one profile, on the soft-float."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 
 from steplaw.numbers import softfloat
@@ -72,6 +72,19 @@ class RoundedArithmetic(Arithmetic[Float]):
         other = RoundedArithmetic(fmt or own, self.profile)
         other._formats[Role.WIDE] = widest(FLOAT32, own)
         return other
+
+    @property
+    def of_sums(self) -> "RoundedArithmetic":
+        is_half = self._formats[Role.CELL].is_half
+        return RoundedArithmetic(FLOAT32, self.profile) if is_half else self
+
+    def sum(self, terms: Iterable[Float]) -> Float:
+        terms = list(terms)
+        role = max([Role.CELL, *(x.role for x in terms)])
+        if not self._formats[role].is_half:
+            return super().sum(terms)
+        wide = self.of_sums
+        return self._cast(role, wide.sum(wide.cell(x.value) for x in terms).value)
 
     def converted(self, x: Float) -> Float:
         return self.scalar(x.value) if x.role is Role.SCALAR else self.cell(x.value)

@@ -111,6 +111,8 @@ class Script:
         for index, (grad, present, previous) in enumerate(lent):
             if grad is None:
                 continue
+            if grad.onto is not None:
+                yield from self._filled(self.memory.params[index])
             for verb, placed in {"grad": present, "previous": previous}.items():
                 if placed is not None:
                     yield from self._filled(placed)

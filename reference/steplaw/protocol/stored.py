@@ -24,6 +24,7 @@ from steplaw.cases.case import (
     Step,
 )
 from steplaw.cases.checks import check_of
+from steplaw.cases.given_shapes import shapes_of
 from steplaw.cases.plan import Plan
 from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array, dtype_of
@@ -37,7 +38,7 @@ from steplaw.rules import BUILT_IN
 from steplaw.rules.lookup import rule_named
 
 _MAKE_AGAIN = "make it again with `steplaw cases`"
-_OF_THE_PLAN = ("seed", "search", "quick", "only", "cells")
+_OF_THE_PLAN = ("seed", "search", "quick", "only", "cells", "shapes")
 _OF_A_CASE = ("id", "about", "dyadic", "reuses_gradients", "listed_twice")
 
 
@@ -92,6 +93,7 @@ def read_head(file: LineFile, own_rule: str | None = None) -> Head:
         rule = rule_named(own_rule or made["rule"], made.get("choices"))
         fmt = FORMATS[made["dtype"]]
         how = {name: made[name] for name in _OF_THE_PLAN if name in made}
+        how["shapes"] = shapes_of(how.get("shapes", ()))
         mix = FORMATS[made["mix"]] if made.get("mix") else None
         plan = Plan(rule, fmt, **how, contract=made.get("precision"), mix=mix)
         greeting = Greeting(**{kind: tuple(names) for kind, names in made["greeting"].items()})
@@ -163,6 +165,7 @@ class _Parser:
         self._options = {own: plan.rule.option(name) for name, own in terms.names.items()}
         self._buffers: list[Array] = []
         self._given: dict[str, dict[Any, Any]] = {}  # by verb, since the last operation
+        self._param_views: dict[int, str] = {}  # the latest `param` line of each
 
     def case(self, note: Any, lines: Iterator[Line]) -> Case:
         for line in takewhile(lambda line: line.verb != "start", lines):
@@ -209,6 +212,7 @@ class _Parser:
                 self._next_format = FORMATS[line.word("a format", FORMATS)]
             case "buffer":
                 number, size = line.integers("a buffer and its size", 2)
+                given[number] = True
                 fill, self._next_format = line.cells(dtype_of(self._next_format), 1), self._fmt
                 self._buffers[number : number + 1] = [fill.repeat(size)]
             case "scale":
@@ -225,6 +229,8 @@ class _Parser:
                 given[option.name] = bool(value) if option.is_flag else value
             case "param" | "grad" | "previous":
                 index = line.integer("a parameter")
+                if verb == "param":
+                    self._param_views[index] = line.text
                 given[index] = self._tensor(line)
             case "table":
                 name = line.word("a name")
@@ -249,7 +255,15 @@ class _Parser:
         grad, rows, previous = (
             self._given.get(verb, {}).get(index) for verb in ("grad", "rows", "previous")
         )
-        return grad and Gradient(grad.values, grad.layout, rows, previous and previous.values)
+        second = previous and previous.values
+        return grad and Gradient(grad.values, grad.layout, rows, second, self._onto(index))
+
+    def _onto(self, index: int) -> Array | None:
+        """What the parameter holds, if its buffer has been filled since the last operation."""
+        line = Line(self._param_views[index])
+        _, _, _, buffer, *_ = line.text.split()
+        line.integer("a parameter")
+        return self._tensor(line).values if int(buffer) in self._given.get("buffer", ()) else None
 
 
 def _lengthened(operation: Operation, count: int) -> Operation:

@@ -26,6 +26,7 @@ _DEFAULTS: Arguments = {
     "search": DEFAULT_SEARCH,
     "cells": 1,
     "huge": False,
+    "shape": [],
     "quick": False,
     "strict": False,
     "shrink": True,
@@ -76,6 +77,7 @@ class Commands(ABC):
             "search": plan.search,
             "cells": plan.cells,
             "huge": plan.huge,
+            "shape": ["x".join(map(str, each)) for each in plan.shapes],
             "quick": plan.quick,
             "strict": plan.strict,
             "profile": plan.profile,
@@ -151,6 +153,8 @@ def _flags(arguments: Arguments) -> Iterator[str]:
             for key, each in value.items():
                 word = _word_for(each) if name == "keywords" else each
                 yield from (_FLAGS_OF_PAIRS[name], f"{key}={word}")
+        elif isinstance(value, list):
+            yield from (word for each in value for word in (f"--{name}", each))
         elif isinstance(value, bool):
             yield f"--{name}" if value else f"--no-{name}"
         else:

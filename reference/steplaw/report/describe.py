@@ -151,7 +151,8 @@ def _gradient(case: Case, grad: Gradient | None, cell: int | None) -> str:
         rows = as_text(str(grad.rows.tolist()), 30)
         return f"rows {rows} ({grad.rows.dtype}) g={_cells(case, grad.values, None)}"
     second = "" if grad.previous is None else f" previous={_cells(case, grad.previous, cell)}"
-    return f"g={_cells(case, grad.values, cell)}{second}"
+    written = "" if grad.onto is None else f"the caller sets p={_cells(case, grad.onto, cell)}; "
+    return f"{written}g={_cells(case, grad.values, cell)}{second}"
 
 
 def _operation(case: Case, operation: Operation, symptom: Symptom) -> str:
@@ -167,6 +168,10 @@ def _operation(case: Case, operation: Operation, symptom: Symptom) -> str:
             return f"set {_options(changes)}" + ("" if group is None else f" in group {group}")
         case AddGroup(count, options):
             return f"add a group of {count}" + (f" with {_options(options)}" if options else "")
+        case Resume(meanwhile="saver"):
+            return "save, step on, and load what was saved"
+        case Resume(meanwhile="loader"):
+            return "save, load, step on, and load again"
         case Resume(setting):
             return " ".join(["save and load", *(f"{k}={_plain(v)}" for k, v in setting.items())])
         case _:
@@ -186,6 +191,8 @@ def _particulars(case: Case, index: int) -> Iterator[str]:
         yield f"p is {param.layout}"
     for layout in sorted({grad.layout for grad in case.gradients()} - {"contiguous"}):
         yield f"g is {layout}"
+    if case.neighbour:
+        yield "a second instance steps in turn"
     if case.reuses_gradients:
         yield "each gradient is written over the last"
     if len(case.params) > 1:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from steplaw.cases.case import Run
+from steplaw.bound.enclosure import SHORT_SUM
+from steplaw.cases.case import Run, Values
 from steplaw.cases.checks import check_of
 from steplaw.diagnosis.diagnose import Diagnosis
 from steplaw.diagnosis.hypothesis import Explanation, Hypothesis
@@ -51,10 +52,19 @@ def finding_of(
         place=describe.place(case, symptom),
         inputs=tuple(describe.inputs(rule, case, symptom)),
         outcome=describe.outcome(case, symptom),
-        is_cause=cause is not None or kind in (kinds.OVERWRITTEN, kinds.ALIASED),
+        is_cause=cause is not None or kind in (kinds.OVERWRITTEN, kinds.ALIASED, kinds.OWN_COPY),
         pattern=None if diagnosis.is_reproduced else _pattern(rule, diagnosis.failures[0]),
-        hint=_HINTS.get(id),
+        hint=_HINTS.get(id) or (None if cause else _of_long_sums(rule, diagnosis.shown)),
     )
+
+
+def _of_long_sums(rule: Rule, shown: FailedRun) -> str | None:
+    values = shown.case.params[shown.symptom.parameter or 0].values
+    has_sums = rule.uses.couples_cells or bool(rule.setting_keywords)
+    is_long = has_sums and values.itemsize == 2 and values.size > SHORT_SUM
+    if not (is_long and shown.symptom.kind in kinds.VALUE_KINDS):
+        return None
+    return "a long sum must run in float32 or pairwise, and NumPy's sum of bfloat16 does neither"
 
 
 def _cause(rule: Rule, diagnosis: Diagnosis, cause: Hypothesis, offer: Offer | None) -> str:
@@ -83,10 +93,12 @@ def _seen(rule: Rule, diagnosis: Diagnosis, passed: Sequence[Run]) -> str:
     text = symptom.kind.text
     if symptom.kind.lists_cases:
         return f"{text} ({_labels(rule, failures)})"
+    if symptom.kind is kinds.BLOWS_UP:
+        return f"{text}: {symptom.words}"
     if symptom.kind in kinds.VALUE_KINDS:
         known = diagnosis.explanation or Explanation(rule)
         beside = "beside the other causes, " if known.hypotheses else ""
-        return f"{beside}{text} {seen.in_words(known, failures, passed)}"
+        return f"{beside}{text} {seen.in_words(known, diagnosis.shown, failures, passed)}"
     completed = [run for run in passed if run.trace.stop is None]
     ever_passing = {name for run in completed for name in traits_of(rule, run.case).switches}
     names = [
@@ -113,6 +125,13 @@ def contract_note(precision: dict[str, str]) -> Finding:
     return Finding(
         "contract-kept", "note", text, "spec/precision.md#contracts", (), "", (), "", False
     )
+
+
+def defaults_note(rule: Rule, defaults: Values) -> Finding:
+    pairs = (f"{name}={value} for {rule.option(name).default}" for name, value in defaults.items())
+    text = f"its defaults are not those of {rule.name}: it has {', '.join(pairs)}"
+    clause = "spec/conformance.md#around-a-step"
+    return Finding("defaults-differ", "note", text, clause, (), "", (), "", False)
 
 
 def _switched_off(rule: Rule, names: list[str]) -> str:

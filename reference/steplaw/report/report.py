@@ -2,12 +2,13 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from textwrap import fill
 from typing import Literal
 
 from steplaw.cases.check import BITS
+from steplaw.numbers.formats import FORMATS
 
 REPORT_VERSION = 1
 MOST_FAILURES_SHOWN = 6
@@ -16,8 +17,12 @@ _LABELS = {"failure": "FAIL", "known": "known", "note": "note"}
 
 
 def resolution_in_words(resolution: float) -> str:
-    share = f"{100 * resolution:.2g}%" if 1e-4 <= resolution < 1 else f"a share of {resolution:g}"
-    return f"a move that is off by {share} would have failed"
+    error = f"{100 * resolution:.2g}%" if 1e-4 <= resolution < 1 else f"{resolution:g}"
+    return f"a relative error of {error} in every move would have failed"
+
+
+def blind_kinds_in_words(kinds: Sequence[str]) -> str:
+    return f"standing still would have passed on {', '.join(kinds)}"
 
 
 def precision_flags(precision: dict[str, str]) -> str:
@@ -83,7 +88,7 @@ class Report:
     nearest_profile: str | None  # if none matches
     first_differing_bits: str | None  # from the nearest profile
     stale_deviations: tuple[str, ...] = ()
-    resolution: float | None = None  # a move that is off by this share would have failed
+    resolution: float | None = None  # this relative error in every move would have failed
     not_judged: dict[str, int] = field(default_factory=dict)  # cases that could not have failed
     choices: dict[str, str] = field(default_factory=dict)  # beyond those that `rule` stands for
     dialect: tuple[str, ...] = ()  # the words for `check` that select the one which it follows
@@ -93,6 +98,7 @@ class Report:
     arguments: dict[str, str] = field(default_factory=dict)  # a function's, as they were understood
     device: str | None = None
     dialect_command: str | None = None  # the whole command that checks it in that dialect
+    blind_kinds: tuple[str, ...] = ()  # of input, on which standing still would have passed
 
     @property
     def failures(self) -> list[Finding]:
@@ -141,6 +147,8 @@ class Report:
         yield from self._next_steps()
         if self.resolution is not None:
             yield f"resolution: {resolution_in_words(self.resolution)}"
+        if self.blind_kinds:
+            yield f"no evidence: {blind_kinds_in_words(self.blind_kinds)}"
         yield "CONFORMS" if self.conforms else "DOES NOT CONFORM"
 
     def _next_steps(self) -> Iterator[str]:
@@ -149,6 +157,9 @@ class Report:
             yield f"next: to read what the specification asks, run: steplaw explain {clause}"
         elif any(each.cases for each in self.notes):
             yield "next: notes do not count against the verdict; --strict fails them and shows why"
+        if self.conforms and all(FORMATS[x].is_half for x in (self.dtype, self.mix or self.dtype)):
+            hidden = f"{self.dtype} can hide a small fault"
+            yield f"next: {hidden}; if the same code takes float32, check it with --dtype float32"
         if self.dialect:
             yield "next: it behaves like another dialect; if you meant that one, run:"
             command = self.dialect_command or f"steplaw check {shlex.join(self.dialect)} ..."

@@ -20,28 +20,34 @@ OCCASIONS = {
     "groups": "when there are several groups",
     "change": "when an option changes",
     "gap": "across a step without a gradient",
+    "neighbour": "beside a second instance",
+    "overwrite": "after the caller has written to a parameter",
     "layout": "on arrays that are not contiguous",
     "non-finite": "beside an inf or a NaN",
 }
 
 
-def in_words(known: Explanation, failures: Sequence[FailedRun], passed: Sequence[Run]) -> str:
+def in_words(
+    known: Explanation, shrunk: FailedRun, failures: Sequence[FailedRun], passed: Sequence[Run]
+) -> str:
     """From which step, for which options, shapes and cells, and by how much."""
     rule, some = known.rule, sample(known.rule, failures) or list(failures[:1])
     wrong = [FailedRun(x.case, x.trace, known.first_wrong(x) or x.symptom) for x in some]
     first = min(
         x.case.steps_through(x.symptom.operation) for x in (wrong if known.hypotheses else failures)
     )
-    parts = [f"from step {first} on", *_circumstances(rule, failures, passed)]
+    parts = [f"from step {first} on", *_circumstances(rule, [shrunk, *failures], passed)]
     ordinary = [each for each in wrong if is_ordinary(rule, each.case)]
     amount = _amount(known, ordinary or wrong)
     return ", ".join(parts) + (f"; {amount}" if amount else "")
 
 
 def only_with(rule: Rule, failures: Sequence[FailedRun], passed: Sequence[Run]) -> list[str]:
-    """The options that are on in all the failures, and off in some run that has passed."""
+    """The options that are on in all the failures, and off in as large a run that has passed."""
+    cells = min(traits_of(rule, each.case).extents[-1] for each in failures)
+    as_large = [each for each in passed if traits_of(rule, each.case).extents[-1] >= cells]
     failing, passing = (
-        [traits_of(rule, x.case).switches for x in runs] for runs in (failures, passed)
+        [traits_of(rule, x.case).switches for x in runs] for runs in (failures, as_large)
     )
     always_on = (name for name in failing[0] if all(name in each for each in failing))
     return [name for name in always_on if any(name not in each for each in passing)]
@@ -59,7 +65,10 @@ def _circumstances(
     alike = (run for run in passed if traits_of(rule, run.case).covers(needs))
     passing = [param.values for run in alike for param in run.case.params if param.values.size]
     dimensions = {each.ndim for each in failing}
-    if passing and dimensions.isdisjoint(each.ndim for each in passing):
+    aspects = {np.sign(len(x) - x.shape[1]) if x.ndim == 2 else None for x in failing}
+    if rule.uses.shapes and aspects in ({1}, {-1}) and len(failing) > 3 and passing:
+        yield f"only in {'tall' if aspects == {1} else 'wide'} matrices"
+    elif passing and dimensions.isdisjoint(each.ndim for each in passing):
         yield f"only in tensors of {' or '.join(map(str, sorted(dimensions)))} dimensions"
     elif passing and (least := min(x.size for x in failing)) > max(x.size for x in passing):
         yield f"only in tensors of {least} cells or more"

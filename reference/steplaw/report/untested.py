@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from steplaw.cases.checks import checks_of
 from steplaw.cases.plan import Plan
-from steplaw.judging.evidence import Evidence
+from steplaw.judging.evidence import Evidence, rounded_up
 from steplaw.report.describe import as_text
 from steplaw.rules.rule import Rule
 from steplaw.running.subject import SCALING, Offer
@@ -14,10 +14,15 @@ MOST_REASONS, LONGEST_REASON = 4, 2000
 
 def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
     yield from _not_offered(plan.rule, offer)
+    yield from _not_taken(plan.rule)
     if plan.rule.is_own:
         yield "the rule itself: it is your own, and has no independent spec behind it"
     if hidden := [name for name, is_shown in evidence.state_shown.items() if not is_shown]:
         yield f"state that state() does not show: {', '.join(hidden)}"
+    if evidence.undecided:
+        yield _of_unknown_grouping(min(evidence.undecided))
+    if evidence.resolves_only_decay:
+        yield "moves without weight decay: the resolution may be that of the decay alone"
     if plan.quick:
         left_out = (check.id for check in checks_of(plan.rule) if check.heavy)
         yield f"left out of a quick run: {', '.join(left_out)}"
@@ -36,8 +41,27 @@ def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
         yield f"{rest} more unsupported cases"
 
 
+def _of_unknown_grouping(resolution: float) -> str:
+    finest = rounded_up(resolution)
+    how = f", which shows a relative error of {finest:.0%} in every move" if finest else ""
+    return (
+        f"the iteration's bits, which no grouping known here gives: it was held to the bound{how}"
+    )
+
+
+def _not_taken(rule: Rule) -> Iterator[str]:
+    """Tensors that the rule itself does not step."""
+    kinds = [] if rule.takes_empty else ["empty tensors"]
+    if rule.ranks:
+        hints = (f" (--choose {name})" for name, each in rule.open_choices.items() if each.ranks)
+        ranks = " or ".join(map(str, sorted(rule.ranks)))
+        kinds.append(f"tensors of other than {ranks} dimensions{''.join(hints)}")
+    if kinds:
+        yield f"what the rule does not step: {', '.join(kinds)}"
+
+
 def _not_offered(rule: Rule, offer: Offer) -> Iterator[str]:
-    names = [option.name for option in rule.options]
+    names = [option.name for option in rule.options if option.name not in rule.unused_options]
     if missing := [name for name in names if name not in {*offer.options, *offer.fixed}]:
         yield f"options not offered: {', '.join(missing)}"
     if offer.fixed:
@@ -47,6 +71,8 @@ def _not_offered(rule: Rule, offer: Offer) -> Iterator[str]:
         yield f"changing options between steps (configure): {', '.join(frozen)}"
     if not offer.saves:
         yield "resuming (save and load)"
+    if not offer.has_instances:
+        yield "two instances that are alive at once, which the protocol cannot carry"
     if not offer.shows_state and rule.cell_state:
         yield "state values (state): judged only by their effect on later steps"
     if any(check.needs == "add_group" for check in checks_of(rule)):

@@ -7,7 +7,10 @@ x = a * x + (b * x x' + c * (x x')^2) x                five times, in bfloat16
 p = p * (1 - lr * weight_decay) - lr * sqrt(max(1, rows / columns)) * x
 """
 
+import ast
+import math
 from dataclasses import replace
+from functools import cache
 from typing import Protocol
 
 from steplaw.numbers.arithmetic import Arithmetic, N
@@ -19,6 +22,7 @@ from steplaw.rules.rule import Choice, Rule
 from steplaw.rules.step import State, Stepped
 
 DIVERGED = 2.0  # the iteration keeps every singular value below about 1.2
+MOST_ITERATIONS = 99
 
 
 class Options(common.Decay[N], Protocol[N]):
@@ -35,9 +39,23 @@ class Options(common.Decay[N], Protocol[N]):
 def step(ar: Arithmetic[N], o: Options[N], p: N, g: N, state: State[N], t: int) -> Stepped[N]:
     m, d = direction(ar, o, loss_gradient(ar, o, p, g), state.get("momentum_buffer", ar.zero), t)
     inner = ar.in_format(FORMATS.get(o.chosen["iteration"]))
-    x = orthogonalized(inner, o, inner.converted(d))
-    move = inner.wide(x) * (inner.option(o.lr) * scale(inner, o, *ar.shape(p)))
-    return Stepped(decayed_before(ar, o, p) - ar.converted(move), {"momentum_buffer": m})
+    sides = shape_of_matrices(o, ar.shape(p))
+    x = orthogonalized(inner, o, inner.converted(reshaped(ar, d, sides)))
+    move = inner.wide(x) * (inner.option(o.lr) * scale(inner, o, *sides[-2:]))
+    new = decayed_before(ar, o, p) - reshaped(ar, ar.converted(move), ar.shape(p))
+    return Stepped(new, {"momentum_buffer": m})
+
+
+def shape_of_matrices(o: Options[N], shape: tuple[int, ...]) -> tuple[int, ...]:
+    if len(shape) == 2:
+        return shape
+    return {"flattened": (shape[0], math.prod(shape[1:])), "stacked": shape}[o.chosen["tensors"]]
+
+
+def reshaped(ar: Arithmetic[N], x: N, shape: tuple[int, ...]) -> N:
+    if len(shape) == len(ar.shape(x)):
+        return x
+    return ar.rearranged(x, lambda cells: cells.reshape(shape))
 
 
 def direction(ar: Arithmetic[N], o: Options[N], g: N, m: N, t: int) -> tuple[N, N]:
@@ -55,23 +73,27 @@ def direction(ar: Arithmetic[N], o: Options[N], g: N, m: N, t: int) -> tuple[N, 
 
 
 def orthogonalized(ar: Arithmetic[N], o: Options[N], d: N) -> N:
-    rows, columns = ar.shape(d)
+    rows, columns = ar.shape(d)[-2:]
     if rows > columns:  # the result is the same, and the Gram matrix smaller
         return ar.transposed(orthogonalized(ar, o, ar.transposed(d)))
     x = normalized(ar, o, d)
-    for _ in range(o.ns_steps):
-        x = ar.kept(newton_schulz(ar, o, x), at_most=DIVERGED)
+    if o.chosen["coefficients"] == "options":
+        a, b, c = ar.option(o.ns_a), ar.option(o.ns_b), ar.option(o.ns_c)
+        for _ in range(o.ns_steps):
+            x = ar.kept(newton_schulz(ar, x, a, b, c), at_most=DIVERGED)
+        return x
+    for row in table_of(o.chosen["coefficients"]):
+        x = ar.kept(newton_schulz(ar, x, *map(ar.scalar, row)))
     return x
 
 
 def normalized(ar: Arithmetic[N], o: Options[N], d: N) -> N:
     d = ar.kept(d)
-    norm, eps = ar.narrow(ar.sqrt(ar.sum_along(ar.wide(d) * d, 0, 1))), ar.option(o.eps)
+    norm, eps = ar.narrow(ar.sqrt(ar.sum_along(ar.wide(d) * d, -2, -1))), ar.option(o.eps)
     return ar.kept(d / (ar.maximum(norm, eps) if o.chosen["eps"] == "floor" else norm + eps))
 
 
-def newton_schulz(ar: Arithmetic[N], o: Options[N], x: N) -> N:
-    a, b, c = ar.option(o.ns_a), ar.option(o.ns_b), ar.option(o.ns_c)
+def newton_schulz(ar: Arithmetic[N], x: N, a: N, b: N, c: N) -> N:
     gram = ar.narrow(ar.matrix_product(ar.wide(x), ar.transposed(x)))
     polynomial = ar.narrow(b * ar.wide(gram) + c * ar.matrix_product(ar.wide(gram), gram))
     return ar.narrow(a * ar.wide(x) + ar.matrix_product(ar.wide(polynomial), x))
@@ -84,6 +106,19 @@ def scale(ar: Arithmetic[N], o: Options[N], rows: int, columns: int) -> N:
     if kind == "none":
         return ar.one
     return ar.sqrt(ar.scalar(max(rows, columns)) / ar.scalar(columns if kind == "tall" else rows))
+
+
+@cache
+def table_of(text: str) -> tuple[tuple[float, float, float], ...]:
+    """The coefficients of each iteration, from a list of triples as Python writes it."""
+    form = f'"options", or 1 to {MOST_ITERATIONS} triples as in [(8.2, -22, 16), (4, -2.8, 0.5)]'
+    try:
+        table = tuple((float(a), float(b), float(c)) for a, b, c in ast.literal_eval(text))
+    except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, MemoryError):
+        table = ()
+    if not 0 < len(table) <= MOST_ITERATIONS or not math.isfinite(sum(map(sum, table))):
+        raise ValueError(f"coefficients must be {form}, not {text[:60]!r}")
+    return table
 
 
 def _coefficient(letter: str, default: float, *dyadic: float) -> Option:
@@ -133,7 +168,6 @@ MUON = Rule(
     ),
     keyword_defaults={"adjust_lr_fn": None},
     lacks=(common.MAXIMIZE,),
-    ranks=(2,),
     state={"momentum_buffer": "like_param"},
     choices={
         "iteration": Choice(
@@ -170,6 +204,21 @@ MUON = Rule(
                 "none": "the move is not scaled for the shape",
             },
             "shape-scale",
+        ),
+        "tensors": Choice(
+            {
+                "matrices": "a tensor of more than two dimensions is refused",
+                "flattened": "a tensor is one matrix, with its first axis as the rows",
+                "stacked": "a tensor is a stack of matrices, which have its last two axes",
+            },
+            "tensors",
+            ranks={"matrices": (2,), "flattened": (2, 3, 4, 5), "stacked": (2, 3, 4, 5)},
+        ),
+        "coefficients": Choice(
+            {"options": "each of the ns_steps iterations has the same ns_coefficients"},
+            "coefficients-for-each-iteration",
+            spelled_out=lambda text: str(list(table_of(text))).replace(" ", ""),
+            replaces=("ns_a", "ns_b", "ns_c", "ns_steps"),
         ),
         "decay": replace(
             common.DECAY, values={v: common.DECAY.values[v] for v in ("decoupled", "coupled")}

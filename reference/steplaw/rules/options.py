@@ -143,24 +143,25 @@ def several(keyword: str, *options: str) -> Spelling:
 
 def for_options(spelling: Spelling, options: Sequence[Option]) -> Spelling:
     """Values are floats inside steplaw. To a constructor, a count is an int and AUTOMATIC None."""
-
-    def outward(option: Option, value: float) -> float | None:
-        if option.automatic and value == AUTOMATIC:
-            return None
-        return int(value) if option.is_count else value
-
-    def inward(option: Option, value: object) -> object:
-        if option.automatic and value == AUTOMATIC:
-            raise ValueError(f"{option.name} must be None, or zero or more, got {value}")
-        return AUTOMATIC if option.automatic and value is None else value
-
     if not any(option.is_count or option.automatic for option in options):
         return spelling
     return replace(
         spelling,
-        encode=lambda *values: spelling.encode(*map(outward, options, values)),
-        decode=lambda value: tuple(map(inward, options, spelling.decode(value))),
+        encode=lambda *values: spelling.encode(*map(_outward, options, values)),
+        decode=lambda value: tuple(map(_inward, options, spelling.decode(value))),
     )
+
+
+def _outward(option: Option, value: float) -> float | None:
+    if option.automatic and value == AUTOMATIC:
+        return None
+    return int(value) if option.is_count else value
+
+
+def _inward(option: Option, value: object) -> object:
+    if option.automatic and value == AUTOMATIC:
+        raise ValueError(f"{option.name} must be None, or zero or more, got {value}")
+    return AUTOMATIC if option.automatic and value is None else value
 
 
 BETAS = several("betas", "beta1", "beta2")

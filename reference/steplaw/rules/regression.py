@@ -63,7 +63,9 @@ def products(share: Share[N], inputs: Sequence[N]) -> list[N]:
 
 def prediction(ar: Arithmetic[N], terms: Sequence[N]) -> N:
     """The sum starts from the first term, since a leading zero would turn -0 into +0."""
-    return reduce(lambda total, term: total + term, terms) if terms else ar.zero
+    if not terms:
+        return ar.zero
+    return ar.converted(reduce(lambda total, term: total + term, map(ar.of_sums.converted, terms)))
 
 
 def update(

@@ -38,6 +38,16 @@ class Choice:
     values: Mapping[str, str]
     clause: str = "the-update"
     needs: str | None = None  # an option without which it makes no difference
+    _: KW_ONLY
+    ranks: Mapping[str, Collection[int]] = field(default_factory=dict)  # taken under each value
+    # For a choice that takes further values: it writes one in its usual form, or raises ValueError.
+    spelled_out: Callable[[str], str] | None = None
+    replaces: tuple[str, ...] = ()  # options that such a value puts out of use
+
+    @property
+    def is_declared(self) -> bool:
+        """No search can find its value, since that decides which cases there are."""
+        return bool(self.ranks or self.spelled_out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +87,8 @@ class Rule:
         self._require_a_sound_declaration()
         options = tuple(map(_with_trial_values, self.options, cycle(_DYADIC)))
         vars(self).update(options=options, family=self.family or self.name)
+        for name, choice in self.open_choices.items():
+            vars(self)["ranks"] = choice.ranks.get(self.chosen[name], self.ranks)
 
     def _require_a_sound_declaration(self) -> None:
         if not isinstance(self.name, str) or len(self.name.split()) != 1:
@@ -118,10 +130,12 @@ class Rule:
         """A built-in rule is tested, so one path tells enough."""
         switches = [option.name for option in self.options if option.off is not None]
         sets_on = [switches, [], *zip(switches)] if self.is_own else [switches]
-        others = [{n: value} for n, each in self.open_choices.items() for value in each.values]
+        others = [{n: value} for n, each in self.found_choices.items() for value in each.values]
         dialects = [{}, *others] if self.is_own else [{}]
+        counts = {o.name: o.realistic[0] for o in self.options if o.is_count}
         for on, chosen, rank in product(sets_on, dialects, self.ranks or (1, 2)):
-            yield Path(self.trial_options(on), self.chosen | chosen, (2, 3, 4, 5, 6)[:rank])
+            options = {**self.trial_options(on), **counts}
+            yield Path(options, self.chosen | chosen, (2, 3, 2, 3, 2)[:rank])
 
     @property
     def takes_empty(self) -> bool:
@@ -148,6 +162,16 @@ class Rule:
             for name, each in self.choices.items()
         }
 
+    @property
+    def found_choices(self) -> dict[str, Choice]:
+        """Those whose values a search can find."""
+        return {name: each for name, each in self.open_choices.items() if not each.is_declared}
+
+    @cached_property
+    def unused_options(self) -> frozenset[str]:
+        given = (x for name, x in self.open_choices.items() if self.chosen[name] not in x.values)
+        return frozenset(name for choice in given for name in choice.replaces)
+
     @cached_property
     def chosen(self) -> dict[str, str]:
         defaults = {name: next(iter(each.values)) for name, each in self.open_choices.items()}
@@ -160,9 +184,13 @@ class Rule:
             name = given if given in self.choices else given.replace("_", "-")
             if name not in self.choices:
                 raise ValueError(f"{self.name} has no choice {given!r}{_hint(name, self.choices)}")
-            if value not in (values := self.open_choices[name].values):
-                raise ValueError(f"{name} cannot be {value!r}{_hint(str(value), values)}")
-            requested[name] = value
+            choice = self.open_choices[name]
+            if str(value) in choice.values:
+                requested[name] = value
+            elif choice.spelled_out:
+                requested[name] = choice.spelled_out(str(value))
+            else:
+                raise ValueError(f"{name} cannot be {value!r}{_hint(str(value), choice.values)}")
         differing = {
             n: requested[n] for n in self.choices if requested.get(n, named[n]) != named[n]
         }
@@ -178,9 +206,11 @@ class Rule:
         return replace(renamed, preset=self.chosen, requested={})
 
     def dialects(self, on: Collection[str] | None = None) -> Iterator[dict[str, str]]:
-        """Every set of choices. If only some options are `on`, those that make a difference."""
+        """Every set of choices. Given the options that are `on`, those that a search can tell."""
         values = [
-            choice.values if on is None or choice.needs in (None, *on) else [self.chosen[name]]
+            choice.values
+            if on is None or (choice.needs in (None, *on) and not choice.is_declared)
+            else [self.chosen[name]]
             for name, choice in self.open_choices.items()
         ]
         return (dict(zip(self.choices, each, strict=True)) for each in product(*values))
@@ -250,7 +280,10 @@ class Rule:
         return make_dataclass("Options", members, frozen=True)
 
     def spelled_for(self, keywords: Collection[str]) -> list[Spelling]:
-        """How a constructor with these keywords takes the options that it takes at all."""
+        """How a constructor with these keywords takes the options that are in use."""
+        return [x for x in self._spelled(keywords) if self.unused_options.isdisjoint(x.options)]
+
+    def _spelled(self, keywords: Collection[str]) -> list[Spelling]:
         chosen: list[Spelling] = []
         covered: set[str] = set()
         for spelling in self._all_spellings:
@@ -261,13 +294,13 @@ class Rule:
 
     @cached_property
     def upstream_spellings(self) -> list[Spelling]:
-        return self.spelled_for({spelling.keyword for spelling in self._all_spellings})
+        return self._spelled({spelling.keyword for spelling in self._all_spellings})
 
     def values_of(self, keywords: Mapping[str, object]) -> dict[str, float | bool]:
         """The options among the keywords, in any spelling. Raises `ValueError` for a wrong type."""
         return {
             name: typed(self.option(name), value)
-            for each in self.spelled_for(keywords)
+            for each in self._spelled(keywords)
             for name, value in zip(each.options, each.decode(keywords[each.keyword]), strict=True)
         }
 
@@ -280,6 +313,8 @@ class Rule:
         values = self.values_of(keywords)
         if why := self.refusal(values):
             raise ValueError(why)
+        if idle := sorted(x for x in self.unused_options if values[x] != self.assumed[x]):
+            raise ValueError(f"{idle[0]} has no effect under these choices, so leave it out")
         spelled = spell(self.upstream_spellings, values)
         return {keyword: spelled[keyword] for keyword in self.keyword_order or spelled}
 

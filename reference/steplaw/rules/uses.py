@@ -15,6 +15,7 @@ from steplaw.rules.options import Options, Values, lift
 from steplaw.rules.step import State, Step
 
 LATE_STEPS = range(3, 65)  # among which a change of formula is looked for
+MOST_DENSE_PRODUCTS = 3  # in a row, after which the bound on a dense matrix says little
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Uses:
     joint_totals: bool  # they are over all parameters
     count: bool
     shapes: bool  # it must be given whole tensors
+    products: int  # of matrices, in one step
+    stacks: bool  # it multiplies stacks of matrices
     # What a quantizing code may store without a sign: never negative, and not the first state.
     unsigned_state: frozenset[str]
     warm_up: int  # the steps that it takes to reach the formula of a long run
@@ -30,6 +33,10 @@ class Uses:
     @property
     def couples_cells(self) -> bool:
         return self.totals or self.shapes
+
+    @property
+    def iterates(self) -> bool:
+        return self.products > MOST_DENSE_PRODUCTS
 
 
 class Path(NamedTuple):
@@ -45,6 +52,7 @@ class _Watching(TensorArithmetic):
         super().__init__(PLAIN_ARITHMETIC)
         self.asked_for: set[str] = set()
         self.operations: list[object] = []
+        self.products = 0
 
     def each(self, operation: Callable[..., object], *operands: WholeTensor) -> WholeTensor:
         self.operations.append(getattr(operation, "__name__", None))
@@ -78,6 +86,11 @@ class _Watching(TensorArithmetic):
         self.asked_for.add("shapes")
         return super().sum_along(x, *axes)
 
+    def matrix_product(self, a: WholeTensor, b: WholeTensor) -> WholeTensor:
+        self.asked_for.update(["shapes", "stacks"] if a.cells.ndim > 2 else ["shapes"])
+        self.products += 1
+        return self.each(np.matmul, a, b)
+
 
 @np.errstate(all="ignore")
 def uses_of(
@@ -88,13 +101,15 @@ def uses_of(
     cell_state: Sequence[str],
 ) -> Uses:
     ar, signed = _Watching(), set[str]()
-    warm_up, uses_count = 0, False
+    warm_up, products, uses_count = 0, 0, False
     for path in paths:
         o = lift(options_type, path.options, ar.scalar, path.chosen)
         cells = WholeTensor(ar, np.resize([1.0, -1.0], path.shape))
         second, state = [cells] * (gradients - 1), dict[str, WholeTensor]()
         for t in (1, 2):
+            ar.products = 0
             state = dict(step(ar, o, cells, cells, state, t, *second).state)
+            products = max(products, ar.products)
             signed.update(name for name, each in state.items() if np.any(each.cells < 0))
         warm_up = max(warm_up, _warm_up(ar, step, (o, cells, cells, state), second))
         moved = {
@@ -106,6 +121,8 @@ def uses_of(
         joint_totals="joint totals" in ar.asked_for,
         count=uses_count or warm_up > 0,
         shapes="shapes" in ar.asked_for,
+        products=products,
+        stacks="stacks" in ar.asked_for,
         unsigned_state=frozenset(cell_state[1:]) - signed,
         warm_up=warm_up,
     )

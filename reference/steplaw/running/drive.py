@@ -3,7 +3,7 @@
 import sys
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
@@ -61,6 +61,14 @@ class Counted(ABC):
     def add_to_count(self, steps: int) -> None: ...
 
 
+class Copying(ABC):
+    """An adapter that keeps the parameters somewhere else too."""
+
+    @abstractmethod
+    def reload(self) -> None:
+        """The caller has overwritten them."""
+
+
 class Driver:
     """`build(params, **options)` makes an instance, and takes its options by `spellings`."""
 
@@ -90,14 +98,19 @@ class Driver:
         with warnings.catch_warnings(), np.errstate(all="ignore"), redirect_stdout(sys.stderr):
             warnings.simplefilter("ignore")
             try:
-                self._drive(case, record)
+                turns = [self._turns(case, record)]
+                if case.neighbour:
+                    turns.append(self._turns(_of_neighbour(case, case.neighbour), lambda _: None))
+                for _ in zip(*turns, strict=True):
+                    pass
             except (KeyboardInterrupt, AdapterError):
                 raise
             except BaseException as error:  # a subject may call sys.exit
                 trace.stop = _stop(error, in_constructor=not trace.frames)
         return trace
 
-    def _drive(self, case: Case, record: Watcher) -> None:
+    def _turns(self, case: Case, record: Watcher) -> Iterator[None]:
+        """It pauses after construction and after each operation."""
         memory = HugeWorkspace(case) if case.huge_size else Workspace(case)
         setting, ends = dict(case.setting), list(accumulate(case.group_sizes))
         if self._takes_contract and case.precision:
@@ -117,11 +130,14 @@ class Driver:
         history = case.group_options()
         instance = built(next(history))
         record(memory.frame([]))
+        yield
         for operation, groups in zip(case.operations, history, strict=True):
             state, joined, trespass = [], ends[len(groups) - 1], set[int]()
             match operation:
                 case Step():
                     grads, previous = memory.lent_views(operation)
+                    if isinstance(instance, Copying) and operation.overwrites:
+                        instance.reload()
                     step = self._call_of(instance, operation, grads[:joined], previous)
                     trespass = _repeated(step, instance, operation, record)
                     if self._shows_state and not case.huge_size:
@@ -139,12 +155,20 @@ class Driver:
                 case Resume():
                     assert isinstance(memory, Workspace)
                     saved = instance.save()
+                    if operation.meanwhile == "loader":
+                        memory.move()
+                        instance = built(groups)
+                        instance.load(saved)
                     memory.move()
+                    if operation.meanwhile:  # on the memory that has just been left
+                        extra = case.steps[0]
+                        self._call_of(instance, extra, *Workspace(case).lent_views(extra))()
                     setting |= operation.setting
                     instance = built(groups)
                     instance.load(saved)
             frame = memory.frame(state)
             record(replace(frame, trespass=sorted(trespass.union(frame.trespass))))
+            yield
 
     def _call_of(
         self, instance: Any, step: Step, grads: list[Array | None], previous: list[Array | None]
@@ -171,6 +195,11 @@ class Driver:
             {name: np.array(each[name], np.float64) for name in known if each.get(name) is not None}
             for each in shown
         ]
+
+
+def _of_neighbour(case: Case, options: Values) -> Case:
+    """It has the same shapes, so that state which is shared by position or by shape fits it."""
+    return replace(case.with_tensors(lambda _, values: -(values + values)), options=options)
 
 
 def _repeated(

@@ -32,6 +32,7 @@ class Offer:
     saves: bool = False
     shows_state: bool = False
     takes_sparse: bool = False
+    has_instances: bool = True  # several can be alive at once
     scaling: frozenset[str] = frozenset()  # which of grad_scale and found_inf its step takes
     group_options: frozenset[str] | None = None  # those that a group may have; None: no groups
     configures_groups: bool = False
@@ -39,6 +40,7 @@ class Offer:
     longest_run: int | None = None  # in steps
     remarks: tuple[str, ...] = ()  # on what else is not tested
     understood: Mapping[str, str] = field(default_factory=dict)  # a function's arguments
+    other_defaults: Values = field(default_factory=dict)  # where they are not the rule's
     # Keywords that are no option of the rule and are on by default, each with its value for off.
     switches: Mapping[str, object] = field(default_factory=dict)
 
@@ -82,12 +84,19 @@ def fit(rule: Rule, case: Case, offer: Offer) -> Case | None:
         return None
     if offer.longest_run and case.steps_through(len(case.operations)) > offer.longest_run:
         return None
+    if case.neighbour and not offer.has_instances:
+        return None
     operations = tuple(_fitted(each, offer) for each in case.operations)
     if None in operations:
         return None
     fitted = replace(
-        case, options={**case.options, **held}, operations=tuple(filter(None, operations))
+        case,
+        options={**case.options, **held},
+        operations=tuple(filter(None, operations)),
+        neighbour=case.neighbour and {**case.neighbour, **held},
     )
+    if fitted.neighbour and rule.refusal(fitted.neighbour):
+        return None
     return fitted if is_refused(rule, fitted) == is_refused(rule, case) else None
 
 
@@ -114,6 +123,8 @@ def _fitted(operation: Operation, offer: Offer) -> Operation | None:
                 return None
             own = offer.group_options & offer.options
             return AddGroup(count, {n: v for n, v in options.items() if n in own})
+        case Resume(meanwhile="saver" | "loader") if not offer.has_instances:
+            return None
         case Save() | Resume():
             return operation if offer.saves else None
         case Step():

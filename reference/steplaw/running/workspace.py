@@ -46,6 +46,8 @@ class Workspace:
         grads: list[Placed | None] = [None] * len(step.grads)
         previous = list(grads)
         for index, grad in enumerate(step.grads):
+            if grad is not None and grad.onto is not None:
+                self.params[index].view()[...] = grad.onto
             if grad is not None and grad.previous is not None:
                 previous[index] = self._lend(index, "previous", replace(grad, values=grad.previous))
             if grad is not None:

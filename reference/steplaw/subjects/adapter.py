@@ -91,5 +91,8 @@ def offer_of(rule: Rule, name: str, adapter: Adapter, given: Mapping[str, object
         remarks=(*remarks, *adapter.remarks),
         scaling=adapter.scaling,
         understood=adapter.understood,
+        other_defaults=constructor.other_defaults(
+            rule, (x for x in spellings if x.keyword not in given)
+        ),
         switches=constructor.switches({*spelled, *given}),
     )

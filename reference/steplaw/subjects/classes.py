@@ -7,6 +7,7 @@ from steplaw.errors import CheckError, WrongRuleError
 from steplaw.numbers.arrays import Array
 from steplaw.optim.reference import Reference
 from steplaw.rules.rule import Rule
+from steplaw.running.drive import Copying
 from steplaw.running.subject import SCALING
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
@@ -51,7 +52,7 @@ def plain_adapter(rule: Rule, name: str, target: Any, placement: Placement) -> A
 
 
 @peers.adapter_class
-class _InLibrary:
+class _InLibrary(Copying):
     """Gives an instance another library's arrays in place of NumPy's."""
 
     def __init__(
@@ -64,6 +65,9 @@ class _InLibrary:
     def step(self, *gradients: list[Array | None], **scaling: object) -> None:
         lent = [[None if g is None else self._mirror.lend(g) for g in each] for each in gradients]
         self._call("step", *lent, **scaling)
+
+    def reload(self) -> None:
+        self._mirror.refresh()
 
     def add_group(self, params: list[Array], **options: object) -> None:
         self._call("add_group", self._mirror.lend_all(params), **options)

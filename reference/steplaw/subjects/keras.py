@@ -9,6 +9,7 @@ import numpy as np
 
 from steplaw.numbers.arrays import Array
 from steplaw.rules.rule import Rule
+from steplaw.running.drive import Copying
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
@@ -30,7 +31,7 @@ def adapter(rule: Rule, target: object) -> Adapter | None:
 
 
 @peers.adapter_class
-class _Optimizer:
+class _Optimizer(Copying):
     def __init__(self, optimizer_class: Any, params: list[Array], **keywords: Any) -> None:
         import keras
 
@@ -60,6 +61,10 @@ class _Optimizer:
         call_subject(self._optimizer.apply, tensors, self._variables)
         for param, variable in zip(self._params, self._variables, strict=True):
             param[...] = ops.convert_to_numpy(variable.value)
+
+    def reload(self) -> None:
+        for param, variable in zip(self._params, self._variables, strict=True):
+            variable.assign(np.array(param))
 
     def configure(self, learning_rate: float) -> None:
         call_subject(setattr, self._optimizer, "learning_rate", learning_rate)

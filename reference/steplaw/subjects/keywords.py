@@ -1,7 +1,8 @@
 """Which keywords something takes, and which of a rule's options that amounts to."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from reprlib import repr as brief
 
@@ -24,7 +25,18 @@ class Keywords:
     def spellings(self, rule: Rule) -> list[Spelling]:
         """Bare `**options` is taken to offer everything, as upstream spells it."""
         named = rule.spelled_for(self.named)
-        return rule.upstream_spellings if self.takes_any and not named else named
+        if named or not self.takes_any:
+            return named
+        return rule.spelled_for([each.keyword for each in rule.upstream_spellings])
+
+    def other_defaults(self, rule: Rule, spellings: Iterable[Spelling]) -> dict[str, float | bool]:
+        """Of the options whose default is not the rule's."""
+        found: dict[str, float | bool] = {}
+        for keyword in {each.keyword for each in spellings} & self.defaults.keys():
+            with suppress(TypeError, ValueError):  # such as None, which may mean anything
+                found |= rule.values_of({keyword: self.defaults[keyword]})
+        known = (o for o in rule.options if o.name in found and o.default is not None)
+        return {o.name: found[o.name] for o in known if found[o.name] != o.default}
 
     def switches(self, placed: Collection[str]) -> dict[str, object]:
         """The other keywords that are on by default, each with the usual value for off."""
@@ -71,7 +83,11 @@ def fixed_options(rule: Rule, spellings: list[Spelling], given: Mapping[str, obj
                 for name, part in zip(spelling.options, spelling.decode(value), strict=True):
                     fixed[name] = typed(rule.option(name), part)
             except (TypeError, ValueError) as error:
-                raise CheckError(f"{spelling.keyword} cannot be {brief(value)}: {error}") from error
+                why = f"{spelling.keyword} cannot be {brief(value)}: {error}"
+                for name, choice in rule.open_choices.items():
+                    if set(spelling.options) & set(choice.replaces):
+                        why += f"; for any other form, see --choose {name} in `steplaw rules`"
+                raise CheckError(why) from error
     return fixed
 
 

@@ -54,7 +54,7 @@ def agree(
         scaling=SCALING if "scaling" in greeting.features else frozenset(),
     )
     fixed = {key: value for key, value in keywords.items() if key not in others}
-    offer = offer_of(rule, name, abilities, fixed)  # as for a class that has them
+    offer = replace(offer_of(rule, name, abilities, fixed), has_instances=False)
     if not offer.remarks and (unknown := sorted(set(greeting.options) - set(names.values()))):
         offer = replace(offer, remarks=(f"{', '.join(unknown)}: not options of {rule.name}",))
     return offer, Terms(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from steplaw.numbers.arrays import Array
 from steplaw.rules.rule import Rule
-from steplaw.running.drive import Counted
+from steplaw.running.drive import Copying, Counted
 from steplaw.running.subject import SCALING
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
@@ -51,6 +51,18 @@ def adapter(rule: Rule, target: object, placement: Placement) -> Adapter | None:
     )
 
 
+def _adds_no_code(cls: type) -> bool:
+    """To PyTorch's own, apart from a constructor. PyTorch gives each class a wrapped `step`."""
+    homes = (
+        getattr(x, "__module__", "")
+        for n, x in vars(cls).items()
+        if n != "__init__" and callable(x)
+    )
+    return cls.__module__.startswith("torch.optim") or all(
+        x.startswith("torch.optim") for x in homes
+    )
+
+
 def _as_a_scheduler_sets(old: Any, new: Any) -> Any:
     """An option that is kept as a tensor is filled, not replaced."""
     if isinstance(old, tuple | list):
@@ -59,7 +71,7 @@ def _as_a_scheduler_sets(old: Any, new: Any) -> Any:
 
 
 @peers.adapter_class
-class _Optimizer(Counted):
+class _Optimizer(Counted, Copying):
     def __init__(
         self,
         rule: Rule,
@@ -91,9 +103,14 @@ class _Optimizer(Counted):
                 memory.copy_(param.detach())
         self._mirror.collect()
 
+    def reload(self) -> None:
+        self._mirror.refresh()
+        for param, memory in zip(self._params, self._memory, strict=True):
+            param.detach().copy_(memory)
+
     def all_but_count(self) -> list[bytes]:
         """Only PyTorch's own classes are known to count nowhere but in their state."""
-        if not type(self._optimizer).__module__.startswith("torch.optim"):
+        if not all(map(_adds_no_code, type(self._optimizer).__mro__[:-1])):
             return []
         states = self._optimizer.state.values()
         others = (x for state in states for name, x in state.items() if name != "step")
@@ -152,7 +169,7 @@ class _Optimizer(Counted):
         return copy.deepcopy(call_subject(self._optimizer.state_dict))
 
     def load(self, saved: object) -> None:
-        call_subject(self._optimizer.load_state_dict, saved)
+        call_subject(self._optimizer.load_state_dict, copy.deepcopy(saved))
 
     def state(self) -> list[dict[str, Array]]:
         import torch

@@ -9,6 +9,7 @@ import numpy as np
 
 from steplaw.numbers.arrays import Array
 from steplaw.rules.rule import Rule
+from steplaw.running.drive import Copying
 from steplaw.subjects import peers
 from steplaw.subjects.adapter import Adapter
 from steplaw.subjects.keywords import Keywords, keywords_of
@@ -42,7 +43,7 @@ def _tensor(array: Array) -> Any:
 
 
 @peers.adapter_class
-class _Optimizer:
+class _Optimizer(Copying):
     def __init__(self, build: Any, params: list[Array], **keywords: Any) -> None:
         if params[0].dtype == np.float64:
             raise NotImplementedError("tinygrad keeps the learning rate and the state in float32")
@@ -63,6 +64,10 @@ class _Optimizer:
             call_subject(self._optimizer.step)
         for param, tensor in zip(self._params, self._tensors, strict=True):
             param[...] = tensor.float().numpy()
+
+    def reload(self) -> None:
+        for param, tensor in zip(self._params, self._tensors, strict=True):
+            tensor.assign(_tensor(param)).realize()
 
     def configure(self, lr: float) -> None:
         rate = self._optimizer.lr

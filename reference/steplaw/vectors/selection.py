@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steplaw.bound.allowed import Allowed
-from steplaw.cases import quantized, scaling, storage
+from steplaw.cases import around, quantized, reductions, scaling, storage
 from steplaw.cases.case import Case, Configure, Gradient, LaidOut, Operation, Resume, Step
 from steplaw.cases.check import PRECISION
 from steplaw.cases.plan import Plan
@@ -25,7 +25,10 @@ from steplaw.vectors.expectations import allowed_after_steps
 FEW_CELLS = 6  # of each parameter of a case that is cut down
 MOST_RESULTS = 450  # cells times steps, in one vector
 SAMPLE = 4  # cases of each check beyond the rule level
-_NOT_IN_A_FILE = {check.id for check in (*storage.CHECKS, *scaling.CHECKS)}
+_NOT_IN_A_FILE = {
+    check.id
+    for check in (*storage.CHECKS, *scaling.CHECKS, *around.CHECKS, *reductions.OF_LONG_SUMS)
+}
 
 
 @dataclass(frozen=True, eq=False)

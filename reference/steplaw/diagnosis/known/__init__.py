@@ -40,13 +40,17 @@ def known_faults(rule: Rule, fmt: Format) -> tuple[Hypothesis, ...]:
     return (
         *listed("any", rule),
         *of_family,
-        *options.of_count(rule),
-        *options.of_options(rule, narrower),
+        *sorted([*options.of_options(rule, narrower), *options.of_count(rule)], key=_is_rare),
         *state.of_state(rule),
         *(listed("gradients", rule) if is_given_gradients else ()),
         *(map(gradients.rounded_to, narrower) if is_given_gradients else ()),
         *state.of_precision(rule, narrower),
     )
+
+
+def _is_rare(fault: Hypothesis) -> bool:
+    """A beta of 1 divides by zero just as a count of 0 does, which is the usual fault."""
+    return fault.id in ("beta1-is-one", "beta2-is-one")
 
 
 def listed(section: str, rule: Rule) -> Iterator[Hypothesis]:

@@ -4,8 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
+from steplaw.bound import ranges
+from steplaw.bound.enclosure import Range
 from steplaw.cases.case import Operation, Resume, Step, Values
-from steplaw.cases.following import Advance
+from steplaw.cases.following import Advance, with_results
 from steplaw.cases.position import Parameter, Position
 from steplaw.diagnosis.hypothesis import Hypothesis
 from steplaw.diagnosis.known.detours import at_steps, before, each_alone, narrowed
@@ -167,4 +171,12 @@ def _losing_eps(onward: Advance, position: Position, step: Step) -> Position:
     options: list[Values] = [
         {**each, "eps": each["eps"] * (each["eps"] > least)} for each in position.options
     ]
-    return onward(position._replace(options=options), step)._replace(options=position.options)
+    after = onward(position._replace(options=options), step)._replace(options=position.options)
+    if options == position.options:
+        return after
+    # The tail of a vector loop may compute more widely, and so be spared.
+    unknown, results = Range(0.0, np.inf, True), {}
+    for index, bounds in after.stepped.items():
+        is_lost = np.isnan(bounds.param.value)
+        results[index] = bounds._replace(param=ranges.select(is_lost, unknown, bounds.param))
+    return with_results(after, results)

@@ -5,7 +5,7 @@ from itertools import product
 from steplaw.fast.compiled.instructions import Writer, held_as, stored_as
 from steplaw.fast.compiled.tracing import Program
 from steplaw.numbers.arrays import dtype_of
-from steplaw.numbers.formats import FLOAT64, FORMATS, Format
+from steplaw.numbers.formats import FLOAT32, FLOAT64, FORMATS, Format
 
 _CACHE_LINE = 64
 _TAIL_LANES = 16
@@ -115,17 +115,20 @@ def _step_vector(
 
 
 def squares_loop(fmt: Format, arrays: int) -> str:
-    """Adds the squares of each array to its total, from left to right. Each array has a lane."""
-    w = Writer(arrays)
-    element, kind = stored_as(fmt), w.vector(stored_as(fmt))
+    """Adds the squares of each array to its total, from left to right. Each array has a lane.
+
+    The totals of a half format are in float32.
+    """
+    w, of_sums = Writer(arrays), FLOAT32 if fmt.is_half else fmt
+    element, kind, sums = stored_as(fmt), w.vector(stored_as(fmt)), w.vector(held_as(fmt))
     w.write("entry:")
     addresses = [w.value(f"load ptr, ptr {w.word('%table', n, '1', '0')}") for n in range(arrays)]
-    start = w.unpacked(fmt, w.value(f"load {kind}, ptr %totals, align 1"))
+    start = w.value(f"load {sums}, ptr %totals, align 1")
     w.write(
         "br label %add",
         "add:",
         "%cell = phi i64 [0, %entry], [%next_cell, %add]",
-        f"%before = phi {w.vector(held_as(fmt))} [{start}, %entry], [%after, %add]",
+        f"%before = phi {sums} [{start}, %entry], [%after, %add]",
     )
     cells = "poison"
     for lane, address in enumerate(addresses):
@@ -133,8 +136,8 @@ def squares_loop(fmt: Format, arrays: int) -> str:
         cell = w.value(f"load {element}, ptr {place}, align 1")
         cells = w.value(f"insertelement {kind} {cells}, {element} {cell}, i32 {lane}")
     x = w.unpacked(fmt, cells)
-    total = w.operate("add", fmt, "%before", w.operate("multiply", fmt, x, x))
-    w.write(f"%after = freeze {w.vector(held_as(fmt))} {total}", "%next_cell = add i64 %cell, 1")
+    total = w.operate("add", of_sums, "%before", w.operate("multiply", fmt, x, x))
+    w.write(f"%after = freeze {sums} {total}", "%next_cell = add i64 %cell, 1")
     w.repeat("%add", "%next_cell", "%cells")
-    w.write(f"store {kind} {w.packed(fmt, '%after')}, ptr %totals, align 1", "ret void")
+    w.write(f"store {sums} %after, ptr %totals, align 1", "ret void")
     return w.module("ptr %table, i64 %cells, ptr %totals")

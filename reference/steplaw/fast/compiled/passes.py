@@ -84,16 +84,18 @@ class Pass:
         share(work, iter(range(0, total, at_a_time)), threads)
 
 
-def squares_adder(mode: Mode, work: int, totals: Array) -> Callable[[Sequence[Array]], None] | None:
+def squares_adder(
+    mode: Mode, work: int, dtype: Dtype, totals: Array
+) -> Callable[[Sequence[Array]], None] | None:
     """A function that takes one block for each total, and adds its squares in row-major order."""
     if not library.may_pay(mode, work):
         return None
-    loop = library.function(mode, work, loops.squares_loop, format_of(totals.dtype), totals.size)
+    loop = library.function(mode, work, loops.squares_loop, format_of(dtype), totals.size)
     if loop is None:
         return None
 
     def add(blocks: Sequence[Array]) -> None:
-        dense = _dense(blocks, totals.dtype)
+        dense = _dense(blocks, dtype)
         loop(_packed("q", [x.ctypes.data for x in dense]), dense[0].size, totals.ctypes.data)
 
     return add

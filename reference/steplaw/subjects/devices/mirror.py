@@ -40,6 +40,12 @@ class Mirror:
         once = {id(view): self.lend(view) for view in views}
         return [once[id(view)] for view in views]
 
+    def refresh(self) -> None:
+        """Sends whatever the caller has written."""
+        for known, buffer in self._buffers:
+            if (owner := known()) is not None and isinstance(self._library, DeviceLibrary):
+                self._library.write(buffer, _aligned_bytes(owner))
+
     def collect(self) -> None:
         """Brings back whatever the subject has written. A device reports a kernel's error late."""
         call_subject(self._library.wait)

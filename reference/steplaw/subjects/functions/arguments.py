@@ -57,7 +57,11 @@ class Arguments:
         return Keywords(
             frozenset({*self.options.values(), *self._unplaced(), *self._fixed()}),
             takes_any=self._takes_any,
-            defaults={name: self._named[name].default for name in self._unplaced()},
+            defaults={
+                self.options.get(name, name): self._named[name].default
+                for name in (*self.options, *self._unplaced())
+                if self._named[name].default is not inspect.Parameter.empty
+            },
         )
 
     @property

@@ -9,7 +9,7 @@ from steplaw.numbers.arrays import Array, dtype_of, format_of
 from steplaw.numbers.formats import Format
 from steplaw.rules.rule import Rule
 from steplaw.rules.start import Start, starting_state
-from steplaw.running.drive import Counted, TrespassError
+from steplaw.running.drive import Copying, Counted, TrespassError
 from steplaw.running.memory import Placed, place_like
 from steplaw.subjects import peers
 from steplaw.subjects.devices.libraries import ArrayLibrary, float64_in_jax, on_host
@@ -18,7 +18,7 @@ from steplaw.subjects.functions.arguments import Arguments
 from steplaw.subjects.functions.names import Role
 
 
-class Stepper(Counted):
+class Stepper(Counted, Copying):
     def __init__(
         self,
         rule: Rule,
@@ -78,6 +78,14 @@ class Stepper(Counted):
         self._clock += counted
         if trespass:
             raise TrespassError(trespass)
+
+    def reload(self) -> None:
+        """A function's master copy is its caller's to keep."""
+        masters = [name for name, role in self._arguments.roles.items() if role is Role.MASTER]
+        for param, views in zip(self._params, self._views, strict=True):
+            for name in masters:
+                if (master := views[name]) is not None:
+                    master[...] = param
 
     def all_but_count(self) -> list[bytes]:
         kept = (view for views in self._views for view in views.values() if view is not None)
