@@ -105,8 +105,8 @@ class OtherDefaults(adaptive.AdamW):
         (SharesState, {"case": AROUND[0]}, {"instances-interfere": "failure"}),
         (KeepsOwnCopy, {"case": AROUND[1]}, {"own-copy": "failure"}),
         (KeepsOwnCopy, {"case": AROUND[1], "dtype": "bfloat16"}, {"master-copy": "note"}),
-        (SavesLiveState, {"case": "behaviour/l[io][va]*"}, {"live-snapshot": "note"}),
-        (LoadKeepsIt, {"case": "behaviour/l[io][va]*"}, {"load-keeps-snapshot": "note"}),
+        (SavesLiveState, {"case": "behaviour/l[aio][tva][ed]*"}, {"live-snapshot": "note"}),
+        (LoadKeepsIt, {"case": "behaviour/l[aio][tva][ed]*"}, {"load-keeps-snapshot": "note"}),
     ],
 )
 def test_what_lies_around_a_step(subject, how, findings):
