@@ -69,5 +69,5 @@ SECTIONS = (
 
 
 def sections_for(cell, finding):
-    seen = f"{finding['id']}: {finding['outcome']} in {finding['cases'][0]}"
+    seen = f"{finding['id']}: {finding['outcome']} in {' '.join(finding.get('cases', ())[:1])}"
     return [s for s in SECTIONS if re.search(s.where, cell) and re.match(s.what, seen)]
