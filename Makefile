@@ -38,6 +38,13 @@ bench: .venv/made-test .venv/made-peers
 	$(BIN)/pip install -q -e .
 	@touch $@
 
+# timm would bring in torchvision, and with it another PyTorch. Its optimizers need neither.
+.venv/made-peers: .venv/made
+	$(BIN)/pip install -q -e ".[peers]"
+	$(BIN)/pip install -q --no-deps timm==1.0.32
+	npm install --silent --no-audit --no-package-lock --prefix tools/findings/tfjs
+	@touch $@
+
 .venv/made-%: .venv/made
 	$(BIN)/pip install -q -e ".[$*]"
 	@touch $@

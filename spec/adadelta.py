@@ -7,7 +7,7 @@ from typing import Any
 from sympy import Expr, S, sqrt
 
 from spec.common import regularized, slope_at, squared_slope
-from spec.histories import Average, History, Step, remembered, unrolled
+from spec.histories import Average, Clock, History, Step, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -55,12 +55,14 @@ def trajectory(
     weight_decay: Real = 0,
     maximize: bool = False,
     choices: Choices = PYTORCH,
+    clock: Clock | None = None,
 ) -> list[Point]:
     return unrolled(
         point,
         start,
         gradients,
         choices,
+        clock,
         lr=lr,
         rho=rho,
         eps=eps,

@@ -11,7 +11,7 @@ from typing import Any
 from sympy import Expr, S, sqrt
 
 from spec.common import decay_kind, shrunk, slope_at, squared_slope
-from spec.histories import Average, History, Step, remembered, unrolled, with_defaults
+from spec.histories import Average, Clock, History, Step, remembered, unrolled, with_defaults
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -109,7 +109,7 @@ def trajectory(
     weight_decay: Real = 0,
     maximize: bool = False,
     choices: Choices = PYTORCH,
-    clock: Sequence[int] = (),
+    clock: Clock | None = None,
     machine_epsilon: Real = Fraction(1, 2**23),
 ) -> list[Point]:
     """An eps of None stands for `machine_epsilon`, which is that of the parameter's format."""

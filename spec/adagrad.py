@@ -7,7 +7,7 @@ from typing import Any
 from sympy import Expr, S
 
 from spec.common import regularized, slope_at, squared_slope
-from spec.histories import History, Step, Sum, remembered, unrolled
+from spec.histories import Clock, History, Step, Sum, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -48,12 +48,14 @@ def trajectory(
     eps: Real = Fraction(1, 10**10),
     maximize: bool = False,
     choices: Choices = PYTORCH,
+    clock: Clock | None = None,
 ) -> list[Point]:
     return unrolled(
         point,
         start,
         gradients,
         choices,
+        clock,
         lr=lr,
         lr_decay=lr_decay,
         weight_decay=weight_decay,

@@ -14,7 +14,7 @@ from spec.common import (
     mean_square,
     regularized,
 )
-from spec.histories import History, Maximum, Step, remembered, unrolled
+from spec.histories import Clock, History, Maximum, Step, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -76,7 +76,7 @@ def trajectory(
     amsgrad: bool = False,
     maximize: bool = False,
     choices: Choices = PYTORCH,
-    clock: Sequence[int] = (),
+    clock: Clock | None = None,
 ) -> list[Point]:
     return unrolled(
         point,

@@ -13,7 +13,7 @@ from spec.common import (
     regularized,
     slope_at,
 )
-from spec.histories import History, Maximum, Step, remembered, unrolled
+from spec.histories import Clock, History, Maximum, Step, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -60,7 +60,7 @@ def trajectory(
     weight_decay: Real = 0,
     maximize: bool = False,
     choices: Choices = PYTORCH,
-    clock: Sequence[int] = (),
+    clock: Clock | None = None,
 ) -> list[Point]:
     return unrolled(
         point,

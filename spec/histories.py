@@ -126,6 +126,21 @@ class Resumed:
     param: Any
 
 
+@dataclass(frozen=True)
+class Clock:
+    """The optimizer's steps, as one parameter meets them."""
+
+    steps: Sequence[int]  # at each of its gradients: how many there have been, this one included
+    before_joining: int = 0  # how many there were before its group was added
+
+
+def count_of(choices: Choices, gradients: Any, steps: Any, before_joining: Any) -> Any:
+    """The `t` of a parameter that has had so many gradients, after so many steps."""
+    if choices.get("count") == "shared":
+        return steps
+    return steps - before_joining if choices.get("count") == "group" else gradients
+
+
 def with_defaults(choices: Choices, **defaults: str) -> Choices:
     return ChainMap(choices, defaults)  # type: ignore[arg-type]
 
@@ -135,14 +150,11 @@ def unrolled(
     start: Any,
     gradients: Sequence[Any],
     choices: Choices = PYTORCH,
-    clock: Sequence[int] = (),
+    clock: Clock | None = None,
     read: Callable[[Any], Any] = tensor,
     **options: Any,
 ) -> list[Point]:
-    """`point` says where the last step of a history ends, and `read` takes in a gradient.
-
-    `clock` has, for each gradient, the optimizer's steps so far, this one included.
-    """
+    """`point` says where the last step of a history ends, and `read` takes in a gradient."""
     if isinstance(start, Resumed):
         history, param = start.history, tensor(start.param)
     else:
@@ -152,7 +164,8 @@ def unrolled(
     for n, gradient in enumerate(gradients):
         if isinstance(start, Written):
             param = tensor(start.params[n])
-        missed = clock[n] - history.count - 1 if clock and choices.get("count") == "shared" else 0
+        t = count_of(choices, n + 1, clock.steps[n], clock.before_joining) if clock else None
+        missed = 0 if t is None else t - history.count - 1
         for each in [None] * missed + [read(gradient)]:
             present = _options_at(n, options)
             now = Step(history.count + 1, history.cells, choices, history, param, each, present)

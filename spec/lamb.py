@@ -12,7 +12,7 @@ from spec.common import (
     mean_square,
     regularized,
 )
-from spec.histories import History, Step, remembered, unrolled, with_defaults
+from spec.histories import Clock, History, Step, remembered, unrolled, with_defaults
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -67,7 +67,7 @@ def trajectory(
     eps: Real = Fraction(1, 10**6),
     weight_decay: Real = 0,
     choices: Choices = PYTORCH,
-    clock: Sequence[int] = (),
+    clock: Clock | None = None,
 ) -> list[Point]:
     choices = with_defaults(choices, decay="in-update")
     return unrolled(

@@ -13,7 +13,7 @@ import numpy as np
 from sympy import Expr, Rational, S, sqrt
 
 from spec.common import regularized, slope_at
-from spec.histories import History, Step, Sum, remembered, unrolled, with_defaults
+from spec.histories import Clock, History, Step, Sum, remembered, unrolled, with_defaults
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -118,6 +118,7 @@ def trajectory(
     ns_steps: int = 5,
     adjust_lr_fn: str | None = None,
     choices: Choices = PYTORCH,
+    clock: Clock | None = None,
 ) -> list[Point]:
     """The format of the iteration is no matter over the reals."""
     choices = with_defaults(choices, decay="decoupled")
@@ -126,6 +127,7 @@ def trajectory(
         start,
         gradients,
         choices,
+        clock,
         lr=lr,
         weight_decay=weight_decay,
         momentum=momentum,

@@ -16,6 +16,7 @@ from spec.common import (
 )
 from spec.histories import (
     Average,
+    Clock,
     History,
     Step,
     one,
@@ -86,7 +87,7 @@ def trajectory(
     decoupled_weight_decay: bool = False,
     maximize: bool = False,
     choices: Choices = PYTORCH,
-    clock: Sequence[int] = (),
+    clock: Clock | None = None,
 ) -> list[Point]:
     return unrolled(
         point,

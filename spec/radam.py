@@ -13,7 +13,7 @@ from spec.common import (
     mean_square,
     regularized,
 )
-from spec.histories import History, Step, remembered, unrolled
+from spec.histories import Clock, History, Step, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -85,7 +85,7 @@ def trajectory(
     decoupled_weight_decay: bool = False,
     maximize: bool = False,
     choices: Choices = PYTORCH,
-    clock: Sequence[int] = (),
+    clock: Clock | None = None,
 ) -> list[Point]:
     return unrolled(
         point,

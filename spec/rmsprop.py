@@ -7,7 +7,7 @@ from typing import Any
 from sympy import Expr, S
 
 from spec.common import regularized, slope_at, squared_slope
-from spec.histories import Average, History, Step, Sum, remembered, unrolled
+from spec.histories import Average, Clock, History, Step, Sum, remembered, unrolled
 from spec.principles import (
     PYTORCH,
     Choices,
@@ -77,12 +77,14 @@ def trajectory(
     centered: bool = False,
     maximize: bool = False,
     choices: Choices = PYTORCH,
+    clock: Clock | None = None,
 ) -> list[Point]:
     return unrolled(
         point,
         start,
         gradients,
         choices,
+        clock,
         lr=lr,
         alpha=alpha,
         eps=eps,

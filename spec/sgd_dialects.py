@@ -8,8 +8,10 @@ from sympy import Expr
 
 from spec import sgd
 from spec.common import shrunk, slope_at
-from spec.histories import History, Step, Sum, remembered, unrolled
+from spec.histories import Clock, History, Step, Sum, remembered, unrolled
 from spec.principles import (
+    PYTORCH,
+    Choices,
     Point,
     Rates,
     Real,
@@ -96,7 +98,7 @@ def keras(
 
 def onnx_term(now: Step) -> Expr:
     """ONNX always keeps the sum, so beta weighs later slopes even when alpha is zero."""
-    return now.options.beta * slope_at(now) if now.before.has_begun(onnx_sum) else slope_at(now)
+    return slope_at(now) if now.count == 1 else now.options.beta * slope_at(now)
 
 
 onnx_sum = Sum("momentum_buffer", onnx_term, sgd.momentum_at)
@@ -122,11 +124,15 @@ def onnx(
     beta: Real = 1,
     norm_coefficient: Real = 0,
     mode: str = "standard",
+    choices: Choices = PYTORCH,
+    clock: Clock | None = None,
 ) -> list[Point]:
     return unrolled(
         onnx_point,
         start,
         gradients,
+        choices,
+        clock,
         lr=lr,
         momentum=alpha,
         beta=beta,

@@ -47,7 +47,7 @@ def _theorems(
     yield Theorem(
         f"{name}-equals-spec", statement, "SymPy", (name,), claims, control, {"step": wrong}
     )
-    if rule.choices and rule.family == name:
+    if rule.choices.keys() - {"count"} and rule.family == name:  # a step is handed its count
         yield Theorem(
             f"{name}-dialects-equal-spec",
             f"The same holds for every combination of the choices of `{name}`.",

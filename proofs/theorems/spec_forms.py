@@ -17,7 +17,7 @@ import spec.sgd
 from proofs.provers.counts import n
 from proofs.provers.identities import equal
 from proofs.theorem import Claims, by_sympy
-from spec.histories import Written
+from spec.histories import Clock, Written
 from spec.principles import move, moving_average, squares, total_weight
 from spec.tensors import Cells
 
@@ -42,7 +42,8 @@ def spec_weights_and_ages_are_sums(ageing: int = 1) -> Claims:
 def spec_unrolls_its_sums(read: Callable[[Any], Any] = list) -> Claims:
     """For three steps, the spec's runs have the sums that its pages write out: SGD's buffer, the
     moving average and RMSprop's spread. They take a new rate or parameter at each step, and under a
-    shared count a missed step counts in the bias correction and in NAdam's product alone."""
+    count that is not their own, a missed step counts in the bias correction and in NAdam's product
+    alone."""
     given, rates, params = list(read(G)), symbols("lr1:4"), symbols("p1:4")
     run = spec.sgd.trajectory(p, given, lr=rates, momentum=beta, dampening=other_beta)
     buffers = [spec.sgd.buffer(G[:t], beta, 1 - other_beta) for t in (1, 2, 3)]
@@ -54,8 +55,9 @@ def spec_unrolls_its_sums(read: Callable[[Any], Any] = list) -> Claims:
     mean = moving_average(G, beta)
     found = [state["grad_avg"], state["square_avg"] - mean**2]
     yield equal(found, [mean, spec.rmsprop.spread(G, mean, beta)])
-    for count, t in (("own", 3), ("shared", 5)):
-        options: Any = {"lr": lr, "betas": (beta, other_beta), "eps": eps, "clock": (2, 4, 5)}
+    for count, t in (("own", 3), ("shared", 5), ("group", 4)):
+        options: Any = {"lr": lr, "betas": (beta, other_beta), "eps": eps}
+        options["clock"] = Clock((2, 4, 5), before_joining=1)
         options["choices"] = {"count": count, "correction": "first"}
         end = spec.adam.trajectory(Written(params), given, **options)[-1]
         metric = sqrt(moving_average(squares(G), other_beta)) + eps

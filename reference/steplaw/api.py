@@ -1,11 +1,12 @@
 """`steplaw.check`: the command line's check, from Python."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
+from steplaw.cases.domain import features_of
 from steplaw.cases.given_shapes import Shapes, shapes_of
 from steplaw.cases.plan import DEFAULT_SEARCH, Plan
 from steplaw.errors import CheckError
@@ -30,8 +31,39 @@ def format_named(dtype: object) -> Format:
     return FORMATS[name]
 
 
-def second_format(mix: FormatName | None) -> Format | None:
-    return None if mix is None else format_named(mix)
+def plan_of(
+    rule: str | Rule,
+    *,
+    choices: Mapping[str, str] | None = None,
+    dtype: FormatName = "float32",
+    precision: Contract | None = None,
+    mix: FormatName | None = None,
+    seed: int = 0,
+    search: int = DEFAULT_SEARCH,
+    quick: bool = False,
+    case: str | None = None,
+    cells: int = 1,
+    huge: bool = False,
+    shape: Shapes = (),
+    smallest_side: int = 0,
+    without: Sequence[str] = (),
+) -> Plan:
+    """From those keywords of `check` that decide which cases there are."""
+    return Plan(
+        rule_named(rule, choices),
+        format_named(dtype),
+        contract=precision,
+        mix=None if mix is None else format_named(mix),
+        seed=seed,
+        search=search,
+        quick=quick,
+        only=case,
+        cells=cells,
+        huge=huge,
+        shapes=shapes_of(shape),
+        smallest_side=smallest_side,
+        without=features_of(without),
+    )
 
 
 class CheckKeywords(TypedDict, total=False):
@@ -53,6 +85,9 @@ class CheckKeywords(TypedDict, total=False):
     cells: int
     huge: bool
     shape: Shapes
+    smallest_side: int
+    without: Sequence[str]
+    map: Mapping[str, str] | None
     arrays: str | None
     device: str | TorchDevice | None
     project: str | os.PathLike[str]
@@ -80,6 +115,9 @@ def check(
     cells: int = 1,
     huge: bool = False,
     shape: Shapes = (),
+    smallest_side: int = 0,
+    without: Sequence[str] = (),
+    map: Mapping[str, str] | None = None,
     arrays: str | None = None,
     device: str | TorchDevice | None = None,
     project: str | os.PathLike[str] = ".",
@@ -95,32 +133,34 @@ def check(
     >>> report.conforms, report.profiles
     (True, ('torch-fma',))
     """
-    known, placement = rule_named(rule, choices), Placement.of(arrays, device)
-    deviations = declared(Path(project).resolve(), [*BUILT_IN, known.name])
-    plan = Plan(
-        known,
-        format_named(dtype),
+    placement = Placement.of(arrays, device, map)
+    plan = plan_of(
+        rule,
+        choices=choices,
+        dtype=dtype,
+        precision=precision,
+        mix=mix,
         seed=seed,
         search=search,
         quick=quick,
-        only=case,
-        strict=strict,
-        profile=profile,
-        shrinks=shrink,
+        case=case,
         cells=cells,
         huge=huge,
-        shapes=shapes_of(shape),
-        contract=precision,
-        mix=second_format(mix),
-        device=placement.device,
+        shape=shape,
+        smallest_side=smallest_side,
+        without=without,
     )
+    plan = replace(plan, strict=strict, profile=profile, shrinks=shrink, device=placement.device)
+    deviations = declared(Path(project).resolve(), [*BUILT_IN, plan.rule.name])
     report = with_subject(
-        lambda opened: examine(plan, opened(known), progress=progress, deviations=deviations),
+        lambda opened: examine(plan, opened(plan.rule), progress=progress, deviations=deviations),
         subject,
         keywords or {},
         timeout,
         jobs,
         replace(placement, state=plan.precision.state),
     )
-    commands = LiveCommands(plan, keywords or {}, subject, timeout, arrays, placement.device)
+    commands = LiveCommands(
+        plan, keywords or {}, subject, timeout, arrays, placement.device, placement.mapped
+    )
     return commands.added_to(report)

@@ -3,11 +3,12 @@
 import json
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 
-from steplaw.api import format_named
+from steplaw.api import plan_of
 from steplaw.cases.plan import Plan
+from steplaw.errors import WrongRuleError
 from steplaw.examining.examine import Progress
 from steplaw.examining.trials import Trial, likeliest
 from steplaw.loading import SubjectName
@@ -86,6 +87,9 @@ def identify(
     timeout: float | None = None,
     jobs: int = 1,
     cells: int = 1,
+    smallest_side: int = 0,
+    without: Sequence[str] = (),
+    map: Mapping[str, str] | None = None,
     arrays: str | None = None,
     device: str | TorchDevice | None = None,
     progress: Progress = lambda rule: None,
@@ -94,16 +98,27 @@ def identify(
 
     `rules` are tried before the built-in ones.
     """
-    every = [*map(rule_named, rules), *BUILT_IN.values()]
-    placement = Placement.of(arrays, device)
-    plan = partial(Plan, fmt=format_named(dtype), quick=True, cells=cells, device=placement.device)
+    every = [*(rule_named(each) for each in rules), *BUILT_IN.values()]
+    placement = Placement.of(arrays, device, map)
+
+    def plan(rule: Rule) -> Plan:
+        made = plan_of(
+            rule, dtype=dtype, quick=True, cells=cells, smallest_side=smallest_side, without=without
+        )
+        return replace(made, device=placement.device)
 
     def commands_for(rule: Rule, more: Mapping[str, object]) -> Commands:
         given = {**(keywords or {}), **more}
-        return LiveCommands(plan(rule), given, subject, timeout, arrays, placement.device)
+        return LiveCommands(
+            plan(rule), given, subject, timeout, arrays, placement.device, placement.mapped
+        )
 
     def work(opened: Opener) -> Identification:
-        trials = likeliest([plan(rule) for rule in every], opened, progress)
+        plans = []
+        for rule in every:
+            with suppress(WrongRuleError):  # it has sizes of its own
+                plans.append(plan(rule))
+        trials = likeliest(plans, opened, progress)
         return _identification(trials, commands_for)
 
     return with_subject(work, subject, keywords or {}, timeout, jobs, placement)

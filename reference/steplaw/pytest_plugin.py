@@ -6,18 +6,20 @@ functions, and asks nothing recent of pytest.
 
 from __future__ import annotations
 
+import os
+import pickle
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from inspect import BoundArguments, signature
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from zlib import crc32
 
 import pytest
 
 if TYPE_CHECKING:
     from steplaw.api import CheckKeywords
-    from steplaw.cases.check import Check
+    from steplaw.cases.plan import Plan
     from steplaw.loading import SubjectName
     from steplaw.numbers.precision import FormatName
     from steplaw.report.report import Finding, Report
@@ -26,6 +28,11 @@ if TYPE_CHECKING:
 __all__ = ["conformance_tests"]
 
 _SUMMARY = "steplaw_summary"  # an attribute of a test, and then of its report
+
+
+class _Outcome(NamedTuple):
+    report: Report | None
+    no_verdict: str | None = None  # why
 
 
 def conformance_tests(
@@ -38,70 +45,110 @@ def conformance_tests(
     """A test for each check of the rule. Assign it to a name that starts with `test`.
 
     The arguments are those of `steplaw.check`, except that `dtype` may be a list, and that
-    `project` defaults to pytest's rootdir. A process runs the whole check once for each dtype.
+    `project` defaults to pytest's rootdir. The checks that are selected run together, once.
     """
     __tracebackhide__ = True
-    from steplaw.api import check, format_named
+    from steplaw import api
     from steplaw.errors import CheckError
-
-    @cache
-    def outcome(dtype: str, root: Path) -> Report | str:
-        try:
-            keywords: CheckKeywords = {"project": root, **arguments}
-            return check(rule, subject, dtype=dtype, **keywords)
-        except (CheckError, OSError) as error:
-            return f"steplaw: {error}"
+    from steplaw.examining.examine import NoEvidenceError
 
     is_list = isinstance(dtype, list | tuple)
     listed = dtype if isinstance(dtype, list | tuple) else [dtype]
-    names = dict.fromkeys(format_named(each).name for each in listed)
-    if not names:
+    names = (api.format_named(each).name for each in listed)
+    plans = {name: _plan(rule, subject, name, arguments) for name in names}
+    if not plans:
         raise CheckError("dtype lists no format: give at least one, such as float32")
+    checks = {name: _checks(plan) for name, plan in plans.items()}
+    outcomes: dict[str, _Outcome] = {}
+
+    def run(dtype: str, selected: list[str], root: Path) -> _Outcome:
+        keywords: CheckKeywords = {"project": root, **arguments}
+        if len(selected) < len(checks[dtype]):
+            keywords["case"] = plans[dtype].selecting(selected)
+        try:
+            return _Outcome(api.check(rule, subject, dtype=dtype, **keywords))
+        except (CheckError, OSError) as error:
+            # A few checks alone may be too little for a verdict, and each can still pass.
+            is_part = isinstance(error, NoEvidenceError) and len(selected) < len(checks[dtype])
+            return _Outcome(getattr(error, "report", None) if is_part else None, str(error))
+
     tests = [
-        pytest.param(name, each, id=f"{name}-{each.id}" if is_list else each.id)
-        for name in names
-        for each in _checks(signature(check).bind(rule, subject, dtype=name, **arguments))
+        pytest.param(name, each, id=f"{name}-{each}" if is_list else each)
+        for name in checks
+        for each in checks[name]
     ]
 
     @pytest.mark.parametrize(("dtype", "check"), tests)
-    def test(request: pytest.FixtureRequest, dtype: str, check: Check) -> None:
-        report = outcome(dtype, Path(request.config.rootpath))
-        if isinstance(report, str):
-            pytest.fail(report, pytrace=False)
+    def test(request: pytest.FixtureRequest, dtype: str, check: str) -> None:
         title = f"{request.node.parent.nodeid}::{request.node.originalname}"
-        setattr(request.node, _SUMMARY, "\n  ".join(_summary(title, report)))
-        _show(request, report, check.id, check.needs)
+        selected = sorted(_selected(request, dtype), key=checks[dtype].index)
+        if (key := f"{title} {dtype} {selected}") not in outcomes:
+            root = Path(request.config.rootpath)
+            outcomes[key] = _once_for_all_workers(request, key, lambda: run(dtype, selected, root))
+        report, no_verdict = outcomes[key]
+        if report is None:
+            pytest.fail(f"steplaw: {no_verdict}", pytrace=False)
+        summary = list(_summary(title, report, is_part=len(selected) < len(checks[dtype])))
+        setattr(request.node, _SUMMARY, "\n  ".join(summary))
+        request.node.user_properties += _properties(report, check, is_first=check == selected[0])
+        _show(request, report, check, selected)
 
     return test
 
 
-def _checks(call: BoundArguments) -> list[Check]:
+def _plan(rule: str | Rule, subject: SubjectName, dtype: str, given: CheckKeywords) -> Plan:
+    from steplaw.api import check, plan_of
+
+    arguments = signature(check).bind(rule, subject, dtype=dtype, **given).arguments
+    planned = {name: x for name, x in arguments.items() if name in signature(plan_of).parameters}
+    return replace(plan_of(**planned), profile=given.get("profile"))
+
+
+def _checks(plan: Plan) -> list[str]:
     """Those that have a case, whatever the subject."""
-    from steplaw.api import format_named, second_format
-    from steplaw.cases.given_shapes import shapes_of
-    from steplaw.cases.plan import Plan
     from steplaw.errors import CheckError
     from steplaw.examining.no_verdict import SELECTION_HINT
-    from steplaw.rules.lookup import rule_named
 
-    call.apply_defaults()
-    given = call.arguments
-    plan = Plan(
-        rule_named(given["rule"], given["choices"]),
-        format_named(given["dtype"]),
-        only=given["case"],
-        shapes=shapes_of(given["shape"]),
-        contract=given["precision"],
-        mix=second_format(given["mix"]),
-        **{name: given[name] for name in ("seed", "search", "quick", "profile", "cells", "huge")},
-    )
-    checks = [check for check in plan.checks if any(plan.cases([check]))]
+    checks = [check.id for check in plan.checks if any(plan.cases([check]))]
     if not checks:
         raise CheckError(f"no case of {plan.rule.name} matches {plan.only!r}; {SELECTION_HINT}")
     return checks
 
 
-def _show(request: pytest.FixtureRequest, report: Report, check: str, needs: str) -> None:
+def _selected(request: pytest.FixtureRequest, dtype: str) -> set[str]:
+    """The checks of this test function that are to run. Every xdist worker knows them all."""
+    node = request.node
+    siblings = (
+        item.callspec.params
+        for item in request.session.items
+        if isinstance(item, pytest.Function)
+        and (item.parent, item.originalname) == (node.parent, node.originalname)
+    )
+    every = (node.callspec.params, *siblings)
+    return {str(each["check"]) for each in every if each["dtype"] == dtype}
+
+
+def _once_for_all_workers(
+    request: pytest.FixtureRequest, key: str, run: Callable[[], _Outcome]
+) -> _Outcome:
+    """Under xdist the first worker to ask does the work, and the others wait for its file."""
+    worker = getattr(request.config, "workerinput", None)
+    if worker is None or os.name != "posix":
+        return run()
+    import fcntl
+
+    folder = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
+    with open(folder / f"steplaw-{worker['testrunuid']}-{crc32(key.encode())}", "a+b") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        file.seek(0)
+        if stored := file.read():
+            outcome: _Outcome = pickle.loads(stored)
+            return outcome
+        file.write(pickle.dumps(outcome := run()))
+        return outcome
+
+
+def _show(request: pytest.FixtureRequest, report: Report, check: str, selected: list[str]) -> None:
     failures, known = (
         [each for each in report.findings if each.severity == severity and check in each.checks]
         for severity in ("failure", "known")
@@ -110,29 +157,43 @@ def _show(request: pytest.FixtureRequest, report: Report, check: str, needs: str
         reason = "; ".join(f"{each.reason} [{each.id}]" for each in known)
         request.applymarker(pytest.mark.xfail(reason=reason))
     if shown := failures or known:
-        pytest.fail("\n\n".join(_described(each, report, check) for each in shown), pytrace=False)
-    if not report.tested[check]:
-        word = needs or check
-        reasons = [each for each in report.not_tested if word in each] or report.not_tested
-        if report.not_judged.get(check):
-            reasons = ["none of its cases could have failed"]
-        pytest.skip(f"not tested: {'; '.join(reasons)}")
+        described = (_described(each, report, check, selected) for each in shown)
+        pytest.fail("\n\n".join(described), pytrace=False)
+    if check in report.why_untested:
+        pytest.skip(f"not tested: {report.why_untested[check]}")
 
 
-def _described(finding: Finding, report: Report, check: str) -> str:
-    """Its first line is what pytest's short summary shows. The example may be of another check."""
+def _described(finding: Finding, report: Report, check: str, selected: list[str]) -> str:
+    """Its first line is what pytest's short summary shows. Only one test has the example."""
     cases = [case for case in finding.cases if case.startswith(f"{check}/")]
+    in_full = next(each for each in finding.checks if each in selected)
+    example = replace(finding, severity="failure")
     return (
         f"{finding.text} [{finding.id}]\n"
-        f"in {len(cases)} of this check's {report.tested[check]} cases, first in {cases[0]}\n\n"
-        f"{replace(finding, severity='failure')}"
-    )
+        f"in {len(cases)} of this check's {report.tested[check]} cases, first in {cases[0]}"
+    ) + (f"\n\n{example}" if check == in_full else f"; the test of {in_full} shows it in full")
 
 
-def _summary(title: str, report: Report) -> Iterator[str]:
+def _properties(report: Report, check: str, is_first: bool) -> list[tuple[str, object]]:
+    """For JUnit. What belongs to no one check goes with the first."""
+    from steplaw.report.report import blind_kinds_in_words
+
+    notes = (x for x in report.notes if check in x.checks or (is_first and not x.checks))
+    found: list[tuple[str, object]] = [("note", f"{x.text} [{x.id}]") for x in notes]
+    if report.resolution is not None:
+        found.append(("resolution", report.resolution))
+    if is_first:
+        found += [("not tested", each) for each in report.not_tested]
+    if is_first and report.blind_kinds:
+        found.append(("no evidence", blind_kinds_in_words(report.blind_kinds)))
+    return found
+
+
+def _summary(title: str, report: Report, is_part: bool) -> Iterator[str]:
     from steplaw.report.report import blind_kinds_in_words, resolution_in_words
 
-    verdict = "conforms" if report.conforms else "DOES NOT CONFORM"
+    verdict = "fails none of the selected checks" if is_part else "conforms"
+    verdict = verdict if report.conforms else "DOES NOT CONFORM"
     yield f"{title}: {report.subject} against {report.rule} in {report.dtype} {verdict}"
     if report.profiles:
         yield f"bits  matches {' and '.join(report.profiles)}"

@@ -96,7 +96,7 @@ def test_a_program_is_quoted_and_cannot_steer_the_terminal():
 
 def test_flags_that_only_say_how_to_run_are_kept():
     plan = Plan(BUILT_IN["sgd"], huge=True, device="cuda:1")
-    commands = LiveCommands(plan, {}, "mine.py:step", 2.5, "torch", "cuda:1")
+    commands = LiveCommands(plan, {}, "mine.py:step", 2.5, "torch", "cuda:1", {})
     flags = "--arrays torch --device cuda:1 --timeout 2.5 --huge"
     assert commands.command() == f"steplaw check sgd mine.py:step {flags}"
 

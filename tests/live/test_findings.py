@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ import steplaw
 from tools.findings import gpu
 from tools.findings.__main__ import PAGE, main
 from tools.findings.confirmed import SECTIONS
-from tools.findings.table import UNCONFIRMED, verdict
+from tools.findings.table import UNCONFIRMED, verdict, version
 
 pytest.importorskip("pytorch_optimizer")
 pytestmark = pytest.mark.live
@@ -33,13 +32,13 @@ def test_each_defect_names_its_library_and_the_version_that_its_script_runs_on()
     assert sections
     for section in sections:
         library, package, stated = re.match(r"(\w+).*\n\n\*(\S+) (\S+)\.\* ", section).groups()
-        assert package.endswith(library.lower().replace("pytorch", "torch")), section
+        assert library.lower().replace("pytorch", "torch") in package.replace("pytorch", "torch")
         assert stated == version(package).partition("+")[0], section
         assert ">>> " in section
 
 
 def test_a_failure_that_no_section_covers_is_marked():
-    crash = {"id": "crashed", "severity": "failure", "outcome": "TypeError: got NoneType"}
+    crash = {"id": "crashed", "severity": "failure", "outcome": "TypeError: NoneType", "cases": []}
     report = {"findings": [crash]}
     assert UNCONFIRMED not in verdict("sgd torch.optim:SGD fused=True float32", report)
     assert UNCONFIRMED in verdict("sgd torch.optim:SGD foreach=True float32", report)

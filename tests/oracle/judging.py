@@ -21,7 +21,7 @@ def _cases(plan, check):
     """Each is made once. A heavy check's are too large to keep."""
     if check.heavy:
         return plan.cases([check])
-    key = check.id, plan.rule, plan.fmt, plan.only, plan.seed, plan.precision, plan.mix, plan.cells
+    key = check.id, plan.rule, plan.fmt, plan.only, plan.seed, plan.precision, plan.mix, plan.domain
     if key not in _MADE:
         _MADE[key] = list(plan.cases([check]))
     return _MADE[key]

@@ -60,7 +60,11 @@ def _run(pytester, *arguments):
 def _junit(path):
     """For each check, the element that says how it did not pass."""
     cases = ElementTree.parse(path).iter("testcase")
-    return {re.search(r"\[(.*)\]", each.get("name"))[1]: each.find("*") for each in cases}
+    return {re.search(r"\[(.*)\]", each.get("name"))[1]: each.find("*[@message]") for each in cases}
+
+
+def _is_skip(element):
+    return getattr(element, "tag", None) == "skipped"
 
 
 @pytest.mark.slow
@@ -75,9 +79,16 @@ def test_each_check_gets_the_verdict_and_the_findings_of_a_whole_run(pytester, p
         expected = "failure" if touching else None if report.tested[check] else "skipped"
         assert getattr(element, "tag", None) == expected, check
         for each in touching:
-            assert str(each).partition("again: ")[0] in element.text
             call = f"steplaw.check('sgd.tape', ZeroesNaN, case={each.cases[0]!r})"
-            assert call in element.text
+            is_in_full = str(each).partition("again: ")[0] in element.text and call in element.text
+            assert is_in_full == (check == each.checks[0]) and each.id in element.text
+    assert any(len(each.checks) > 1 for each in report.failures)
+    listed = ElementTree.parse(pytester.path / "junit.xml").iter("property")
+    properties = {(each.get("name"), each.get("value")) for each in listed}
+    assert ("resolution", str(report.resolution)) in properties and report.notes
+    assert {("note", f"{each.text} [{each.id}]") for each in report.notes} <= properties
+    assert shown["behaviour/scaled-gradients"].get("message").startswith("not tested: loss scaling")
+    assert not any(";" in each.get("message") for each in shown.values() if _is_skip(each))
     assert shown["behaviour/resume"].get("message") == "not tested: resuming (save and load)"
     assert shown["behaviour/changed-options"].get("message").endswith("(configure): lr")
     result.stdout.fnmatch_lines(
@@ -97,6 +108,15 @@ def test_k_selects_among_checks_and_dtypes_and_each_dtype_is_checked_once(pytest
     result.assert_outcomes(passed=3, deselected=3)
     result.stdout.fnmatch_lines(["*float16-rule/first-step*", "*float64-rule/later-steps*"])
     assert result.stdout.lines.count("diagnosis") == 2
+
+
+def test_k_runs_only_what_it_selects_and_gives_no_verdict_on_the_rest(pytester, project):
+    project("'sgd.tape', Right, progress=lambda check: print('running', check)")
+    result = _run(pytester, "-s", "-k", "refusals or ranks")
+    result.assert_outcomes(passed=2)
+    ran = set(re.findall(r"running (\S+)", result.stdout.str()))
+    assert ran == {"edges/refusals", "behaviour/ranks", "diagnosis"}
+    result.stdout.fnmatch_lines(["* fails none of the selected checks"])
 
 
 def test_notes_pass_unless_the_run_is_strict(pytester, project):
@@ -179,10 +199,12 @@ def test_an_unrelated_run_imports_nothing_but_the_plugin(pytester):
 
 
 @pytest.mark.slow
-def test_under_xdist_the_summary_comes_once_with_a_stale_deviation(pytester, project):
-    project("'sgd.tape', Right, search=5", DEVIATION)
+def test_under_xdist_the_work_and_the_summary_come_once_with_a_stale_deviation(pytester, project):
+    logged = "lambda check: print(check, file=open('log', 'a', 1))"
+    project(f"'sgd.tape', Right, search=5, progress={logged}", DEVIATION)
     result = pytester.runpytest_subprocess("-n", "2", "--junitxml=junit.xml")
     assert result.ret == 0 and result.parseoutcomes()["passed"] > 20
+    assert (pytester.path / "log").read_text().count("diagnosis") == 1
     assert result.stdout.str().count("  stale deviation no longer occurs: finding nan-zeroed;") == 1
     result.stdout.fnmatch_lines(["  note  *accepts-refused*", "  not tested: resuming*"])
     assert _junit(pytester.path / "junit.xml")["behaviour/search"] is None

@@ -40,7 +40,7 @@ class Said:
     def __init__(self, lines):
         self._lines, self.heard = list(lines), ""
 
-    def send(self, text, cells):
+    def send(self, text, cells, steps=1):
         self.heard += text
 
     def line(self):

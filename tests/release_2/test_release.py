@@ -49,8 +49,8 @@ def test_every_flag_is_known(command, capsys):
 
 
 def test_named_rules_keep_their_choices():
-    # These two failed the library that they are named after. CHANGELOG.md has the upgrade step.
-    for name in SURFACE["rules"].keys() - {"lamb.timm", "muon.timm"}:
+    # It failed the library that it is named after. CHANGELOG.md has the upgrade step.
+    for name in SURFACE["rules"].keys() - {"lamb.timm"}:
         assert SURFACE["rules"][name].items() <= BUILT_IN[name].chosen.items()
 
 

@@ -56,6 +56,11 @@ class Muon(torch.optim.Muon):
     def __init__(self, params, lr, weight_decay=0.1, momentum=0.95, nesterov=True):
         super().__init__(params, lr, weight_decay, momentum, nesterov, ns_steps={steps})
 """
+PLUGIN = """
+import steplaw
+
+test_adamw = steplaw.conformance_tests("adamw", "torch.optim:AdamW")
+"""
 RATIOS = [
     ("check sgd of a NumPy class", "import torch", 1.5),
     ("check adamw of PyTorch's", "import torch", 6),
@@ -105,6 +110,10 @@ def main():
         }
         works = {name: partial(run, name, *words) for name, words in commands.items()}
         seconds = timing.interleaved(works, rounds=3)
+        tests = ("-m", "pytest", written("test_adamw.py", PLUGIN), "-n")
+        works = {jobs: partial(run, "pytest", *tests, jobs) for jobs in ("0", "2")}
+        cpu = timing.interleaved(works, rounds=3, clock=lambda: sum(os.times()[2:4]))
+    timing.report_ratio("the plugin's CPU time, -n 2 / one process", cpu["2"], cpu["0"], 1.25)
     for work, beside, target in RATIOS:
         timing.report_ratio(f"{work} / {beside}", seconds[work], seconds[beside], target)
     timing.report("check sgd, peak memory in MB", peaks["check sgd of a NumPy class"], 300)

@@ -13,7 +13,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "findings.md"
 
 
 def main(arguments=None):
-    os.environ["KERAS_BACKEND"] = "jax"
+    os.environ.update(KERAS_BACKEND="jax", HF_HUB_OFFLINE="1")
     names = {library.packages[0]: library for library in reversed(LIBRARIES)}
     parser = argparse.ArgumentParser(prog="python -m tools.findings", description=__doc__)
     parser.add_argument("library", nargs="?", choices=names)

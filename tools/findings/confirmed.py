@@ -59,7 +59,10 @@ SECTIONS = (
         "torchao rounds a NaN to zero", "torchao.*stochastic", "position-wrong|large-values-wrong"
     ),
     Section("optimi's decay bypasses Kahan summation", "optimi:", "update-not-kept"),
-    Section("optimi counts steps by group", "optimi:", "wrong-value"),
+    Section("optimi's moments go astray after a gap", "optimi:", "wrong-value|missing-wrong"),
+    Section("Muon's own code overwrites the gradient", " muon:", "gradient-overwritten"),
+    Section("TensorFlow.js finds its state by position", "tfjs:", "missing-wrong|crashed"),
+    Section("TensorFlow.js subtracts eps in centered RMSProp", "tfjs:rmsprop", "eps-sign"),
     Section("bitsandbytes misses the nearest code", "bitsandbytes", "quantized-state-wrong"),
     Section(
         "Keras and pytorch_optimizer decouple the decay", "SGDW float", "decay-decoupled", True
@@ -69,5 +72,5 @@ SECTIONS = (
 
 
 def sections_for(cell, finding):
-    seen = f"{finding['id']}: {finding['outcome']} in {' '.join(finding.get('cases', ())[:1])}"
+    seen = f"{finding['id']}: {finding['outcome']} in {' '.join(finding['cases'][:1])}"
     return [s for s in SECTIONS if re.search(s.where, cell) and re.match(s.what, seen)]

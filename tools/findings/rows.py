@@ -1,6 +1,7 @@
 """Which real implementations are checked against which rules."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 ALL_FORMATS = ("float32", "float64", "bfloat16", "float16")
 CLASSES = {
@@ -11,6 +12,8 @@ CLASSES = {
     "rmsprop": "RMSprop",
 }
 ONNX = "onnx.reference.ops.aionnx_preview_training"
+TIMM = "tools.findings.timm_optim"
+TFJS = Path(__file__).with_name("tfjs")
 
 
 @dataclass(frozen=True)
@@ -19,18 +22,30 @@ class Row:
     subject: str
     keywords: dict = field(default_factory=dict)
     contract: str = ""  # the words of --precision
+    choices: dict = field(default_factory=dict)
+    without: tuple = ()
 
     @property
     def label(self):
         given = (f"{name}={value}" for name, value in self.keywords.items())
-        return " ".join([self.subject.rpartition(":")[2], *given, *self.contract.split()])
+        without = (f"without {each}" for each in self.without)
+        return " ".join([self.subject.rpartition(":")[2], *given, *self.contract.split(), *without])
+
+    @property
+    def dialect(self):
+        return " ".join([self.rule, *(f"{name}={value}" for name, value in self.choices.items())])
+
+    @property
+    def target(self):
+        source, _, name = self.subject.partition(":")
+        return ["node", str(TFJS / "program.cjs"), name] if source == "tfjs" else self.subject
 
     @property
     def precision(self):
         return dict(word.split("=") for word in self.contract.split())
 
     def name(self, dtype):
-        return f"{self.rule} {self.subject.partition(':')[0]}:{self.label} {dtype}"
+        return f"{self.dialect} {self.subject.partition(':')[0]}:{self.label} {dtype}"
 
 
 @dataclass(frozen=True)
@@ -69,7 +84,7 @@ WITH_CONTRACTS = (
         "optimi",
         ("torch-optimi", "torch"),
         ("bfloat16",),
-        [Row("adamw", "optimi:AdamW", {"triton": False}, "update=compensated")],
+        [Row("adamw", "optimi:AdamW", {"triton": False}, "update=compensated", {"count": "group"})],
     ),
     Library(
         "bitsandbytes",
@@ -150,6 +165,53 @@ LIBRARIES = (
             Row("sgd", "pytorch_optimizer:SGDW", {"weight_decouple": False}),
             Row("adam", "pytorch_optimizer:QHAdam"),  # with its default `nus`, it is Adam
             Row("adamw", "pytorch_optimizer:QHAdam", {"weight_decouple": True}),
+        ],
+    ),
+    Library(
+        "timm",
+        ("timm", "torch"),
+        ("float32",),
+        [
+            Row("adamw", f"{TIMM}:AdamWLegacy"),
+            Row("nadam.timm", f"{TIMM}:NAdamW"),
+            Row("radam.timm", f"{TIMM}:RAdamLegacy"),
+            Row("lion.timm", f"{TIMM}:Lion"),
+            Row("lamb.timm", f"{TIMM}:Lamb", {"max_grad_norm": None}),
+            Row("adafactor.timm", f"{TIMM}:Adafactor"),
+            Row("rmsprop.timm", f"{TIMM}:RMSpropTF"),
+            Row("sgd", f"{TIMM}:SGDW", choices={"decay": "decoupled"}),
+            Row("muon.timm", f"{TIMM}:Muon"),
+        ],
+    ),
+    Library(
+        "transformers",
+        ("transformers", "torch"),
+        ("float32",),
+        [Row("adafactor.transformers", "transformers:Adafactor", {"relative_step": False})],
+    ),
+    Library(
+        "Keller Jordan's Muon",
+        ("muon-optimizer", "torch"),
+        ("float32",),
+        [
+            Row(
+                rule,
+                "muon:SingleDeviceMuonWithAuxAdam",
+                {"use_muon": rule == "muon"},
+                choices=choices,
+                without=("missing-gradients",),
+            )
+            for rule, choices in (("muon", {"eps": "added"}), ("adamw", {}))
+        ],
+    ),
+    Library(
+        "TensorFlow.js",
+        ("@tensorflow/tfjs-core",),
+        ("float32",),
+        [
+            Row("sgd", "tfjs:sgd"),
+            Row("adam", "tfjs:adam", choices={"count": "shared"}),
+            Row("rmsprop.optax", "tfjs:rmsprop"),
         ],
     ),
     *WITH_CONTRACTS,

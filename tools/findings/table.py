@@ -3,12 +3,19 @@
 import json
 import re
 import sys
-from importlib.metadata import version
+from importlib import metadata
 
 import steplaw
 from tools.findings.confirmed import sections_for
+from tools.findings.rows import TFJS
 
 UNCONFIRMED = "**unconfirmed**"
+
+
+def version(package):
+    if package.startswith("@"):
+        return json.loads((TFJS / "node_modules" / package / "package.json").read_text())["version"]
+    return metadata.version(package)
 
 
 def versions(library):
@@ -21,7 +28,8 @@ def report(library, row, dtype, cache):
     if not path.exists():
         print(name, file=sys.stderr)
         how = {"keywords": row.keywords, "precision": row.precision, "quick": True}
-        made = steplaw.check(row.rule, row.subject, dtype=dtype, **how)
+        how |= {"choices": row.choices, "without": row.without}
+        made = steplaw.check(row.rule, row.target, dtype=dtype, **how)
         partial = path.with_suffix(".partial")
         partial.write_text(made.to_json())
         partial.replace(path)
@@ -44,6 +52,6 @@ def table(library, cache):
     rows = [["rule", "subject", *library.formats], ["---"] * (2 + len(library.formats))]
     for row in library.rows:
         cells = (verdict(row.name(f), report(library, row, f, cache)) for f in library.formats)
-        rows.append([f"`{row.rule}`", f"`{row.label}`", *cells])
+        rows.append([f"`{row.dialect}`", f"`{row.label}`", *cells])
     lines = (f"| {' | '.join(row)} |" for row in rows)
     return "\n".join([f"### {library.name}\n", f"{versions(library)}.\n", *lines])

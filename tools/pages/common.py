@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from proofs import all_theorems, theorems_about
-from steplaw.rules.common import COUNT, DECAY
-from steplaw.rules.rule import Choice
+from steplaw.rules.common import DECAY
+from steplaw.rules.rule import COUNT, Choice
 from tests.reference import edges
 from tests.reference.running import OPTIMIZERS, run
 from tools.pages.glossary import letters

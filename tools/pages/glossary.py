@@ -87,6 +87,7 @@ FRAMEWORKS = {
     "mlx": "MLX",
     "onnx": "ONNX",
     "timm": "timm",
+    "transformers": "transformers",
     "lion": "the authors",
     "lamb": "the default",
 }

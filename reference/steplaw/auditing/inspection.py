@@ -163,5 +163,5 @@ def _wrong_counts(subject: Watched, batch: Batch) -> Iterator[tuple[int, int, in
         if state.counter is None and batch.count is None and subject.is_third_party:
             continue  # it counts elsewhere, which shows in the parameter
         counted = 0 if state.counter is None else state.counter - subject.counts.offset
-        if counted != due and not (rule.shares_count and counted == t.steps + 1):
+        if counted != due and not (rule.count != "own" and counted == t.steps + 1):
             yield number, due, counted

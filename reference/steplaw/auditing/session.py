@@ -257,7 +257,7 @@ class Audit:
         with self._harmless():
             rule = subject.claims.rule
             if rule and subject.is_third_party and not scaling_of(subject.optimizer)[1]:
-                subject.counts.prepare(subject.optimizer, rule.shares_count)
+                subject.counts.prepare(subject.optimizer, rule.count != "own")
 
     def _finish(self) -> None:
         batches, self._batches = self._batches, None

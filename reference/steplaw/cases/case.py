@@ -1,12 +1,13 @@
 """A case is a sequence of operations, fixed in advance. A trace is what a subject did with it."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import starmap
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from steplaw.cases.domain import EVERYTHING, Domain
 from steplaw.numbers.arrays import Array, format_of
 from steplaw.numbers.formats import Format
 from steplaw.numbers.precision import UNDECLARED, Precision
@@ -109,7 +110,7 @@ class Case:
     reuses_gradients: bool = False  # each step's gradients are written over the last step's
     listed_twice: bool = False  # the parameters are one array
     setting: Setting = field(default_factory=dict)
-    tile: int = 1  # every tensor has a multiple of so many cells
+    domain: Domain = EVERYTHING  # which any case that is made from it must keep to
     huge_size: int = 0  # if set, the tensors are spread over so many cells (running/huge.py)
     precision: Precision = UNDECLARED
     neighbour: Values | None = None  # the options of a second instance, which steps in turn
@@ -132,7 +133,7 @@ class Case:
     @property
     def cost(self) -> int:
         """Roughly the work of running and judging it, in idle steps."""
-        cells = sum(30 + param.values.size // max(30, self.tile) for param in self.params)
+        cells = sum(30 + param.values.size // max(30, self.domain.cells) for param in self.params)
         cells += self.huge_size
         return sum(cells + (step.count if isinstance(step, Idle) else 0) for step in self.steps)
 
@@ -149,6 +150,10 @@ class Case:
         steps = {each: replace(each, grads=tuple(change(each))) for each in set(self.steps)}
         operations = (steps[each] if isinstance(each, Step) else each for each in self.operations)
         return replace(self, operations=tuple(operations))
+
+    def with_parameters(self, kept: Sequence[int]) -> "Case":
+        fewer = self.with_gradients(lambda step: [step.grads[i] for i in kept])
+        return replace(fewer, params=tuple(self.params[i] for i in kept))
 
     def with_tensors(self, change: Callable[[int, Array], Array]) -> "Case":
         """Each parameter and its gradients are changed alike. `change` is told its index."""
@@ -240,6 +245,7 @@ class Trace:
     stop: Stop | None = None
     controls: list["Trace"] = field(default_factory=list)
     leaves_thread: bool = False
+    after_stop: Frame | None = None  # what an exception has left in memory
 
     def without_state(self) -> "Trace":
         return replace(self, frames=[replace(frame, state=[]) for frame in self.frames])

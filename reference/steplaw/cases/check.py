@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from steplaw.cases.builder import Builder
 from steplaw.cases.case import Case
+from steplaw.cases.domain import Feature
 from steplaw.numbers.formats import Format
 from steplaw.numbers.precision import Precision
 
@@ -45,6 +46,7 @@ class Check:
     keeps_shapes: bool = False  # its cases are made in the shapes that the rule takes
     may_take_long: bool = False  # a right subject may run out of time, so that is no failure
     needs: str = ""  # a method without which a subject gets none of its cases
+    feature: Feature | None = None  # that it is about: `--without` drops its cases that have it
     tells_rules_apart: bool = False
     is_ordinary: bool = (
         False  # nothing underflows or overflows, so a true cause must fit every case

@@ -26,6 +26,7 @@ from steplaw.cases.case import (
 )
 from steplaw.cases.position import Parameter, Position
 from steplaw.numbers.arrays import Array, Cells
+from steplaw.rules import counts
 from steplaw.rules.rule import Rule
 
 Advance: TypeAlias = Callable[[Position, Operation], Position]
@@ -95,8 +96,12 @@ def _stepped(position: Position, step: Step, count: int = 1) -> Position:
             position = _counted(position, [0], count)
             position = with_results(position, {0: bounds_of(position, 0, grads)})
         return position
-    counting = range(len(position.params)) if rule.shares_count else gradients
-    position = _counted(position, list(counting), count)
+    counting = [
+        index
+        for index in range(len(position.params))
+        if counts.advances(rule.count, index in gradients, position.has_joined(index))
+    ]
+    position = _counted(position, counting, count)
     whole = None
     if rule.uses.joint_totals and len(gradients) > 1:
         whole = _joined([inputs_of(position, *each) for each in gradients.items()], rule)
@@ -139,16 +144,20 @@ def _counted(position: Position, indices: list[int], steps: int) -> Position:
 
 
 def _sharing(position: Position) -> Position:
-    """State that is made of a joint total, or of a shared count, is that of every parameter."""
-    rule = position.rule
+    """State that is made of a joint total, or of a shared count, is that of all who share it."""
+    rule, params = position.rule, position.params
     names = rule.small_state if rule.uses.joint_totals else rule.shared_state
-    sources = [each.state for each in position.stepped.values() if each.param.value.size]
-    if not names or not position.stepped:
+    if not names:
         return position
-    source = sources[0] if sources else next(iter(position.stepped.values())).state
-    shared = {name: source[name] for name in names if name in source}
-    params = tuple(each._replace(state={**each.state, **shared}) for each in position.params)
-    return position._replace(params=params)
+    circles = [each.group if rule.count == "group" else 0 for each in params]
+    shared: dict[int, dict[str, Range]] = {}
+    for index in sorted(position.stepped, key=lambda index: not params[index].cells.value.size):
+        state = position.stepped[index].state
+        shared.setdefault(circles[index], {name: state[name] for name in names if name in state})
+    pairs = zip(params, circles, strict=True)
+    return position._replace(
+        params=tuple(x._replace(state={**x.state, **shared.get(circle, {})}) for x, circle in pairs)
+    )
 
 
 def _joined(parts: list[Inputs], rule: Rule) -> Inputs:

@@ -1,6 +1,7 @@
 """Parameter groups: options of their own, a late start, a change to one of them, and resuming."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from steplaw.cases.builder import Builder, Shape
 from steplaw.cases.case import AddGroup, Case, Configure, Operation, Resume, Step
@@ -48,8 +49,14 @@ def changing_groups(b: Builder) -> Iterator[Case]:
             yield b.dyadic_case(label.replace("None", "all"), on, SHAPES, operations)
 
 
-_GROUPS = "conformance#parameter-groups"
-CHECKS = (
-    Check(BEHAVIOUR, "group-options", own_options, _GROUPS, needs="add_group"),
-    Check(BEHAVIOUR, "changing-groups", changing_groups, _GROUPS, needs="add_group"),
+def late_group(b: Builder) -> Iterator[Case]:
+    """Its last parameter has another `t` under each value of the choice `count`."""
+    steps: list[Operation] = [*_steps(b, 1, joined=1), AddGroup(3, {}), *_steps(b, 1, joined=3)]
+    yield b.dyadic_case("", b.richest[0], SHAPES, [*steps, *_steps(b, 2)])
+
+
+_check = partial(
+    Check, BEHAVIOUR, clause="conformance#parameter-groups", needs="add_group", feature="groups"
 )
+CHECKS = (_check("group-options", own_options), _check("changing-groups", changing_groups))
+OF_COUNTS = _check("late-group", late_group, tells_rules_apart=True)

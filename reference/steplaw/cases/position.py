@@ -53,6 +53,9 @@ class Position(NamedTuple):
     def options_of(self, index: int) -> Values:
         return self.options[min(self.params[index].group, len(self.options) - 1)]
 
+    def has_joined(self, index: int) -> bool:
+        return self.params[index].group < len(self.options)
+
     def with_parameters(self, changed: Mapping[int, Parameter]) -> "Position":
         return self._replace(params=tuple(changed.get(i, x) for i, x in enumerate(self.params)))
 

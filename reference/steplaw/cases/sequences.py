@@ -124,13 +124,20 @@ def counters(b: Builder) -> Iterator[Case]:
 
 
 CHECKS = (
-    Check(BEHAVIOUR, "missing-gradients", missing_gradients, "conformance#missing-gradients"),
+    Check(
+        BEHAVIOUR,
+        "missing-gradients",
+        missing_gradients,
+        "conformance#missing-gradients",
+        feature="missing-gradients",
+    ),
     Check(BEHAVIOUR, "zero-gradients", zero_gradients, "conformance#missing-gradients"),
     Check(
         BEHAVIOUR,
         "late-gradients",
         late_gradients,
         "conformance#missing-gradients",
+        feature="missing-gradients",
         tells_rules_apart=True,
     ),
     Check(

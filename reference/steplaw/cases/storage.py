@@ -114,14 +114,14 @@ def listed_twice(b: Builder) -> Iterator[Case]:
 
 
 _MEMORY, _SIZES = "conformance#memory", "conformance#shapes-and-sizes"
-OF_EMPTY = Check(BEHAVIOUR, "empty-tensors", empty_tensors, _SIZES)
+OF_EMPTY = Check(BEHAVIOUR, "empty-tensors", empty_tensors, _SIZES, feature="empty")
 CHECKS = (
     Check(BEHAVIOUR, "gradient-untouched", gradient_untouched, _MEMORY, tells_rules_apart=True),
     Check(BEHAVIOUR, "reused-storage", reused_storage, _MEMORY),
     Check(BEHAVIOUR, "sizes", sizes, _SIZES),
     Check(BEHAVIOUR, "ranks", ranks, _SIZES),
     OF_EMPTY,
-    Check(BEHAVIOUR, "layouts", layouts, "conformance#layouts"),
+    Check(BEHAVIOUR, "layouts", layouts, "conformance#layouts", feature="strides"),
     Check(
         BEHAVIOUR, "scalars", scalars, _SIZES, advice="a tensor without dimensions is mishandled"
     ),

@@ -79,6 +79,12 @@ With = Annotated[
         SUBJECT, "--with", "NAME=VALUE", "Always pass the subject this keyword, as in fused=True."
     ),
 ]
+Map = Annotated[
+    list[str] | None,
+    option(
+        SUBJECT, "--map", "ARGUMENT=ROLE", "Say what an argument of a function is, as in rate=lr."
+    ),
+]
 Arrays = Annotated[
     str | None,
     option(
@@ -134,6 +140,18 @@ Cells = Annotated[
 Shape = Annotated[
     list[str] | None,
     option(CASES, "--shape", "256x512", "Add cases of this shape, such as one of your model's."),
+]
+SmallestSide = Annotated[
+    int, option(CASES, "--smallest-side", "N", "Make no axis of a tensor shorter than N.")
+]
+Without = Annotated[
+    list[str] | None,
+    option(
+        CASES,
+        "--without",
+        "WHAT",
+        "The subject is not meant to take this: missing-gradients, empty, strides or groups.",
+    ),
 ]
 Huge = Annotated[bool, option(CASES, "--huge", "", "Add a tensor of over 2^31 cells.")]
 Json = Annotated[

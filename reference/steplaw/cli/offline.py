@@ -8,9 +8,8 @@ from typing import Annotated
 import typer
 
 from steplaw import templates
-from steplaw.api import format_named, second_format
-from steplaw.cases.given_shapes import shapes_of
-from steplaw.cases.plan import DEFAULT_SEARCH, Plan
+from steplaw.api import format_named, plan_of
+from steplaw.cases.plan import DEFAULT_SEARCH
 from steplaw.cli import common, outputs
 from steplaw.errors import CheckError
 from steplaw.examining.examine import examine
@@ -73,6 +72,8 @@ def cases(
     seed: common.Seed = 0,
     search: common.Search = DEFAULT_SEARCH,
     cells: common.Cells = 1,
+    smallest_side: common.SmallestSide = 0,
+    without: common.Without = None,
     shape: common.Shape = None,
     output: common.Output = None,
 ) -> None:
@@ -82,18 +83,21 @@ def cases(
     outputs.require_writable(output, [offer, *common.files_of(rule)])
     if output is None and sys.stdout.isatty():
         raise CheckError("the cases are too many for a terminal: give --output FILE")
-    known = rule_named(rule, common.pairs_of("--choose", choose))
-    plan = Plan(
-        known,
-        format_named(dtype),
+    plan = plan_of(
+        rule,
+        choices=common.pairs_of("--choose", choose),
+        dtype=dtype,
+        precision=common.pairs_of("--precision", precision),
+        mix=mix,
         seed=seed,
         search=search,
         quick=quick,
-        only=case,
+        case=case,
         cells=cells,
-        shapes=shapes_of(shape or ()),
+        shape=shape or (),
+        smallest_side=smallest_side,
+        without=without or (),
     )
-    plan = replace(plan, contract=common.pairs_of("--precision", precision), mix=second_format(mix))
     greeting = greeting_in(offer) if offer else None
     pieces = cases_text(plan, greeting, common.keywords_of(keywords))
     if output is None:

@@ -13,7 +13,7 @@ def rules() -> None:
     """List the rules, with their options, choices and rounding profiles."""
     indent = " " * 16
     for rule in BUILT_IN.values():
-        print(f"{rule.name:<16}{rule.summary}")
+        print(f"{rule.name:<15} {rule.summary}")
         if rule.family != rule.name:
             words = BUILT_IN[rule.family].choose(**rule.chosen).arguments
             print(f"{indent}{' '.join(words)}")

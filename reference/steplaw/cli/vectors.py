@@ -5,11 +5,9 @@ from typing import Annotated
 
 import typer
 
-from steplaw.api import format_named, second_format
-from steplaw.cases.plan import Plan
+from steplaw.api import plan_of
 from steplaw.cli import common, outputs
 from steplaw.errors import CheckError
-from steplaw.rules.lookup import rule_named
 from steplaw.vectors import schema_text, vectors_text
 
 
@@ -31,11 +29,12 @@ def vectors(
     if rule is None:
         text = schema_text()
     else:
-        plan = Plan(
-            rule_named(rule, common.pairs_of("--choose", choose)),
-            format_named(dtype),
-            contract=common.pairs_of("--precision", precision),
-            mix=second_format(mix),
+        plan = plan_of(
+            rule,
+            choices=common.pairs_of("--choose", choose),
+            dtype=dtype,
+            precision=common.pairs_of("--precision", precision),
+            mix=mix,
         )
         with common.progress() as progress:
             progress("trying each known fault on each vector")

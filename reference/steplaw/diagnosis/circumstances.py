@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from steplaw.cases.case import (
-    AddGroup,
     Case,
     Configure,
     Gradient,
@@ -17,11 +16,12 @@ from steplaw.cases.case import (
     Save,
     Step,
 )
+from steplaw.cases.narrowing import REMOVALS
 from steplaw.cases.probes import in_format
 from steplaw.diagnosis.experiments import Experiments
 from steplaw.diagnosis.hypothesis import Explanation, Hypothesis
 from steplaw.diagnosis.known import listed
-from steplaw.diagnosis.shrink_cases import one_cell, one_parameter, with_parameters
+from steplaw.diagnosis.shrink_cases import one_cell, one_parameter
 from steplaw.diagnosis.traits import OF_VALUES, USUAL_SIZES, traits_of
 from steplaw.judging import symptoms as kinds
 from steplaw.judging.moments import same_bits
@@ -61,27 +61,6 @@ def _unscaled(case: Case) -> Case:
     return replace(case, operations=tuple(plain))
 
 
-def _in_one_group(case: Case) -> Case:
-    operations = _without_kind(AddGroup)(case).operations
-    plain = (replace(x, group=None) if isinstance(x, Configure) else x for x in operations)
-    return _filled(replace(case, operations=tuple(plain)))
-
-
-def _filled(case: Case) -> Case:
-    def filler(index: int) -> Gradient:
-        values = np.ones_like(case.params[index].values)
-        return Gradient(
-            values,
-            previous=values if any(g.previous is not None for g in case.gradients()) else None,
-        )
-
-    return case.with_gradients(lambda step: (g or filler(i) for i, g in enumerate(step.grads)))
-
-
-def _without_empty(case: Case) -> Case:
-    return with_parameters(case, tuple(i for i, p in enumerate(case.params) if p.values.size))
-
-
 def _ordinary_where(is_odd: Callable[[Array], Array]) -> Callable[[Case], Case]:
     def change(_: int, values: Array) -> Array:
         return np.where(is_odd(abs(values.astype(float))), values.dtype.type(0.75), values)
@@ -99,10 +78,10 @@ _TWINS: dict[str, Callable[[Case], Case]] = {
     "scale": _unscaled,
     "resume": _without_kind(Resume),
     "save": _without_kind(Save),
-    "groups": _in_one_group,
+    "groups": REMOVALS["groups"].without_it,
     "change": _without_kind(Configure),
-    "gap": _filled,
-    "empty": _without_empty,
+    "gap": REMOVALS["missing-gradients"].without_it,
+    "empty": REMOVALS["empty"].without_it,
     "zero": _ordinary_where(lambda size: size == 0),
     "large": _ordinary_where(lambda size: size > USUAL_SIZES[1]),
     "tiny": _ordinary_where(lambda size: (size > 0) & (size < USUAL_SIZES[0])),
@@ -147,7 +126,7 @@ def needed_by(
         return None
     if is_right_as(one_parameter):
         return among_parameters
-    return among_cells if is_right_as(one_cell) else None
+    return among_cells if is_right_as(partial(one_cell, rule)) else None
 
 
 def _twin(mark: str, case: Case, _: Symptom) -> Case:
@@ -166,8 +145,19 @@ def _is_right_as_twin(
         if symptom := known.first_wrong(run):
             twin = twin_of(run.case, symptom)
             runs = experiments.run([twin] if twin else [])
-            return any(each.has_stepped and known.reproduces(each) for each in runs)
+            return any(known.reproduces(x) and _is_telling(known, x, symptom) for x in runs)
     return False
+
+
+def _is_telling(known: Explanation, twin: Run, symptom: Symptom) -> bool:
+    """Whether the blamed cell has a bound there that could have shown as large a miss."""
+    index, cell = symptom.parameter or 0, symptom.cell or 0
+    if not known.rule.uses.products or symptom.seen is None or symptom.expected is None:
+        return twin.has_stepped
+    stepped = (each.position.stepped.get(index) for each in known.moments(twin))
+    errors = (np.broadcast_to(x.param.error, x.param.value.shape) for x in stepped if x)
+    miss = abs(symptom.seen - symptom.expected)
+    return any(cell < error.size and error[cell] < miss for error in errors)
 
 
 def leaves_cells_alone(failure: FailedRun) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from steplaw.cases.case import Run
 from steplaw.diagnosis.hypothesis import Explanation, Hypothesis
 from steplaw.diagnosis.screen import WITNESS_CELLS, scored, witness_of
-from steplaw.rules.lookup import relatives_of
+from steplaw.rules.lookup import input_of, relatives_of
 from steplaw.rules.rule import Rule
 from steplaw.running.subject import Offer
 
@@ -77,7 +77,8 @@ def namings(
     held = rule.assumed.keys() - {*offer.options, *offer.fixed}
     for chosen in matching:
         for named in relatives_of(rule) or [rule]:
-            if all(named.assumed[name] == rule.assumed[name] for name in held):
+            is_alike = all(named.assumed[name] == rule.assumed[name] for name in held)
+            if is_alike and input_of(named) == input_of(rule):
                 selected = named.choose(**{name: chosen[name] for name in told})
                 library = "" if named.page == named.name else named.name.partition(".")[2]
                 is_subjects = bool(library) and library in subject.lower()

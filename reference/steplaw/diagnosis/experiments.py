@@ -9,10 +9,10 @@ from steplaw.cases.builder import Builder, Switches
 from steplaw.cases.case import Case, Gradient, LaidOut, Run, Step
 from steplaw.cases.checks import probes_of
 from steplaw.cases.formats import under
+from steplaw.cases.narrowing import within
 from steplaw.cases.probes import CHECK as PROBES
 from steplaw.cases.probes import in_format, redrawn
 from steplaw.cases.ranks import reshaped_for
-from steplaw.cases.tiles import tiled
 from steplaw.diagnosis.hypothesis import Explanation
 from steplaw.diagnosis.traits import traits_of
 from steplaw.judging.symptoms import FailedRun, Symptom
@@ -98,9 +98,8 @@ class Experiments:
                 param.values.dtype != case.params[0].values.dtype for param in like.params
             )
             precision = in_format(like, case.fmt).precision if is_wider else like.precision
-            fitted.append(
-                fit(self._rule, tiled(under(precision, case), like.tile), self._subject.offer)
-            )
+            if narrowed := within(self._rule, like.domain, under(precision, case)):
+                fitted.append(fit(self._rule, narrowed, self._subject.offer))
         return list(filter(None, fitted))
 
 

@@ -19,6 +19,7 @@ from steplaw.diagnosis.hypothesis import Explanation, Hypothesis
 from steplaw.judging.symptoms import FailedRun
 from steplaw.numbers.arrays import Cells
 from steplaw.numbers.plain import PLAIN_ARITHMETIC
+from steplaw.rules import counts
 from steplaw.rules.options import Options, lift
 from steplaw.rules.rule import Rule
 from steplaw.rules.step import Step as RuleStep
@@ -34,8 +35,7 @@ class Turn(NamedTuple):
     """One step of a witness, from where the subject was."""
 
     options: Values
-    own_count: int
-    shared_count: int
+    counts: dict[str, int]  # under each value of the choice `count`
     before: Cells
     grads: list[Cells]
     after: Cells
@@ -55,7 +55,7 @@ class Witness:
         assert smaller is not None and isinstance(self.run, FailedRun)
         last = 1 + self.run.case.steps_through(self.run.symptom.operation)
         return replace(
-            smaller, turns=[x for x in smaller.turns if x.shared_count <= last] or smaller.turns
+            smaller, turns=[x for x in smaller.turns if x.counts["shared"] <= last] or smaller.turns
         )
 
     def results(
@@ -71,7 +71,7 @@ class Witness:
                 o = self._lifted[key] = lift(
                     rule.options_type, values, PLAIN_ARITHMETIC.scalar, chosen
                 )
-            t = turn.shared_count if chosen.get("count") == "shared" else turn.own_count
+            t = turn.counts[counts.kind_of(chosen)]
             stepped = step(
                 PLAIN_ARITHMETIC, o, turn.before, turn.grads[0], state, t, *turn.grads[1:]
             )
@@ -114,23 +114,27 @@ def witness_of(rule: Rule, run: Run, cells: int) -> Witness | None:
             return flat(values).reshape(shape)
         return np.roll(flat(values), -first)[0 if cells == 1 else slice(cells)]
 
-    position, turns, own, shared = Position.at_start(rule, case), [], 0, 0
+    position, turns, taken = Position.at_start(rule, case), [], dict.fromkeys(counts.MEANINGS, 0)
     frames = zip(case.operations, run.trace.frames, run.trace.frames[1:], strict=False)
     for operation, before, after in islice(frames, MOST_STEPS):
         if not isinstance(operation, Step) or operation.found_inf:
             position = advance(position, operation)
             continue
-        now = position.params[index]._replace(cells=exactly(before.params[index]), steps=own)
+        now = position.params[index]._replace(
+            cells=exactly(before.params[index]), steps=taken["own"]
+        )
         grads = gradients_of(position.with_parameters({index: now}), operation).get(index)
         steps = operation.count if isinstance(operation, Idle) else 1
-        shared += steps
+        taken = {
+            kind: t + steps * counts.advances(kind, bool(grads), position.has_joined(index))
+            for kind, t in taken.items()
+        }
         if grads:
-            own += steps
             shown = after.state[index] if after.state else {}
             state = {name: picked(x) for name, x in shown.items() if name not in rule.counters}
             start, end = picked(before.params[index]), picked(after.params[index])
             given = [picked(g.value) for g in grads]
-            turns.append(Turn(position.options_of(index), own, shared, start, given, end, state))
+            turns.append(Turn(position.options_of(index), taken, start, given, end, state))
     return Witness(rule, run, turns) if turns else None
 
 

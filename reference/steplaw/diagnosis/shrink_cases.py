@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from steplaw.cases.case import Case, Configure, Gradient, Idle, LaidOut, Step
-from steplaw.cases.tiles import tiled
+from steplaw.cases.narrowing import is_within_its_domain, within
 from steplaw.diagnosis.shrink import smallest, windows
 from steplaw.judging.symptoms import FailedRun, Symptom
 from steplaw.numbers.arrays import Array
@@ -42,7 +42,9 @@ def shrunk(
 
 def _is_valid(rule: Rule, case: Case) -> bool:
     tensors = [param.values for param in case.params]
-    if any(x.size % case.tile or (rule.ranks and x.ndim not in rule.ranks) for x in tensors):
+    if not is_within_its_domain(case) or any(
+        rule.ranks and x.ndim not in rule.ranks for x in tensors
+    ):
         return False
     if not rule.takes_empty and not all(x.size for x in tensors):
         return False
@@ -81,26 +83,23 @@ def _parameters(case: Case, symptom: Symptom) -> Iterator[Case]:
     choices += [every[:i] + every[i + 1 :] for i in every[:4]]
     for kept in dict.fromkeys(map(tuple, choices)):
         if 0 < len(kept) < count and not case.listed_twice and len(case.group_sizes) == 1:
-            yield with_parameters(case, kept)
-
-
-def with_parameters(case: Case, kept: tuple[int, ...]) -> Case:
-    fewer = case.with_gradients(lambda step: [step.grads[i] for i in kept])
-    return replace(fewer, params=tuple(case.params[i] for i in kept))
+            yield case.with_parameters(kept)
 
 
 def one_parameter(case: Case, symptom: Symptom) -> Case | None:
     """The blamed parameter alone, if there are others."""
     is_among_others = len(case.params) > 1 and len(case.group_sizes) == 1
-    return with_parameters(case, (symptom.parameter or 0,)) if is_among_others else None
+    return case.with_parameters([symptom.parameter or 0]) if is_among_others else None
 
 
-def one_cell(case: Case, symptom: Symptom) -> Case | None:
+def one_cell(rule: Rule, case: Case, symptom: Symptom) -> Case | None:
     """With the blamed cell in place of its tensor, if there are others."""
     index, cell = symptom.parameter or 0, symptom.cell or 0
-    if case.params[index].values.size <= case.tile or any(step.sparse for step in case.steps):
+    fewest = max(case.domain.cells, case.domain.smallest_side)
+    if case.params[index].values.size <= fewest or any(step.sparse for step in case.steps):
         return None
-    return tiled(_reshaped(case, index, _slicing(slice(cell, cell + 1), flat=True)), case.tile)
+    alone = _reshaped(case, index, _slicing(slice(cell, cell + 1), flat=True))
+    return within(rule, case.domain, alone)
 
 
 def _storage(case: Case, _: Symptom) -> Iterator[Case]:

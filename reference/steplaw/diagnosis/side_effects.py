@@ -1,5 +1,7 @@
 """Tells symptoms that stand for themselves from those that merely follow from something else."""
 
+import math
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -8,8 +10,8 @@ from steplaw.cases.builder import Builder
 from steplaw.cases.case import Case, LaidOut
 from steplaw.cases.checks import check_of
 from steplaw.cases.formats import under
+from steplaw.cases.narrowing import within
 from steplaw.cases.ranks import reshaped_for
-from steplaw.cases.tiles import tiled
 from steplaw.diagnosis.traits import traits_of
 from steplaw.judging import symptoms as kinds
 from steplaw.judging.moments import same_bits
@@ -71,7 +73,9 @@ def rounds_at_random(rule: Rule, subject: Subject, like: Case) -> bool:
     b = Builder(rule, fmt, 0, "")
     steps = b.steps([(1,)], 6, b.normal)
     one_cell = Case(like.options, (LaidOut(b.normal((1,), -4)),), tuple(steps), like.id)
-    case = tiled(tiled(reshaped_for(rule, one_cell, False), EQUAL_CELLS), like.tile)
+    domain = replace(like.domain, cells=math.lcm(EQUAL_CELLS, like.domain.cells))
+    if (case := within(rule, domain, reshaped_for(rule, one_cell, False))) is None:
+        return False
     frames = run_once(subject, under(like.precision, case)).trace.frames
     seams = (np.sum(~same_bits(f.params[0].flat[1:], f.params[0].flat[:-1])) for f in frames)
     return any(count > MOST_SEAMS for count in seams)

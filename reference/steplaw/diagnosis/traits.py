@@ -95,7 +95,7 @@ def _traits(rule: Rule, case: Case) -> Traits:
         for option in rule.options
         if option.off is not None and any(o[option.name] != option.off for o in case.all_options())
     ]
-    cells = max(param.values.size for param in case.params) // case.tile
+    cells = max(param.values.size for param in case.params) // case.domain.cells
     present = frozenset(mark for mark, is_present in marks.items() if is_present)
     if case.check == probes.CHECK.id:  # they are made to stand for plain values
         present -= OF_VALUES

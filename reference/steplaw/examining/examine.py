@@ -15,6 +15,8 @@ from steplaw.diagnosis.side_effects import rounds_at_random, without_side_effect
 from steplaw.diagnosis.traits import MOST_COST
 from steplaw.errors import CheckError
 from steplaw.examining import no_verdict
+from steplaw.examining.outside import flag_against
+from steplaw.examining.refusals import Refusals
 from steplaw.judging import symptoms as kinds
 from steplaw.judging.evidence import Evidence, rounded_up
 from steplaw.judging.judge import Judgement, judge
@@ -24,13 +26,21 @@ from steplaw.report.describe import as_text
 from steplaw.report.deviations import Deviation, excused
 from steplaw.report.findings import advice_of, contract_note, defaults_note, finding_of
 from steplaw.report.report import Finding, Report
-from steplaw.report.untested import not_tested
+from steplaw.report.untested import not_tested, reasons_by_check
 from steplaw.running.huge import require_memory
 from steplaw.running.subject import Offer, Subject, fit, require_acceptable
 
 Progress = Callable[[str], None]  # told the check that is running
 
 MOST_PASSED_KEPT = 1000
+
+
+class NoEvidenceError(CheckError):
+    """No case has failed, but a wrong step could have passed too."""
+
+    def __init__(self, why: str, report: Report | None = None) -> None:
+        super().__init__(why)
+        self.report = report
 
 
 def examine(
@@ -49,7 +59,10 @@ def examine(
     progress("diagnosis")
     report = excused(examination.report(), deviations, plan.is_whole)
     if report.conforms:
-        examination.require_evidence()
+        try:
+            examination.require_evidence()
+        except CheckError as error:
+            raise NoEvidenceError(str(error), report) from None
     return report
 
 
@@ -60,6 +73,7 @@ class Examination:
         self.offer = offer or subject.offer
         self.evidence = Evidence(plan)
         self.diagnoses: list[Diagnosis] = []  # once it has reported
+        self._refusals = Refusals(plan.rule, subject)
         self._passed: list[Run] = []
         self._bits: list[Run] = []
         self._ran_baseline: list[Run] = []
@@ -93,16 +107,25 @@ class Examination:
             self._passed += runs
 
     def judge(self, runs: Iterable[Run], progress: Progress = lambda check: None) -> None:
+        stopped = []  # they take further runs, which must wait until these are over
         for run in runs:
             progress(run.case.check)
-            judgement = judge(self._rule, run.case, run.trace)
-            self.evidence.add(run, judgement)
-            self._keep_if_passed(run, judgement)
-            level = check_of(self._rule, run.case).level
-            if level.compares_bits and run.trace.stop is None:
-                self._bits.append(run)
-            if level.is_baseline:
-                self._ran_baseline.append(run)
+            if self._refusals.may_include(run):
+                stopped.append(run)
+            else:
+                self._add(run)
+        for run in stopped:
+            self._add(self._refusals.settled(run))
+
+    def _add(self, run: Run) -> None:
+        judgement = judge(self._rule, run.case, run.trace)
+        self.evidence.add(run, judgement)
+        self._keep_if_passed(run, judgement)
+        level = check_of(self._rule, run.case).level
+        if level.compares_bits and run.trace.stop is None:
+            self._bits.append(run)
+        if level.is_baseline:
+            self._ran_baseline.append(run)
 
     def report(self) -> Report:
         plan, rule, evidence = self._plan, self._rule, self.evidence
@@ -149,6 +172,7 @@ class Examination:
             apparent_precision=apparent,
             arguments=dict(self.offer.understood),
             device=plan.device,
+            why_untested=reasons_by_check(plan, self.offer, evidence),
             blind_kinds=tuple(evidence.blind_kinds),
         )
 
@@ -157,7 +181,7 @@ class Examination:
         if self._subject.gave_up:
             raise CheckError(f"not every case was run: {self._subject.gave_up}")
         no_verdict.require_a_judged_move(self._plan, self.evidence)
-        no_verdict.require_most_judged(self._plan, self.evidence)
+        no_verdict.require_most_judged(self._plan, self.evidence, self._refusals.count)
         no_verdict.require_a_judged_contract(self._plan, self.evidence)
         if self._plan.profile and not self._bits:
             few = "too few cases of the bits level ran"
@@ -217,7 +241,13 @@ class Examination:
         failures, advised = without_side_effects(rule, symptoms)
         diagnoser = Diagnoser(rule, subject, self._passed, self._plan.shrinks)
         self.diagnoses = diagnoser.diagnose(failures)
-        findings = [finding_of(rule, x, self.offer, diagnoser.passed) for x in self.diagnoses]
+        findings = []
+        for each in self.diagnoses:
+            finding = finding_of(rule, each, self.offer, diagnoser.passed)
+            if finding.severity == "failure" and self._may_run_more(True):
+                flag = flag_against(rule, subject, each)
+                finding = replace(finding, hint=flag or finding.hint)
+            findings.append(finding)
         return [*findings, *(advice_of(rule, group) for group in advised)], remarks
 
 

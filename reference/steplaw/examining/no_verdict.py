@@ -16,7 +16,7 @@ from steplaw.judging.symptoms import FailedRun
 from steplaw.report.describe import as_text
 from steplaw.rules.rule import Rule
 
-_CELLS_HINT = "if it takes only whole tiles, give their size as --cells N"
+_CELLS_HINT = "if it takes only whole tiles or long sides, give --cells N or --smallest-side N"
 _ARRAYS_HINT = "if a function or class cannot take NumPy arrays, give --arrays torch, jax or cupy"
 SELECTION_HINT = (
     f"select a level ({', '.join(LEVELS)}), a check such as rule/first-step, or a case of a report"
@@ -63,8 +63,13 @@ def require_a_judged_move(plan: Plan, evidence: Evidence) -> None:
     raise CheckError(f"no verdict, since a wrong step could have passed too: {why}; {hint}")
 
 
-def require_most_judged(plan: Plan, evidence: Evidence) -> None:
+def require_most_judged(plan: Plan, evidence: Evidence, refused: int) -> None:
+    """`refused` counts the cases whose layouts or shapes the subject has raised on."""
     judged, blind = evidence.judged.total(), evidence.not_judged.total()
+    if refused > judged and plan.only is None:
+        _, stop = max(evidence.unsupported.values(), key=len)[0]
+        why = f"it refuses the shapes of {refused} cases ({as_text(stop.message)})"
+        raise CheckError(f"no verdict, since {why}; {_CELLS_HINT}")
     if blind > judged and plan.only is None:
         why = f"standing still would have passed {blind} of the {blind + judged} cases"
         hint = "take a wider --dtype, or let the subject offer more of the rule's options"

@@ -9,8 +9,8 @@ import numpy as np
 
 from steplaw.cases.case import Run
 from steplaw.cases.checks import probes_of
+from steplaw.cases.narrowing import within
 from steplaw.cases.plan import Plan
-from steplaw.cases.tiles import tiled
 from steplaw.diagnosis.dialects import (
     Referee,
     Unclearness,
@@ -27,7 +27,7 @@ from steplaw.errors import CheckError, WrongRuleError
 from steplaw.examining.examine import Examination, Progress
 from steplaw.judging.judge import judge
 from steplaw.rules.common import DECOUPLES
-from steplaw.rules.lookup import relatives_of, rule_named
+from steplaw.rules.lookup import input_of, relatives_of, rule_named
 from steplaw.rules.rule import Rule
 from steplaw.running.subject import Opener, Subject, fit, require_acceptable
 
@@ -41,7 +41,8 @@ class Trial:
 
     def __init__(self, plan: Plan, subject: Subject, keywords: Mapping[str, object]) -> None:
         self.plan, self.subject, self.keywords = plan, subject, keywords
-        made = (tiled(case, plan.cells) for case in probes_of(plan.rule, plan.fmt, plan.seed))
+        probes = probes_of(plan.rule, plan.fmt, plan.seed)
+        made = filter(None, (within(plan.rule, plan.domain, case) for case in probes))
         self._probes = filter(None, (fit(plan.rule, case, subject.offer) for case in made))
 
     @property
@@ -184,7 +185,7 @@ def _farness(trial: Trial) -> tuple[float, ...]:
 def _suitable(
     plans: Sequence[Plan], opened: Opener, keywords: Mapping[str, object]
 ) -> Iterator[Trial]:
-    """The dialects of a family get the same cases, unless they assume other values of options."""
+    """The dialects of a family get the same cases, unless their input differs."""
     seen, errors = set[object](), []
     for plan in plans:
         rule = plan.rule
@@ -195,7 +196,8 @@ def _suitable(
             errors.append(error)
             continue
         offered = {*subject.offer.options, *subject.offer.fixed}
-        key = rule.step, rule.family, *((n, x) for n, x in rule.assumed.items() if n not in offered)
+        held = ((name, value) for name, value in rule.assumed.items() if name not in offered)
+        key = rule.step, rule.family, input_of(rule), *held
         if key not in seen:
             seen.add(key)
             yield Trial(plan, subject, keywords)

@@ -29,7 +29,7 @@ from steplaw.numbers.arrays import (
 from steplaw.numbers.formats import FLOAT16
 from steplaw.numbers.precision import Contract, Precision
 from steplaw.numbers.profiles import Profile
-from steplaw.rules import BUILT_IN
+from steplaw.rules import BUILT_IN, counts
 from steplaw.rules.options import spell
 from steplaw.rules.rule import Rule
 
@@ -98,13 +98,13 @@ class Optimizer(Picklable):
         """Takes one gradient for each parameter, in order. None skips the parameter."""
         admitted = self._with_gradients(self._listed(grads))
         with self._whole():
-            if self.definition.shares_count:  # the others count this step as they take it
-                for slot, grad in zip(self._listing, grads, strict=True):
-                    slot.steps += grad is None
+            self._count_missed(grads)
             self._step_each(admitted)
             if self.definition.shared_state:
-                stepped = [slot for slot, _, _ in admitted if slot.array.size]
-                self._share_state(stepped[:1], self._listing)
+                stepped = {id(slot) for slot, _, _ in admitted if slot.array.size}
+                groups = [group.slots for group in self._groups]
+                for slots in groups if self.definition.count == "group" else [self._listing]:
+                    self._share_state([slot for slot in slots if id(slot) in stepped][:1], slots)
 
     def state(self) -> list[dict[str, Array]]:
         """A copy of each parameter's state, under the names in the spec."""
@@ -172,7 +172,7 @@ class Optimizer(Picklable):
         checked = self._checked({**self._defaults, **options})
         numbered = enumerate(params, len(self._listing))
         new = [Slot(tensor, as_parameter(tensor, f"parameter {i}")) for i, tensor in numbered]
-        if self.definition.shares_count and self._listing:
+        if counts.advances(self.definition.count, False, has_joined=False) and self._listing:
             for slot in new:
                 slot.steps = self._listing[0].steps
             self._share_state(self._listing[:1], new)
@@ -249,6 +249,12 @@ class Optimizer(Picklable):
     def _whole(self, *overwritten: Tensor) -> AbstractContextManager[None]:
         """Around the changes of a step, which may include these gradients."""
         return signals_held()
+
+    def _count_missed(self, grads: Sequence[object]) -> None:
+        """The other parameters count this step as they take it."""
+        if counts.advances(self.definition.count, has_gradient=False):
+            for slot, grad in zip(self._listing, grads, strict=True):
+                slot.steps += grad is None
 
     def _step_each(self, admitted: list[Admitted]) -> None:
         for slot, grad, options in admitted:

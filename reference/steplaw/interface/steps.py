@@ -114,6 +114,7 @@ class StepsTogether(Optimizer):
                 raise ValueError(f"parameter {index} needs its gradient at the previous point")
             admitted.append((slot, grad, previous))
         with self._whole():
+            self._count_missed(grads)
             if admitted:
                 self._update_all(admitted, self._groups[0].options)
             for slot, _, _ in admitted:

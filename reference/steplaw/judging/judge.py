@@ -91,7 +91,7 @@ def _own_copy(rule: Rule, case: Case, trace: Trace, wrong: Symptom) -> Symptom |
     masters = [index for index in every if case.precision.allows_master(case.format_of(index))]
     for kind, undone in ((kinds.MASTER_COPY, masters), (kinds.OWN_COPY, every)):
         start = Position.at_start(rule, case.without_overwriting(undone))
-        if first_wrong(list(moments(start, trace))) is None:
+        if undone and first_wrong(list(moments(start, trace))) is None:
             return replace(wrong, kind=kind)
     return None
 

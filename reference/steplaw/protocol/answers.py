@@ -19,8 +19,8 @@ _STOPS = ("refused", "unsupported", "crashed")
 
 
 class Peer(Source, Protocol):
-    def send(self, text: str, cells: int) -> None:
-        """`cells` is how many the answer may have to show."""
+    def send(self, text: str, cells: int, steps: int = 1) -> None:
+        """`cells` is how many the answer may have to show, and `steps` how many it takes."""
 
 
 class OtherCaseError(ProtocolError):
@@ -38,14 +38,15 @@ class Conversation:
         script, trace = self._script, self.trace
         for number, request in enumerate(script.requests()):
             opening = "" if number else script.opening(tag)
-            self._peer.send(opening + request.text, sum(each.size for each in script.buffers))
+            cells = sum(each.size for each in script.buffers)
+            self._peer.send(opening + request.text, cells, request.steps)
             if opening:
                 self._read_beginning(tag)
             state = self._read_answer()
             if trace.stop:
                 break
             if request.ends_operation:
-                trace.frames.append(script.memory.frame(state if request.is_step else []))
+                trace.frames.append(script.memory.frame(state if request.steps else []))
         try:
             self._peer.send("end\n", 0)
             if (line := next_line(self._peer)).verb != "ended":

@@ -14,6 +14,7 @@ from steplaw.protocol.words import LONGEST_LINE, ProtocolError
 SPARE_BYTES, BYTES_PER_CELL = 1 << 20, 200  # that one answer may take
 STDERR_KEPT, STDERR_SHOWN = 1 << 13, 150
 CHUNK = 1 << 16
+STEPS_PER_TIMEOUT = 4096  # of a long wait, in which a GPU launches a kernel for each
 
 
 class SilenceError(ProtocolError):
@@ -46,9 +47,10 @@ class Child:
                 self._selector.register(stream, selectors.EVENT_READ)
             self.kill = stack.pop_all().close
 
-    def send(self, text: str, cells: int) -> None:
+    def send(self, text: str, cells: int, steps: int = 1) -> None:
         """Starts the clock for the answer. What the pipe cannot take now goes while reading."""
-        self._deadline = time.monotonic() + self._timeout
+        self._allowed = self._timeout * (1 + steps // STEPS_PER_TIMEOUT)
+        self._deadline = time.monotonic() + self._allowed
         self._allowance = SPARE_BYTES + BYTES_PER_CELL * cells
         self._unsent = memoryview(bytes(self._unsent) + text.encode())
         self._write()
@@ -105,7 +107,7 @@ class Child:
         if status is not None and (is_late or not events):
             raise ProtocolError(ending(status))
         if is_late:
-            raise SilenceError(f"does not answer within {self._timeout:g} s")
+            raise SilenceError(f"does not answer within {self._allowed:g} s")
 
     def _write(self) -> None:
         try:

@@ -24,7 +24,7 @@ class LineFile:
     def place(self) -> str:
         return f"{self.path}, line {self._number}" if self._number else str(self.path)
 
-    def send(self, text: str, cells: int) -> None:
+    def send(self, text: str, cells: int, steps: int = 1) -> None:
         return
 
     def line(self) -> str:

@@ -31,7 +31,7 @@ class Request:
 
     text: str
     ends_operation: bool = True
-    is_step: bool = False
+    steps: int = 0
 
 
 class Script:
@@ -57,7 +57,8 @@ class Script:
         for operation, groups in zip(case.operations, history, strict=True):
             match operation:
                 case Step():
-                    yield _request(self._step(operation), is_step=True)
+                    steps = operation.count if isinstance(operation, Idle) else 1
+                    yield _request(self._step(operation), steps=steps)
                 case Configure(changes, group):
                     verb = "configure" if group is None else f"configure {group}"
                     yield _request(self._options(changes), [verb])
@@ -147,8 +148,8 @@ class Script:
         return _joined(layout, self._number(placed), placed.offset, shape, *placed.strides)
 
 
-def _request(*parts: Iterable[str], **kind: bool) -> Request:
-    return Request("".join(f"{line}\n" for part in parts for line in part), **kind)
+def _request(*parts: Iterable[str], ends_operation: bool = True, steps: int = 0) -> Request:
+    return Request("".join(f"{line}\n" for part in parts for line in part), ends_operation, steps)
 
 
 def _joined(*words: object) -> str:

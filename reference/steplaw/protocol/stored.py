@@ -24,6 +24,7 @@ from steplaw.cases.case import (
     Step,
 )
 from steplaw.cases.checks import check_of
+from steplaw.cases.domain import features_of
 from steplaw.cases.given_shapes import shapes_of
 from steplaw.cases.plan import Plan
 from steplaw.errors import CheckError
@@ -38,7 +39,7 @@ from steplaw.rules import BUILT_IN
 from steplaw.rules.lookup import rule_named
 
 _MAKE_AGAIN = "make it again with `steplaw cases`"
-_OF_THE_PLAN = ("seed", "search", "quick", "only", "cells", "shapes")
+_OF_THE_PLAN = ("seed", "search", "quick", "only", "cells", "shapes", "smallest_side", "without")
 _OF_A_CASE = ("id", "about", "dyadic", "reuses_gradients", "listed_twice")
 
 
@@ -94,6 +95,7 @@ def read_head(file: LineFile, own_rule: str | None = None) -> Head:
         fmt = FORMATS[made["dtype"]]
         how = {name: made[name] for name in _OF_THE_PLAN if name in made}
         how["shapes"] = shapes_of(how.get("shapes", ()))
+        how["without"] = features_of(how.get("without", ()))
         mix = FORMATS[made["mix"]] if made.get("mix") else None
         plan = Plan(rule, fmt, **how, contract=made.get("precision"), mix=mix)
         greeting = Greeting(**{kind: tuple(names) for kind, names in made["greeting"].items()})

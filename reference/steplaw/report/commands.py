@@ -25,13 +25,21 @@ _DEFAULTS: Arguments = {
     "seed": 0,
     "search": DEFAULT_SEARCH,
     "cells": 1,
+    "smallest_side": 0,
+    "without": [],
+    "map": {},
     "huge": False,
     "shape": [],
     "quick": False,
     "strict": False,
     "shrink": True,
 }
-_FLAGS_OF_PAIRS = {"choices": "--choose", "precision": "--precision", "keywords": "--with"}
+_FLAGS_OF_PAIRS = {
+    "choices": "--choose",
+    "precision": "--precision",
+    "keywords": "--with",
+    "map": "--map",
+}
 _CASES_FILE, _RESULTS_FILE = "again-cases.txt", "again-results.txt"
 
 
@@ -76,6 +84,8 @@ class Commands(ABC):
             "seed": plan.seed,
             "search": plan.search,
             "cells": plan.cells,
+            "smallest_side": plan.smallest_side,
+            "without": list(plan.without),
             "huge": plan.huge,
             "shape": ["x".join(map(str, each)) for each in plan.shapes],
             "quick": plan.quick,
@@ -102,9 +112,11 @@ class LiveCommands(Commands):
     timeout: float | None
     arrays: str | None
     device: str | None
+    mapped: Mapping[str, str]
 
     def _written(self, rule: str, arguments: Arguments) -> str:
         how = {"arrays": self.arrays, "device": self.device, "timeout": self.timeout}
+        arguments = {"map": dict(self.mapped), **arguments}
         given = _without_defaults(how | arguments)
         is_program = type(self.subject) in (list, tuple)
         subject = list(map(os.fspath, self.subject)) if is_program else self.subject
@@ -158,7 +170,7 @@ def _flags(arguments: Arguments) -> Iterator[str]:
         elif isinstance(value, bool):
             yield f"--{name}" if value else f"--no-{name}"
         else:
-            yield from (f"--{name}", str(value))
+            yield from (f"--{name.replace('_', '-')}", str(value))
 
 
 def _word_for(value: object) -> str | None:

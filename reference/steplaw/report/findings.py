@@ -20,7 +20,7 @@ _DECLINE = 'raise NotImplementedError for it, or have a program answer "unsuppor
 _HINTS = {
     kinds.REFUSED.id: f"if you do not mean to support such input, {_DECLINE}",
     kinds.TIMED_OUT.id: "if the subject is only slow, give it longer with --timeout SECONDS",
-    "strides-ignored": f"if you do not mean to support such a layout, {_DECLINE}",
+    "strides-ignored": "if the subject is not meant to take such a layout, give --without strides",
     "eps-underflows": "to check the rest, hold eps at a larger value by means of --with",
 }
 _LIKENESSES = {

@@ -99,6 +99,7 @@ class Report:
     device: str | None = None
     dialect_command: str | None = None  # the whole command that checks it in that dialect
     blind_kinds: tuple[str, ...] = ()  # of input, on which standing still would have passed
+    why_untested: dict[str, str] = field(default_factory=dict)  # for each check with no judged case
 
     @property
     def failures(self) -> list[Finding]:

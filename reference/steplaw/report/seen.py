@@ -65,13 +65,19 @@ def _circumstances(
     alike = (run for run in passed if traits_of(rule, run.case).covers(needs))
     passing = [param.values for run in alike for param in run.case.params if param.values.size]
     dimensions = {each.ndim for each in failing}
-    aspects = {np.sign(len(x) - x.shape[1]) if x.ndim == 2 else None for x in failing}
-    if rule.uses.shapes and aspects in ({1}, {-1}) and len(failing) > 3 and passing:
+    aspects = set(map(_aspect, failing))
+    is_one_sided = aspects in ({1}, {-1}) and any(-_aspect(x) in aspects for x in passing)
+    if rule.uses.shapes and is_one_sided and len(failing) > 3:
         yield f"only in {'tall' if aspects == {1} else 'wide'} matrices"
     elif passing and dimensions.isdisjoint(each.ndim for each in passing):
         yield f"only in tensors of {' or '.join(map(str, sorted(dimensions)))} dimensions"
     elif passing and (least := min(x.size for x in failing)) > max(x.size for x in passing):
         yield f"only in tensors of {least} cells or more"
+
+
+def _aspect(values: Array) -> int:
+    """1 for a tall matrix, -1 for a wide one, and 0 for anything else."""
+    return int(np.sign(len(values) - values.shape[1])) if values.ndim == 2 else 0
 
 
 @np.errstate(all="ignore")

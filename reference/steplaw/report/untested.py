@@ -1,8 +1,12 @@
 """What a check has left untested, in words."""
 
+import math
 from collections.abc import Iterator
 
+from steplaw.cases.check import Check
 from steplaw.cases.checks import checks_of
+from steplaw.cases.domain import Domain
+from steplaw.cases.narrowing import MOST_ADDED_CELLS, REMOVALS
 from steplaw.cases.plan import Plan
 from steplaw.judging.evidence import Evidence, rounded_up
 from steplaw.report.describe import as_text
@@ -13,7 +17,8 @@ MOST_REASONS, LONGEST_REASON = 4, 2000
 
 
 def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
-    yield from _not_offered(plan.rule, offer)
+    yield from dict.fromkeys(_not_offered(plan.rule, offer).values())
+    yield from offer.remarks
     yield from _not_taken(plan.rule)
     if plan.rule.is_own:
         yield "the rule itself: it is your own, and has no independent spec behind it"
@@ -30,8 +35,7 @@ def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
         yield f"everything but {as_text(plan.only)}"
     if offer.takes_sparse and (plan.precision or plan.mix):
         yield "sparse gradients under --precision or --mix"
-    if plan.cells > 1:
-        yield f"sizes that are not a multiple of {plan.cells}"
+    yield from _outside_of(plan.domain)
     groups = list(evidence.unsupported.values())
     for group in groups[:MOST_REASONS]:
         case, stop = group[0]
@@ -39,6 +43,23 @@ def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
         yield f"{len(group)} unsupported, first in {case.id}: {why}"
     if rest := sum(map(len, groups[MOST_REASONS:])):
         yield f"{rest} more unsupported cases"
+
+
+def reasons_by_check(plan: Plan, offer: Offer, evidence: Evidence) -> dict[str, str]:
+    """For each check in which no case was judged."""
+    lacks = _not_offered(plan.rule, offer)
+    stops = {case.check: stop for group in evidence.unsupported.values() for case, stop in group}
+
+    def reason(check: Check) -> str:
+        if check.id in stops:
+            return f"unsupported: {as_text(stops[check.id].message)}"
+        if evidence.not_judged[check.id]:
+            return "none of its cases could have failed"
+        if check.feature in plan.domain.lacks:
+            return REMOVALS[check.feature].words
+        return lacks.get(check.needs, "it has no case within what the subject offers")
+
+    return {check.id: reason(check) for check in plan.checks if not evidence.judged[check.id]}
 
 
 def _of_unknown_grouping(resolution: float) -> str:
@@ -60,31 +81,47 @@ def _not_taken(rule: Rule) -> Iterator[str]:
         yield f"what the rule does not step: {', '.join(kinds)}"
 
 
-def _not_offered(rule: Rule, offer: Offer) -> Iterator[str]:
+def _outside_of(domain: Domain) -> Iterator[str]:
+    for name, removal in REMOVALS.items():
+        if name in domain.without:
+            yield f"{removal.words} (--without {name})"
+    if domain.cells > 1:
+        yield f"sizes that are not a multiple of {domain.cells}"
+    if domain.smallest_side:
+        longer = f"those that it would take over {MOST_ADDED_CELLS:,} cells to lengthen"
+        yield f"tensors with a side under {domain.smallest_side}, and {longer}"
+    if domain.largest_aspect < math.inf:
+        yield f"matrices with one side over {domain.largest_aspect:g} times the other"
+
+
+def _not_offered(rule: Rule, offer: Offer) -> dict[str, str]:
+    """By what is lacking, as `Check.needs` names it."""
+    lines = {}
     names = [option.name for option in rule.options if option.name not in rule.unused_options]
     if missing := [name for name in names if name not in {*offer.options, *offer.fixed}]:
-        yield f"options not offered: {', '.join(missing)}"
+        lines["options"] = f"options not offered: {', '.join(missing)}"
     if offer.fixed:
-        yield f"other values of: {', '.join(offer.fixed)}"
+        lines["values"] = f"other values of: {', '.join(offer.fixed)}"
     changeable = [o.name for o in rule.options if o.changeable and o.name in offer.options]
     if frozen := [name for name in changeable if name not in offer.changeable]:
-        yield f"changing options between steps (configure): {', '.join(frozen)}"
+        lines["configure"] = f"changing options between steps (configure): {', '.join(frozen)}"
     if not offer.saves:
-        yield "resuming (save and load)"
+        lines["save"] = "resuming (save and load)"
     if not offer.has_instances:
-        yield "two instances that are alive at once, which the protocol cannot carry"
+        lines["instances"] = "two instances that are alive at once, which the protocol cannot carry"
     if not offer.shows_state and rule.cell_state:
-        yield "state values (state): judged only by their effect on later steps"
+        lines["state"] = "state values (state): judged only by their effect on later steps"
     if any(check.needs == "add_group" for check in checks_of(rule)):
         if offer.group_options is None:
-            yield "parameter groups (add_group)"
+            lines["add_group"] = "parameter groups (add_group)"
         elif not offer.configures_groups:
-            yield "changing one group's options (configure with a keyword `group`)"
+            lines["add_group"] = "changing one group's options (configure with a keyword `group`)"
     lacking = sorted(SCALING - offer.scaling, reverse=True)
     if lacking and any(check.needs in SCALING for check in checks_of(rule)):
-        yield f"loss scaling (step with the keywords {' and '.join(lacking)})"
+        words = f"loss scaling (step with the keywords {' and '.join(lacking)})"
+        lines |= dict.fromkeys(lacking, words)
     if rule.takes_sparse and not offer.takes_sparse:
-        yield "sparse gradients (step_sparse)"
+        lines["step_sparse"] = "sparse gradients (step_sparse)"
     if offer.longest_run:
-        yield f"runs of more than {offer.longest_run} steps"
-    yield from offer.remarks
+        lines["long runs"] = f"runs of more than {offer.longest_run} steps"
+    return lines

@@ -13,7 +13,7 @@ from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import decayed_after, decayed_before, loss_gradient
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Rule
+from steplaw.rules.rule import COUNT, Rule
 from steplaw.rules.step import State, Stepped
 
 
@@ -52,7 +52,7 @@ ADADELTA = Rule(
         common.MAXIMIZE,
     ),
     state={"square_avg": "like_param", "acc_delta": "like_param", "step": "counter"},
-    choices={"decay": common.DECAY},
+    choices={"decay": common.DECAY, "count": COUNT},
     step=step,
     profiles=(PLAIN, TORCH_FMA),
 )

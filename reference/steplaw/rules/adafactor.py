@@ -15,7 +15,7 @@ from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.rules import common
 from steplaw.rules.common import ZERO_OR_MORE, decayed_before, loss_gradient
 from steplaw.rules.options import AUTOMATIC, Option, Spelling, several
-from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.rule import COUNT, Choice, Rule
 from steplaw.rules.step import State, Stepped
 
 
@@ -161,7 +161,7 @@ ADAFACTOR = Rule(
             },
             "second-moment",
         ),
-        "count": common.COUNT,
+        "count": COUNT,
     },
     step=step,
 )
@@ -182,4 +182,7 @@ RULES = (
         "adafactor.mlx", "MLX's Adafactor, with relative_step=False", eps1=1e-30
     ),
     replace(_TIMM, spellings=(_EPS1,)).named("adafactor.timm", "timm's Adafactor", eps1=1e-30),
+    _ADDED.choose(rate="scaled", decay="by-step-size").named(
+        "adafactor.transformers", "transformers' Adafactor, with relative_step=False", eps1=1e-30
+    ),
 )

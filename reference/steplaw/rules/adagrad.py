@@ -18,7 +18,7 @@ from steplaw.rules.common import (
     root_with_eps,
 )
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Rule
+from steplaw.rules.rule import COUNT, Rule
 from steplaw.rules.step import State, Stepped
 
 
@@ -56,7 +56,11 @@ ADAGRAD = Rule(
         common.MAXIMIZE,
     ),
     state={"sum": "like_param", "step": "counter"},
-    choices={"eps": common.EPS_AND_ROOT, "decay": common.DECAY},
+    choices={
+        "eps": common.EPS_AND_ROOT,
+        "decay": common.DECAY,
+        "count": replace(COUNT, needs="lr_decay"),
+    },
     step=step,
     profiles=(PLAIN, TORCH_FMA),
     largest_rate=common.rate_of_float32,

@@ -14,7 +14,7 @@ from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_after, decayed_before, loss_gradient
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.rule import COUNT, Choice, Rule
 from steplaw.rules.step import State, Stepped
 
 
@@ -94,7 +94,7 @@ ADAM = Rule(
             "amsgrad",
             needs="amsgrad",
         ),
-        "count": common.COUNT,
+        "count": COUNT,
     },
     step=step,
     profiles=(PLAIN, TORCH_FMA),

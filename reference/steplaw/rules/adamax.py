@@ -11,7 +11,7 @@ from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.profiles import PLAIN, TORCH_FMA
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_after, decayed_before, loss_gradient
-from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.rule import COUNT, Choice, Rule
 from steplaw.rules.step import State, Stepped
 
 
@@ -59,7 +59,7 @@ ADAMAX = Rule(
             "bias-correction",
         ),
         "decay": common.DECAY,
-        "count": common.COUNT,
+        "count": COUNT,
     },
     step=step,
     profiles=(PLAIN, TORCH_FMA),

@@ -104,14 +104,6 @@ RATE_AND_BUFFER = Choice(
     "momentum",
     needs="momentum",
 )
-COUNT = Choice(
-    {
-        "own": "each parameter counts the steps at which it has a gradient",
-        "shared": "all parameters share one step count",
-    },
-    "conformance#missing-gradients",
-)
-
 
 # What these terms read of a step's options. An option that is `None` is off.
 

@@ -9,7 +9,7 @@ from typing import Protocol
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_before, moments
-from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.rule import COUNT, Choice, Rule
 from steplaw.rules.step import State, Stepped
 
 
@@ -80,7 +80,7 @@ LAMB = Rule(
             },
             "bias-correction",
         ),
-        "count": common.COUNT,
+        "count": COUNT,
     },
     step=step,
 )
@@ -88,7 +88,7 @@ RULES = (
     LAMB,
     LAMB.named("lamb.optax", "Optax's lamb"),
     LAMB.choose(decay="decoupled", count="shared").named("lamb.keras", "Keras's Lamb", eps=1e-7),
-    LAMB.choose(trust="with-decay", count="shared").named(
+    LAMB.choose(trust="with-decay", count="group").named(
         "lamb.timm", "timm's Lamb, with max_grad_norm=None", weight_decay=0.01
     ),
 )

@@ -17,20 +17,25 @@ def rule_named(rule: str | Rule, choices: Mapping[str, str] | None = None) -> Ru
     Raises `RuleError` for a mistake in its step.
     """
     found = rule if isinstance(rule, Rule) else _found(rule)
-    try:
-        found = found.choose(**choices) if choices else found
-    except ValueError as error:
-        raise CheckError(str(error)) from error
     is_built_in = found.name in BUILT_IN and BUILT_IN[found.name].step is found.step
     if not found.is_own and (found.source or not is_built_in):
         found = replace(found, is_own=True, step=guarded(found.step, found.state))
-        _ = found.uses  # which takes every path through the step
-    return found
+        if found.uses.count or found.counters:  # `uses` takes every path through the step
+            found = found.with_count()
+    try:
+        return found.choose(**choices) if choices else found
+    except ValueError as error:
+        raise CheckError(str(error)) from error
 
 
 def relatives_of(rule: Rule) -> list[Rule]:
     """The named rules of its family."""
     return [] if rule.is_own else [each for each in BUILT_IN.values() if each.family == rule.family]
+
+
+def input_of(rule: Rule) -> tuple[object, ...]:
+    """Dialects that differ in this cannot be told apart on the same cases."""
+    return rule.spellings, rule.smallest_side, rule.largest_aspect
 
 
 def _found(name: str) -> Rule:

@@ -18,7 +18,7 @@ from steplaw.numbers.formats import FORMATS
 from steplaw.rules import common
 from steplaw.rules.common import bias_correction, decayed_before, loss_gradient
 from steplaw.rules.options import Option, Spelling, several, word_for_flag
-from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.rule import COUNT, Choice, Rule
 from steplaw.rules.step import State, Stepped
 
 DIVERGED = 2.0  # the iteration keeps every singular value below about 1.2
@@ -223,6 +223,7 @@ MUON = Rule(
         "decay": replace(
             common.DECAY, values={v: common.DECAY.values[v] for v in ("decoupled", "coupled")}
         ),
+        "count": COUNT,
     },
     step=step,
 )
@@ -236,7 +237,7 @@ RULES = (
         "muon.keras", "Keras's Muon", weight_decay=0.004
     ),
     _OTHERS.choose(decay="coupled").named("muon.mlx", "MLX's Muon", weight_decay=0.01),
-    MUON.named(
+    replace(MUON.choose(tensors="flattened"), smallest_side=4, largest_aspect=128).named(
         "muon.timm", "timm's Muon", lr=0.02, weight_decay=0.0, nesterov=False, match_rms=True
     ),
 )

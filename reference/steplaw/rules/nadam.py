@@ -19,7 +19,7 @@ from steplaw.rules.common import (
     moments,
 )
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.rule import COUNT, Choice, Rule
 from steplaw.rules.step import State, Stepped
 
 
@@ -92,7 +92,7 @@ NADAM = Rule(
             "momentum-schedule",
         ),
         "decay": common.DECAY,
-        "count": common.COUNT,
+        "count": COUNT,
     },
     step=step,
     # PyTorch reads the product back as a Python float.

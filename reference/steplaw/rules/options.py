@@ -21,8 +21,7 @@ AUTOMATIC = -1.0  # stands for None, where that leaves an option to the paramete
 _USUAL_ALIASES = {
     "lr": ("learning_rate",),
     "eps": ("epsilon",),
-    "beta1": ("b1", "beta_1"),
-    "beta2": ("b2", "beta_2"),
+    **{f"beta{n}": (f"b{n}", f"beta_{n}") for n in range(1, 10)},
 }
 _INTERVAL = re.compile(r"([\[(])\s*(\S+)\s*,\s*(\S+)\s*([])])")
 
@@ -48,7 +47,7 @@ class Option:
     changeable: bool = True
     is_searched: bool = True  # False if its values make sense only in their listed company
     may_start_late: bool = True  # whether it may be off at first, and on later
-    decay_rate: bool = False  # a kernel may hold 1 - this instead. True of beta1 and beta2
+    decay_rate: bool = False  # a kernel may hold 1 - this instead. True of beta1, beta2, ...
     kept_above_zero: bool = False  # the optimizers do not let it round to 0 in float16
     is_count: bool = False  # a whole number, which the step gets as an int
     automatic: Callable[[Format], float] | None = None  # what `AUTOMATIC` becomes
@@ -66,7 +65,7 @@ class Option:
             derived |= {"changeable": False}
         elif self.default == 0 and self.off is None:
             derived["off"] = 0.0
-        if self.name in ("beta1", "beta2"):
+        if re.fullmatch("beta[1-9]", self.name):
             derived["decay_rate"] = True
         if self.domain is not None and not _INTERVAL.fullmatch(self.domain):
             raise ValueError(f"the domain of {self.name} is no interval like [0, 1): {self.domain}")
@@ -162,9 +161,6 @@ def _inward(option: Option, value: object) -> object:
     if option.automatic and value == AUTOMATIC:
         raise ValueError(f"{option.name} must be None, or zero or more, got {value}")
     return AUTOMATIC if option.automatic and value is None else value
-
-
-BETAS = several("betas", "beta1", "beta2")
 
 
 def word_for_flag(keyword: str, flag: str, off: str, on: str) -> Spelling:

@@ -18,7 +18,7 @@ from steplaw.rules.common import (
     loss_gradient,
     moments,
 )
-from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.rule import COUNT, Choice, Rule
 from steplaw.rules.step import State, Stepped
 
 
@@ -73,7 +73,7 @@ RADAM = Rule(
             "epsilon",
         ),
         "decay": common.DECAY,
-        "count": common.COUNT,
+        "count": COUNT,
     },
     step=step,
     profiles=(PLAIN, TORCH_FMA),

@@ -22,7 +22,7 @@ from steplaw.rules.common import (
     root_with_eps,
 )
 from steplaw.rules.options import Option
-from steplaw.rules.rule import Choice, Rule
+from steplaw.rules.rule import COUNT, Choice, Rule
 from steplaw.rules.step import State, Stepped
 
 
@@ -93,6 +93,7 @@ RMSPROP = Rule(
             },
             "square-average",
         ),
+        "count": COUNT,
     },
     step=step,
     profiles=(PLAIN, TORCH_FMA),
@@ -105,4 +106,5 @@ RULES = (
         "rmsprop.keras", "Keras's RMSprop", alpha=0.9, eps=1e-7
     ),
     _OTHERS.named("rmsprop.optax", "Optax's rmsprop", alpha=0.9),
+    _OTHERS.choose(starts="at-one").named("rmsprop.timm", "timm's RMSpropTF", alpha=0.9, eps=1e-10),
 )

@@ -1,24 +1,26 @@
 """A rule is one value. Optimizers, cases, bounds and the proofs' drivers are derived from it."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, make_dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from inspect import signature
-from itertools import cycle, product
+from itertools import cycle, product, takewhile
 from typing import Self, get_args
 
 from steplaw.numbers.formats import Format
 from steplaw.numbers.profiles import PLAIN, Profile
+from steplaw.rules import counts
 from steplaw.rules.options import (
     AUTOMATIC,
-    BETAS,
     Option,
     Options,
     Spelling,
     Values,
     for_options,
+    several,
     spell,
     typed,
 )
@@ -50,6 +52,9 @@ class Choice:
         return bool(self.ranks or self.spelled_out)
 
 
+COUNT = Choice(counts.MEANINGS, "common#step-count")
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
     """`step(ar, o, p, g, state, t)` gives the new parameter and state (docs/own-rules.md).
@@ -65,6 +70,9 @@ class Rule:
     choices: Mapping[str, Choice | Sequence[str]] = field(default_factory=dict)
     summary: str = "a rule of your own"
     ranks: Collection[int] | None = None  # the numbers of dimensions that it takes, if not all
+    # Its library gives another rule the tensors beyond these limits, so they get no cases.
+    smallest_side: int = 0
+    largest_aspect: float = math.inf
     spellings: tuple[Spelling, ...] = ()
     keyword_order: tuple[str, ...] = ()  # of constructor and snapshots, if not the options'
     keyword_defaults: Mapping[str, object] = field(default_factory=dict)  # likewise
@@ -130,7 +138,8 @@ class Rule:
         """A built-in rule is tested, so one path tells enough."""
         switches = [option.name for option in self.options if option.off is not None]
         sets_on = [switches, [], *zip(switches)] if self.is_own else [switches]
-        others = [{n: value} for n, each in self.found_choices.items() for value in each.values]
+        varied = {name: each for name, each in self.open_choices.items() if not each.is_declared}
+        others = [{name: value} for name, each in varied.items() for value in each.values]
         dialects = [{}, *others] if self.is_own else [{}]
         counts = {o.name: o.realistic[0] for o in self.options if o.is_count}
         for on, chosen, rank in product(sets_on, dialects, self.ranks or (1, 2)):
@@ -165,7 +174,19 @@ class Rule:
     @property
     def found_choices(self) -> dict[str, Choice]:
         """Those whose values a search can find."""
-        return {name: each for name, each in self.open_choices.items() if not each.is_declared}
+        return {name: each for name, each in self.open_choices.items() if self._is_found(name)}
+
+    def _is_found(self, name: str) -> bool:
+        """A count that the step does not read leaves no mark on the parameters."""
+        return not self.open_choices[name].is_declared and (name != "count" or self.uses.count)
+
+    def with_count(self) -> Self:
+        """With the choice `count`, which a user's rule need not declare. Its default stays."""
+        declared = self.open_choices.get("count", COUNT).values
+        if not declared.keys() <= COUNT.values.keys():
+            return self
+        choice = replace(COUNT, values={**declared, **COUNT.values})
+        return replace(self, choices={**self.choices, "count": choice})
 
     @cached_property
     def unused_options(self) -> frozenset[str]:
@@ -209,7 +230,7 @@ class Rule:
         """Every set of choices. Given the options that are `on`, those that a search can tell."""
         values = [
             choice.values
-            if on is None or (choice.needs in (None, *on) and not choice.is_declared)
+            if on is None or (choice.needs in (None, *on) and self._is_found(name))
             else [self.chosen[name]]
             for name, choice in self.open_choices.items()
         ]
@@ -236,14 +257,13 @@ class Rule:
         return [profile.name for profile in self.profiles]
 
     @property
-    def shares_count(self) -> bool:
-        """Whether `t` counts the optimizer's steps, and not the parameter's own."""
-        return self.chosen.get("count") == "shared"
+    def count(self) -> str:
+        return counts.kind_of(self.chosen)
 
     @property
     def shared_state(self) -> tuple[str, ...]:
         """One number that follows the count is shared where the count is."""
-        return self.state_of_kind("follows_count") if self.shares_count else ()
+        return self.state_of_kind("follows_count") if self.count != "own" else ()
 
     # Options
 
@@ -279,28 +299,42 @@ class Rule:
         members = [*map(member, (*self.options, *self.lacks)), chosen]
         return make_dataclass("Options", members, frozen=True)
 
-    def spelled_for(self, keywords: Collection[str]) -> list[Spelling]:
-        """How a constructor with these keywords takes the options that are in use."""
-        return [x for x in self._spelled(keywords) if self.unused_options.isdisjoint(x.options)]
+    def spelled_for(self, keywords: Collection[str], betas: object = None) -> list[Spelling]:
+        """How a constructor with these keywords takes the options that are in use.
 
-    def _spelled(self, keywords: Collection[str]) -> list[Spelling]:
+        `betas` is a value of that keyword, such as its default, from which its length is read.
+        """
+        spelled = self._spelled(keywords, betas)
+        return [each for each in spelled if self.unused_options.isdisjoint(each.options)]
+
+    def _spelled(self, keywords: Collection[str], betas: object = None) -> list[Spelling]:
         chosen: list[Spelling] = []
         covered: set[str] = set()
-        for spelling in self._all_spellings:
+        for spelling in (*self._as_betas(keywords, betas), *self._all_spellings):
             if spelling.keyword in keywords and covered.isdisjoint(spelling.options):
                 chosen.append(spelling)
                 covered.update(spelling.options)
         return sorted(chosen, key=lambda each: self.options.index(self.option(each.options[0])))
 
+    def _as_betas(self, keywords: Collection[str], value: object) -> list[Spelling]:
+        """beta1 and beta2, and those after them that have no keyword of their own."""
+        names = {option.name for option in self.options}
+        betas = list(takewhile(names.__contains__, (f"beta{n}" for n in range(1, len(names) + 1))))
+        if len(betas) < 2:
+            return []
+        further = takewhile(lambda name: name not in keywords, betas[2:])
+        length = len(value) if isinstance(value, tuple | list) else len(betas)
+        return [several("betas", *[*betas[:2], *further][: max(length, 2)])]
+
     @cached_property
     def upstream_spellings(self) -> list[Spelling]:
-        return self._spelled({spelling.keyword for spelling in self._all_spellings})
+        return self._spelled({"betas", *(spelling.keyword for spelling in self._all_spellings)})
 
     def values_of(self, keywords: Mapping[str, object]) -> dict[str, float | bool]:
         """The options among the keywords, in any spelling. Raises `ValueError` for a wrong type."""
         return {
             name: typed(self.option(name), value)
-            for each in self._spelled(keywords)
+            for each in self._spelled(keywords, keywords.get("betas"))
             for name, value in zip(each.options, each.decode(keywords[each.keyword]), strict=True)
         }
 
@@ -339,9 +373,8 @@ class Rule:
 
     @cached_property
     def _all_spellings(self) -> list[Spelling]:
-        has_betas = set(BETAS.options) <= {option.name for option in self.options}
         plain = [Spelling(name, (o.name,)) for o in self.options for name in (o.name, *o.aliases)]
-        every = [*self.spellings, *([BETAS] if has_betas else []), *plain]
+        every = [*self.spellings, *plain]
         return [for_options(each, list(map(self.option, each.options))) for each in every]
 
     # State

@@ -10,7 +10,7 @@ from steplaw.numbers.profiles import EXECUTORCH_WHEEL, PLAIN
 from steplaw.rules import common, sgd
 from steplaw.rules.common import loss_gradient, never_refused
 from steplaw.rules.options import Option, Spelling, Values, word_for_flag
-from steplaw.rules.rule import Rule
+from steplaw.rules.rule import COUNT, Rule
 from steplaw.rules.step import State, Stepped
 
 
@@ -152,6 +152,7 @@ ONNX = Rule(
     ),
     spellings=(word_for_flag("mode", "nesterov", "standard", "nesterov"),),
     state={"momentum_buffer": "like_param", "step": "counter"},
+    choices={"count": COUNT},
     step=onnx_step,
 )
 RULES = (TAPE, EXECUTORCH, AUTODIFF, KERAS, ONNX)

@@ -19,6 +19,7 @@ _PARAMETER_AND_GRADIENT = math.pi, math.e  # which no option equals by chance
 class Start(NamedTuple):
     value: float
     shape: tuple[int, ...]
+    is_as_if_absent: bool = True  # False where the first step is special, as in PyTorch's SGD
 
 
 def starting_state(
@@ -52,6 +53,6 @@ def _of_first_step(
             given = {name: np.full(np.shape(due), candidate)}
             if np.array_equal(made_from(given)[name], due, equal_nan=True):
                 return Start(candidate, np.shape(due))
-        return Start(0.0, np.shape(due))
+        return Start(0.0, np.shape(due), is_as_if_absent=False)
 
     return {name: start_of(name, made) for name, made in made_from({}).items()}

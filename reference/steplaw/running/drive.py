@@ -94,24 +94,29 @@ class Driver:
                 trace.frames.append(frame)
             watcher(frame)
 
+        memory = HugeWorkspace(case) if case.huge_size else Workspace(case)
         # Cases overflow on purpose, and standard output belongs to the report.
         with warnings.catch_warnings(), np.errstate(all="ignore"), redirect_stdout(sys.stderr):
             warnings.simplefilter("ignore")
             try:
-                turns = [self._turns(case, record)]
+                turns = [self._turns(case, memory, record)]
                 if case.neighbour:
-                    turns.append(self._turns(_of_neighbour(case, case.neighbour), lambda _: None))
+                    other = _of_neighbour(case, case.neighbour)
+                    turns.append(self._turns(other, Workspace(other), lambda _: None))
                 for _ in zip(*turns, strict=True):
                     pass
             except (KeyboardInterrupt, AdapterError):
                 raise
             except BaseException as error:  # a subject may call sys.exit
                 trace.stop = _stop(error, in_constructor=not trace.frames)
+                if isinstance(error, Exception) and trace.stop.kind != "unsupported":
+                    trace.after_stop = None if case.huge_size else memory.frame([])
         return trace
 
-    def _turns(self, case: Case, record: Watcher) -> Iterator[None]:
+    def _turns(
+        self, case: Case, memory: Workspace | HugeWorkspace, record: Watcher
+    ) -> Iterator[None]:
         """It pauses after construction and after each operation."""
-        memory = HugeWorkspace(case) if case.huge_size else Workspace(case)
         setting, ends = dict(case.setting), list(accumulate(case.group_sizes))
         if self._takes_contract and case.precision:
             setting["precision"] = case.precision

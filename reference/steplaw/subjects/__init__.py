@@ -12,10 +12,10 @@ from steplaw.running.subject import Opener
 from steplaw.subjects.devices.placement import ON_THE_HOST, Placement
 from steplaw.subjects.libraries import adapted
 from steplaw.subjects.workers.messages import Target
-from steplaw.subjects.workers.pool import DebuggerWantedError, Workers, WorkerSubject
+from steplaw.subjects.workers.pool import NoWorkerError, Workers, WorkerSubject
 from steplaw.subjects.workers.starting import can_use_workers
 
-PROGRAM_TIMEOUT, PYTHON_TIMEOUT = 10.0, 30.0  # seconds of silence; a Python step may compile first
+PROGRAM_TIMEOUT = 10.0  # seconds of silence
 MOST_JOBS = 64
 
 T = TypeVar("T")
@@ -41,15 +41,14 @@ def with_subject(
     if type(target) in (list, tuple):
         from steplaw.subjects.program import Program, ProgramSubject
 
-        if placement.arrays:
-            raise CheckError("a program is sent text and makes its own arrays: leave out --arrays")
+        if placement.arrays or placement.mapped:
+            flag = "--arrays" if placement.arrays else "--map"
+            raise CheckError(f"a program is sent text and makes its own arrays: leave out {flag}")
         with Program(list(map(os.fspath, target)), timeout or PROGRAM_TIMEOUT) as program:
             return work(lambda rule, **more: ProgramSubject(rule, program, {**keywords, **more}))
     if jobs and can_use_workers():
-        workers = Workers(
-            Target(name, target, keywords, placement, jobs), timeout or PYTHON_TIMEOUT
-        )
-        with suppress(DebuggerWantedError), workers:
+        workers = Workers(Target(name, target, keywords, placement, jobs), timeout)
+        with suppress(NoWorkerError), workers:
             return work(lambda rule, **more: WorkerSubject(rule, more, workers))
     with loaded(target) as value:
         return work(

@@ -1,6 +1,7 @@
 """A subject in this process."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -9,7 +10,7 @@ from steplaw.errors import CheckError, WrongRuleError
 from steplaw.rules.rule import Rule
 from steplaw.running.drive import Driver, Watcher
 from steplaw.running.subject import Offer, Subject
-from steplaw.subjects.devices.libraries import ArrayLibrary
+from steplaw.subjects.devices.libraries import ArrayLibrary, whole_products_in_jax
 from steplaw.subjects.keywords import Keywords, fixed_options, foreign_options, options_of
 
 
@@ -40,6 +41,7 @@ class AdaptedSubject(Subject):
         given = {adapter.synonyms.get(keyword, keyword): given[keyword] for keyword in given}
         self.name, self.offer = name, offer_of(rule, name, adapter, given)
         self._library = adapter.library
+        self._multiplies = bool(rule.setting_keywords or rule.uses.products)
         spellings = adapter.constructor.spellings(rule)
         spelled = {spelling.keyword for spelling in spellings}
         others = {keyword: value for keyword, value in given.items() if keyword not in spelled}
@@ -51,7 +53,9 @@ class AdaptedSubject(Subject):
         )
 
     def run(self, case: Case, watcher: Watcher = lambda frame: None) -> Trace:
-        trace = self._driver.run(case, watcher)
+        device = self._library.in_use() if self._library else nullcontext()
+        with device, whole_products_in_jax() if self._multiplies else nullcontext():
+            trace = self._driver.run(case, watcher)
         if trace.stop and self._library:
             try:
                 self._library.wait()

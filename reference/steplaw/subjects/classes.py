@@ -24,7 +24,7 @@ def plain_adapter(rule: Rule, name: str, target: Any, placement: Placement) -> A
 
     if not issubclass(type(target), type):
         if callable(target):
-            advice = "call that argument g or grad"
+            advice = "give --map ARGUMENT=g, or --map ARGUMENT=grads if it takes lists"
             raise CheckError(
                 f"{name} is not a class, and as a function it names no gradient: {advice}"
             )
@@ -88,6 +88,7 @@ class _InLibrary(Copying):
         ]
 
     def _call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
-        result = call_subject(getattr(self._instance, method), *arguments, **keywords)
-        self._mirror.collect()
-        return result
+        try:
+            return call_subject(getattr(self._instance, method), *arguments, **keywords)
+        finally:  # what a refusal has left behind counts too
+            self._mirror.collect()

@@ -24,7 +24,7 @@ class Keywords:
 
     def spellings(self, rule: Rule) -> list[Spelling]:
         """Bare `**options` is taken to offer everything, as upstream spells it."""
-        named = rule.spelled_for(self.named)
+        named = rule.spelled_for(self.named, self.defaults.get("betas"))
         if named or not self.takes_any:
             return named
         return rule.spelled_for([each.keyword for each in rule.upstream_spellings])

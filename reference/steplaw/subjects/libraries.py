@@ -1,7 +1,6 @@
 """Picks the adapter for a Python subject."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from steplaw.errors import CheckError
 from steplaw.rules.rule import Rule
@@ -10,9 +9,8 @@ from steplaw.subjects.adapter import AdaptedSubject, Adapter
 from steplaw.subjects.classes import plain_adapter
 from steplaw.subjects.devices.placement import ON_THE_HOST, Placement
 
-# Each has `adapter(rule, target)`, which is None for a target that is not of its library.
-_LIBRARIES: tuple[Any, ...] = (keras, mlx, tinygrad, onnx)
-_LIBRARIES_THAT_TAKE_A_DEVICE: tuple[Any, ...] = (pytorch, optax)  # as a third argument
+# Each gives None for a target that is not of its library.
+_WITHOUT_A_DEVICE = (keras.adapter, mlx.adapter, tinygrad.adapter, onnx.adapter)
 
 
 def adapted(
@@ -24,18 +22,19 @@ def adapted(
 ) -> AdaptedSubject:
     adapter = (
         functions.adapter(rule, name, target, keywords, placement)
-        or _of_a_library(rule, name, target, placement)
+        or _without_a_device(rule, name, target, placement)
+        or pytorch.adapter(rule, name, target, keywords, placement)
+        or optax.adapter(rule, target, placement)
         or plain_adapter(rule, name, target, placement)
     )
     return AdaptedSubject(rule, name, adapter, keywords)
 
 
-def _of_a_library(rule: Rule, name: str, target: object, placement: Placement) -> Adapter | None:
-    adapters: Iterator[Adapter | None] = (each.adapter(rule, target) for each in _LIBRARIES)
-    if adapter := next(filter(None, adapters), None):
-        if placement.is_asked_for:
-            why = "its library chooses the device by its own settings"
-            raise CheckError(f"{name} takes neither --arrays nor --device: {why}")
-        return adapter
-    adapters = (each.adapter(rule, target, placement) for each in _LIBRARIES_THAT_TAKE_A_DEVICE)
-    return next(filter(None, adapters), None)
+def _without_a_device(
+    rule: Rule, name: str, target: object, placement: Placement
+) -> Adapter | None:
+    adapter = next(filter(None, (each(rule, target) for each in _WITHOUT_A_DEVICE)), None)
+    if adapter and placement.is_asked_for:
+        why = "its library chooses the device by its own settings"
+        raise CheckError(f"{name} takes neither --arrays nor --device: {why}")
+    return adapter

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from optax import GradientTransformation
 
 
+_TF32 = "JAX's default precision for matrix products, which is TF32 on many GPUs"
+
+
 def adapter(rule: Rule, target: object, placement: Placement) -> Adapter | None:
     if _is_transformation(target):
         raise CheckError(
@@ -43,6 +46,7 @@ def adapter(rule: Rule, target: object, placement: Placement) -> Adapter | None:
         Keywords(takes_any=True),
         saves=True,
         longest_run=peers.LONGEST_RUN,
+        remarks=(_TF32,) if rule.uses.products and placement.is_gpu else (),
         library=library,
     )
 

@@ -15,6 +15,14 @@ T = TypeVar("T")
 
 RATES = {"learning_rate", "lr"}
 LONGEST_RUN = 2000  # steps, for a library that takes up to a millisecond over each
+UNCOMPILED = "the kernels that torch.compile makes of its step: each shape would need its own"
+
+
+def uncompiled(function: Callable[..., T]) -> Callable[..., T]:
+    """What `torch.compile` was given, if it has wrapped this function."""
+    if not inspect.isfunction(function) or hasattr(function, "_torchdynamo_disable"):
+        return function
+    return getattr(function, "_torchdynamo_orig_callable", function)
 
 
 def require_one_gradient(rule: Rule, subject: str) -> None:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from steplaw.numbers.arrays import Array
@@ -21,34 +20,54 @@ from steplaw.subjects.devices.mirror import Mirror
 from steplaw.subjects.devices.placement import Placement
 from steplaw.subjects.keywords import Keywords, keywords_of
 from steplaw.subjects.peers import call_subject
+from steplaw.subjects.torch_groups import built_from_a_group, keywords_in_groups
 from steplaw.subjects.torch_state import KNOWN_PACKAGES, decoded_state
 
 if TYPE_CHECKING:
     from torch import Tensor as TorchTensor
     from torch.optim import Optimizer as TorchOptimizer
 
-_UNCOMPILED = "the kernels that torch.compile makes of its step: each shape would need its own"
 
-
-def adapter(rule: Rule, target: object, placement: Placement) -> Adapter | None:
+def adapter(
+    rule: Rule, name: str, target: object, given: Mapping[str, object], placement: Placement
+) -> Adapter | None:
     torch = sys.modules.get("torch")
     if not (torch and isinstance(target, type) and issubclass(target, torch.optim.Optimizer)):
         return None
     peers.require_one_gradient(rule, "a PyTorch optimizer")
-    import_module("torch._dynamo")  # or else each new runner would, in its first constructor
-    compiles = target.__module__.startswith("torchao.")
-    library = placement.library("torch")
+    library, keywords = placement.library("torch"), keywords_of(target, skip=1)
+    build: Callable[..., TorchOptimizer] = target
+    compiles = _compiles(target)
+    is_all_in_groups = not any(rule.rate.name in x.options for x in keywords.spellings(rule))
+    if is_all_in_groups:
+        build, device = partial(built_from_a_group, target, keywords.named), placement.device
+        with library.in_use(), _eagerly(compiles):
+            keywords = keywords_in_groups(rule, name, target, keywords, given, device or "cpu")
     return Adapter(
-        partial(_Optimizer, rule, library, compiles, target),
-        keywords_of(target, skip=1),
+        partial(_Optimizer, rule, library, compiles, is_all_in_groups, build),
+        keywords,
         Keywords(frozenset({"group"}), takes_any=True),
         add_group=Keywords(takes_any=True),
         saves=True,
         shows_state=target.__module__.startswith(KNOWN_PACKAGES),
         scaling=SCALING,
-        remarks=(_UNCOMPILED,) if compiles else (),
+        remarks=(peers.UNCOMPILED,) if compiles else (),
         library=library,
     )
+
+
+def _compiles(cls: type) -> bool:
+    """torchao compiles within its step, and others decorate a function beside their class."""
+    beside = vars(sys.modules.get(cls.__module__, cls)).values()
+    return cls.__module__.startswith("torchao.") or any(
+        peers.uncompiled(x) is not x for x in beside
+    )
+
+
+def _eagerly(compiles: bool) -> AbstractContextManager[object]:
+    import torch
+
+    return torch.compiler.set_stance("force_eager") if compiles else nullcontext()
 
 
 def _adds_no_code(cls: type) -> bool:
@@ -77,7 +96,8 @@ class _Optimizer(Counted, Copying):
         rule: Rule,
         library: ArrayLibrary,
         compiles: bool,
-        build: type[TorchOptimizer],
+        is_all_in_groups: bool,
+        build: Callable[..., TorchOptimizer],
         params: list[Array],
         /,
         **keywords: object,
@@ -86,18 +106,23 @@ class _Optimizer(Counted, Copying):
         self._memory: list[TorchTensor] = []
         self._params: list[TorchTensor] = []
         self._optimizer = call_subject(build, self._joined(params), **keywords)
+        # Such an optimizer has no defaults from which PyTorch could fill in a later group.
+        self._first_group = dict(self._optimizer.param_groups[0]) if is_all_in_groups else {}
 
     def step(self, grads: list[Array | None], **scaling: Any) -> None:
-        import torch
-
         for param, grad in zip(self._params, grads, strict=True):
             shared = None if grad is None else self._mirror.lend(grad)
             if shared is not None and shared.dtype != param.dtype:
                 param.grad_dtype = None  # any will do
             param.grad = shared
-        eagerly = torch.compiler.set_stance("force_eager") if self._compiles else nullcontext()
-        with eagerly, self._as_under_a_scaler(**scaling) if scaling else nullcontext():
-            call_subject(self._optimizer.step)
+        scaler = self._as_under_a_scaler(**scaling) if scaling else nullcontext()
+        try:
+            with _eagerly(self._compiles), scaler:
+                call_subject(self._optimizer.step)
+        finally:  # what a refusal has left behind counts too
+            self._collect()
+
+    def _collect(self) -> None:
         for param, memory in zip(self._params, self._memory, strict=True):
             if param.data_ptr() != memory.data_ptr():  # it has assigned to `param.data`
                 memory.copy_(param.detach())
@@ -129,7 +154,8 @@ class _Optimizer(Counted, Copying):
         shared = self._optimizer.defaults.get(name)
         if type(self._optimizer) is torch.optim.Adagrad and options.get(name, shared) != shared:
             raise NotImplementedError(f"PyTorch's Adagrad has one {name} for all groups")
-        call_subject(self._optimizer.add_param_group, {"params": self._joined(params), **options})
+        group = {**self._first_group, "params": self._joined(params), **options}
+        call_subject(self._optimizer.add_param_group, group)
 
     def configure(self, group: int | None = None, **options: object) -> None:
         self._require_in_groups(options)

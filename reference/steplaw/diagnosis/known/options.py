@@ -15,7 +15,6 @@ from steplaw.diagnosis.hypothesis import Hypothesis
 from steplaw.diagnosis.known.detours import at_steps, before, each_alone, narrowed
 from steplaw.numbers.formats import Format
 from steplaw.rules import step as steps
-from steplaw.rules.common import COUNT
 from steplaw.rules.lookup import relatives_of
 from steplaw.rules.options import Option
 from steplaw.rules.rule import Rule
@@ -59,10 +58,6 @@ def of_count(rule: Rule) -> Iterator[Hypothesis]:
         yield Hypothesis(id, text, clause, detour=before(Step, partial(_starting_at, start)))
     twice = before(Step, lambda param: param._replace(steps=param.steps + 1))
     yield Hypothesis("count-doubled", "each step is counted twice", clause, detour=twice)
-    if "count" not in rule.choices:
-        yield Hypothesis(
-            "count-shared", COUNT.values["shared"], COUNT.clause, choices={"count": "shared"}
-        )
 
 
 def _counting(count: Callable[[int], int], step: steps.Step) -> steps.Step:

@@ -3,13 +3,14 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from steplaw.numbers.arrays import Array, dtype_of
 from steplaw.numbers.formats import BFLOAT16
+from steplaw.subjects.devices.versions import require_recent
 
 
 class ArrayLibrary(ABC):
@@ -22,6 +23,10 @@ class ArrayLibrary(ABC):
     def wait(self) -> None:
         """For the device's work to end. It raises what has gone wrong there."""
         return
+
+    def in_use(self) -> AbstractContextManager[object]:
+        """Meanwhile its device is the current one, on which Triton launches kernels."""
+        return nullcontext()
 
 
 class DeviceLibrary(ArrayLibrary):
@@ -58,8 +63,19 @@ class Torch(DeviceLibrary):
     def __init__(self, device: str | None) -> None:
         import torch
 
+        require_recent(torch)
         self._torch, self.device, self.is_mirrored = torch, device or "cpu", device is not None
         self.wait()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        kind, _, number = self.device.partition(":")
+        module = getattr(self._torch, kind, None)
+        with ExitStack() as stack:
+            if number and module and hasattr(module, "set_device"):
+                stack.callback(module.set_device, module.current_device())
+                module.set_device(int(number))
+            yield
 
     def shared(self, view: Array) -> object:
         _require_forward_strides(view)
@@ -74,7 +90,12 @@ class Torch(DeviceLibrary):
 
     def view(self, buffer: Any, offset: int, like: Array) -> Any:
         _require_forward_strides(like)
-        cells, size = buffer.view(getattr(self._torch, like.dtype.name)), like.itemsize
+        dtype = getattr(self._torch, like.dtype.name)
+        try:
+            self._torch.zeros(1, dtype=dtype, device=self.device)
+        except TypeError as error:  # as MPS does for float64
+            raise NotImplementedError(f"{self.device} has no {like.dtype.name}") from error
+        cells, size = buffer.view(dtype), like.itemsize
         return cells.as_strided(like.shape, [n // size for n in like.strides], offset // size)
 
     def wait(self) -> None:
@@ -120,6 +141,7 @@ class Jax(ArrayLibrary):
     def __init__(self, device: str | None) -> None:
         import jax
 
+        require_recent(jax)
         self._jax, self._device = jax, None
         if device is not None:
             kind, number = _kind_and_number(device)
@@ -164,6 +186,15 @@ def float64_in_jax(is_needed: bool) -> Iterator[None]:
         yield
     finally:
         jax.config.update("jax_enable_x64", False)
+
+
+def whole_products_in_jax() -> AbstractContextManager[object]:
+    """On an A100 or an H100, JAX would otherwise multiply float32 matrices in TF32."""
+    jax = sys.modules.get("jax")
+    if jax is None or jax.config.jax_default_matmul_precision is not None:
+        return nullcontext()
+    highest: AbstractContextManager[object] = jax.default_matmul_precision("highest")
+    return highest
 
 
 def _kind_and_number(device: str) -> tuple[str, int]:

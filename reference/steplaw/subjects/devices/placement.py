@@ -1,6 +1,7 @@
-"""What `--arrays` and `--device` ask for."""
+"""How a subject is handed its tensors: what `--arrays`, `--device` and `--map` ask for."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 from steplaw.cases.plan import is_gpu
@@ -20,6 +21,7 @@ class Placement:
     arrays: str | None = None
     device: str | None = None
     state: Format | Code | None = None  # how steplaw is to keep a function's state
+    mapped: Mapping[str, str] = field(default_factory=dict)  # its arguments, to their roles
 
     def __post_init__(self) -> None:
         if self.arrays not in (None, *LIBRARIES):
@@ -28,11 +30,12 @@ class Placement:
             )
 
     @classmethod
-    def of(cls, arrays: str | None, device: str | TorchDevice | None) -> Self:
+    def of(
+        cls, arrays: str | None, device: str | TorchDevice | None, mapped: Mapping[str, str] | None
+    ) -> Self:
         """A device is given by its name, or as PyTorch's object."""
-        if device is None:
-            return cls(arrays, "cuda" if arrays == "cupy" else None)
-        return cls(arrays, str(device))
+        default = "cuda" if arrays == "cupy" else None
+        return cls(arrays, default if device is None else str(device), mapped=dict(mapped or {}))
 
     @property
     def is_asked_for(self) -> bool:
@@ -51,6 +54,8 @@ class Placement:
         name = own or self.arrays or ("torch" if self.is_gpu else "numpy")
         try:
             return LIBRARIES[name](self.device)
+        except CheckError:
+            raise
         except ImportError as error:
             raise CheckError(f"{name} arrays need {name} to be installed: {error}") from error
         except Exception as error:  # each library has its own errors for this

@@ -5,7 +5,7 @@ import faulthandler
 import gc
 import os
 import pickle
-import random
+import signal
 import sys
 import threading
 import time
@@ -15,9 +15,7 @@ from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-import numpy as np
-
-from steplaw.cases.case import Case, Frame, Stop
+from steplaw.cases.case import Case, Frame, Stop, Trace
 from steplaw.errors import CheckError
 from steplaw.loading import loaded
 from steplaw.rules.lookup import rule_named
@@ -25,21 +23,30 @@ from steplaw.subjects.adapter import AdaptedSubject
 from steplaw.subjects.libraries import adapted
 from steplaw.subjects.workers import messages
 from steplaw.subjects.workers.messages import CaseEnded, Request, Target, Use
-from steplaw.subjects.workers.runtimes import compiles_lazily, survives_fork
+from steplaw.subjects.workers.runtimes import seed_generators, survives_fork
 
 HEARTBEAT = 0.02  # seconds between signs of life, during steps that are not seen
 THREAD_GRACE = 0.25  # seconds in which a thread may still finish
 _DEBUGGER_EVENTS = frozenset({"builtins.breakpoint", "pdb.Pdb"})
 
 
+class _Ended(KeyboardInterrupt):
+    """Raised in the subject, so that its `finally` blocks release the locks that it holds."""
+
+
+def _end(*_: object) -> NoReturn:
+    raise _Ended
+
+
 def main(descriptor: int, target: Target | None = None) -> NoReturn:
     """A forked host has its target already, and a new interpreter is sent it."""
     try:
+        signal.signal(signal.SIGTERM, _end)
         connection = Connection(descriptor)
         os.set_inheritable(descriptor, False)
         _detach_streams()
         Host(connection).serve(target)
-    except (EOFError, ConnectionError):
+    except (EOFError, ConnectionError, _Ended):
         pass
     except BaseException:
         traceback.print_exc()
@@ -89,13 +96,13 @@ class Host:
     def _fork_runner(self, request: Request) -> None:
         """Each batch gets a new runner, so that no result depends on what ran before it.
 
-        A runner that has had to compile is kept, since the next would compile again.
+        A runner that has loaded a framework is kept, since the next would load it again.
         """
         finished, finish = os.pipe()
         gc.freeze()  # or else a runner's collections would copy every page
         if (runner := os.fork()) == 0:
             self._answer(request)
-            while compiles_lazily():
+            while not survives_fork():
                 self._answer(self._connection.recv())
             os.write(finish, b".")
             os._exit(0)
@@ -133,14 +140,16 @@ class Host:
         )
 
     def _run(self, subject: AdaptedSubject, case: Case) -> CaseEnded:
-        _seed_global_generators(zlib.crc32(case.id.encode()))
+        seed_generators(zlib.crc32(case.id.encode()))
         threads = set(threading.enumerate())
         try:
-            stop = subject.run(case, self._pass_on).stop
+            trace = subject.run(case, self._pass_on)
+        except _Ended:
+            raise
         except KeyboardInterrupt:  # the user's own never reaches a worker's process group
-            stop = Stop("crashed", "KeyboardInterrupt")
+            trace = Trace([], Stop("crashed", "KeyboardInterrupt"))
         self._libc.fflush(None)  # what C has printed would be lost at the exit
-        return CaseEnded(stop, self._leaves_thread(threads))
+        return CaseEnded(trace.stop, self._leaves_thread(threads), trace.after_stop)
 
     def _pass_on(self, frame: Frame | None) -> None:
         if frame or time.monotonic() - self._last_heard > HEARTBEAT:
@@ -170,11 +179,3 @@ def _blocks_exit(thread: threading.Thread) -> bool:
     """Python itself ends the threads of an executor."""
     pools = sys.modules.get("concurrent.futures.thread")
     return not thread.daemon and thread not in getattr(pools, "_threads_queues", ())
-
-
-def _seed_global_generators(seed: int) -> None:
-    """A case draws the same numbers in whichever worker it runs."""
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from steplaw.cases.case import Case, Stop
+from steplaw.cases.case import Case, Frame, Stop
 from steplaw.subjects.devices.placement import Placement
 
 
@@ -39,7 +39,8 @@ class CaseEnded:
     """It follows the case's frames."""
 
     stop: Stop | None
-    leaves_thread: bool = False
+    leaves_thread: bool
+    after_stop: Frame | None
 
 
 @dataclass(frozen=True)

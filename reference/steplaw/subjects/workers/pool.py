@@ -15,16 +15,18 @@ from steplaw.rules.rule import Rule
 from steplaw.running.subject import Offer, Subject
 from steplaw.subjects.workers import messages
 from steplaw.subjects.workers.messages import CaseEnded, Request, Target, Use
-from steplaw.subjects.workers.starting import HostProcess, pickled_for_new_interpreter
+from steplaw.subjects.workers.starting import HostProcess, ways_to_start
 
 BATCH, MOST_AHEAD = 32, 400  # cases
-LEAST_TIME_TO_LOAD = 60.0  # seconds
+STEP_TIMEOUT = 30.0  # seconds, by default
+# To be killed while it builds an extension would leave PyTorch's lock file, and hang later imports.
+LEAST_TIME_TO_LOAD, LONGEST_BUILD = 60.0, 1800.0
 CELLS_PER_TIMEOUT, LONGEST_IN_TIMEOUTS = 1 << 17, 100
 TIME_FOR_HANGS, FEWEST_HANGS = 120.0, 3  # seconds of waiting, after which the rest is not run
 
 
-class DebuggerWantedError(Exception):
-    """The subject has reached a breakpoint, so it has to run in this process."""
+class NoWorkerError(Exception):
+    """The subject has reached a breakpoint or cannot be sent, so it has to run in this process."""
 
 
 class _LostError(Exception):
@@ -35,11 +37,11 @@ class _LostError(Exception):
 class Worker:
     """One host, started when it is needed and again after it is lost."""
 
-    def __init__(self, target: Target, timeout: float) -> None:
-        self._target, self._timeout = target, timeout
+    def __init__(self, target: Target, timeout: float | None) -> None:
+        self._target, self._timeout = target, timeout or STEP_TIMEOUT
+        self._time_to_load = max(timeout, LEAST_TIME_TO_LOAD) if timeout else LONGEST_BUILD
         self._host: HostProcess | None = None
         self._tags, self._tag = count(1), 0
-        self._pickled = pickled_for_new_interpreter(target)
         self._inbox = deque[tuple[int, object]]()
         self._ended = 0  # the cases whose last message is in the inbox
 
@@ -62,6 +64,7 @@ class Worker:
                 if isinstance(reply, Frame):
                     trace.frames.append(reply)
             trace.stop, trace.leaves_thread = reply.stop, reply.leaves_thread
+            trace.after_stop = reply.after_stop
             if reply.stop and reply.stop.ends_process:
                 self.end()
         except _LostError as lost:
@@ -82,15 +85,16 @@ class Worker:
         return host.end() if host else 0
 
     def _start(self) -> None:
-        self._host, self._tag = HostProcess(self._target, self._pickled), 0
-        if isinstance(self._while_loading(), messages.Unpicklable):
+        for pickled in ways_to_start(self._target):
+            self._host, self._tag = HostProcess(self._target, pickled), 0
+            if not isinstance(self._while_loading(), messages.Unpicklable):
+                return
             self.end()
-            self._pickled = None
-            self._start()
+        raise NoWorkerError
 
     def _while_loading(self) -> Any:
         try:
-            return self._receive(max(self._timeout, LEAST_TIME_TO_LOAD))
+            return self._receive(self._time_to_load)
         except _LostError as lost:
             raise CheckError(f"{self._target.name} fails to load: {lost.stop.message}") from None
 
@@ -108,7 +112,7 @@ class Worker:
         while True:
             tag, reply = self._next_message(timeout)
             if isinstance(reply, messages.DebuggerWanted):
-                raise DebuggerWantedError
+                raise NoWorkerError
             if isinstance(reply, messages.RunnerEnded):
                 raise _LostError(_death(reply.status))
             if tag == self._tag and isinstance(reply, CheckError):
@@ -119,11 +123,14 @@ class Worker:
     def _next_message(self, timeout: float) -> tuple[int, object]:
         if self._inbox:
             return self._inbox.popleft()
-        host, deadline = self._host, time.monotonic() + timeout
+        host, start = self._host, time.monotonic()
+        deadline = start + timeout
         assert host is not None
         while not host.has_spoken(PATIENCE):
             if host.has_ended() and not host.has_spoken(0):
                 raise _LostError(_death(self.end()))
+            if deadline < time.monotonic() < start + LONGEST_BUILD and host.is_building():
+                deadline = time.monotonic() + timeout
             if time.monotonic() > deadline:
                 self.end()
                 message = f"it does not return within {timeout:g} s"
@@ -155,8 +162,8 @@ def _death(status: int) -> Stop:
 
 
 class Workers:
-    def __init__(self, target: Target, timeout: float) -> None:
-        self.name, self.timeout = target.name, timeout
+    def __init__(self, target: Target, timeout: float | None) -> None:
+        self.name, self.timeout = target.name, timeout or STEP_TIMEOUT
         self.all = [Worker(target, timeout) for _ in range(target.jobs)]
 
     def __enter__(self) -> Self:

@@ -1,30 +1,48 @@
 """What the libraries that are loaded in this process allow a worker to do."""
 
+import os
+import random
+import re
 import sys
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 
-_OWN_THREADS_OR_DEVICES = {"tensorflow", "mlx", "cupy", "tinygrad", "numba"}
+import numpy as np
+
+# Each starts threads or opens a device. PyTorch does as soon as anything asks whether there is a
+# GPU, and has no way of telling that afterwards.
+_RUNTIMES = {"torch", "jax", "triton", "tensorflow", "mlx", "cupy", "tinygrad", "numba"}
+_GPU_DRIVERS = re.compile(rb"/lib(cuda|amdhip64|ze_loader|OpenCL)\.so")
 
 
 def survives_fork() -> bool:
-    torch = sys.modules.get("torch")
-    uses_gpu = torch is not None and torch.cuda.is_initialized()
-    xla = sys.modules.get("jax._src.xla_bridge")
-    uses_xla = xla is not None and getattr(xla, "backends_are_initialized", lambda: True)()
-    return not (uses_gpu or uses_xla) and _OWN_THREADS_OR_DEVICES.isdisjoint(sys.modules)
+    """The system libraries of macOS never do."""
+    if sys.platform != "linux" or not _RUNTIMES.isdisjoint(sys.modules):
+        return False
+    return not _GPU_DRIVERS.search(Path("/proc/self/maps").read_bytes())
 
 
-def compiles_lazily() -> bool:
-    """Whether a first step may import or compile far more than a later one."""
-    return not {"torch", "jax", "triton"}.isdisjoint(sys.modules) or not survives_fork()
+def environment(jobs: int) -> dict[str, str]:
+    """A worker takes its share of the cores and of a GPU, unless the user has said otherwise."""
+    shares = {
+        "OMP_NUM_THREADS": str((os.cpu_count() or 1) // (jobs + 1) or 1),  # one is the judge's
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    }
+    return {**shares, **os.environ}
 
 
-def after_fork() -> None:
-    """The threads of PyTorch's pool are gone, and it would wait for them."""
+def seed_generators(seed: int) -> None:
+    """Those of every device, so that a case draws the same numbers in whichever worker it runs."""
+    random.seed(seed)
+    np.random.seed(seed)
     if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)
+        torch.manual_seed(seed)
+    for name in ("cupy", "mlx.core"):
+        if generator := getattr(sys.modules.get(name), "random", None):
+            generator.seed(seed)
 
 
 def settings_here() -> Callable[[], None]:

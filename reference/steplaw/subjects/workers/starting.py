@@ -8,18 +8,37 @@ import subprocess
 import sys
 import time
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
+from types import ModuleType
 from typing import ClassVar
 
-from steplaw.loading import is_file
-from steplaw.protocol.group import ProcessGroup
+from steplaw.loading import loaded
+from steplaw.protocol.group import GRACE, ProcessGroup
 from steplaw.subjects.workers import host, runtimes
 from steplaw.subjects.workers.messages import Target
 
 _BOOT = (
     "import sys; descriptor, *sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
     f"import {host.__name__} as host; host.main(int(descriptor))"
+)
+_BUILD_TOOLS = frozenset(
+    {
+        "ninja",
+        "make",
+        "nvcc",
+        "ptxas",
+        "hipcc",
+        "cc",
+        "c++",
+        "gcc",
+        "g++",
+        "clang",
+        "clang++",
+        "rustc",
+    }
 )
 _DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd", "debugpy")
 
@@ -33,25 +52,30 @@ def can_use_workers() -> bool:
     return os.name == "posix" and not is_debugged
 
 
-def pickled_for_new_interpreter(target: Target) -> bytes | None:
-    """None if this process should be forked, which needs nothing to be pickled."""
-    if isinstance(target.subject, str):
-        source = target.subject.rpartition(":")[0]
-        is_here = not is_file(source) and source in sys.modules
-    else:
-        is_here = True
-    # A new interpreter must import NumPy again, and is worth that only where forking has a cost.
-    is_plain = sys.platform == "linux" and not runtimes.compiles_lazily()
-    # Merely asking whether there is a GPU makes it unusable in a forked process.
-    may_fork = runtimes.survives_fork() and not target.placement.is_gpu
-    if is_plain or (is_here and may_fork):
-        return None
+def ways_to_start(target: Target) -> Iterator[bytes | None]:
+    """None to fork this process, or else the target in pickles for a new interpreter to try."""
+    if runtimes.survives_fork():
+        yield None
+        return
+    subject = target.subject
+    if isinstance(subject, str) and subject.rpartition(":")[0] in sys.modules:
+        with loaded(subject) as subject:
+            target = replace(target, subject=subject)
+    yield from _pickled(target)
+    # A new interpreter cannot import every module by its name, as with pytest's test modules.
+    if (home := sys.modules.get(getattr(subject, "__module__", ""))) is not None:
+        yield from _pickled(target, by_value=home)
+
+
+def _pickled(target: Target, by_value: ModuleType | None = None) -> list[bytes]:
     import cloudpickle
 
-    with suppress(Exception):  # anything may hold a lock, a file or a pointer
-        pickled: bytes = cloudpickle.dumps((target, runtimes.settings_here()))
-        return pickled
-    return None
+    with suppress(Exception), ExitStack() as stack:  # anything may hold a lock, a file or a pointer
+        if by_value:
+            cloudpickle.register_pickle_by_value(by_value)
+            stack.callback(cloudpickle.unregister_pickle_by_value, by_value)
+        return [cloudpickle.dumps((target, runtimes.settings_here()))]
+    return []
 
 
 class HostProcess:
@@ -59,8 +83,7 @@ class HostProcess:
 
     def __init__(self, target: Target, pickled: bytes | None) -> None:
         self._group = ProcessGroup()
-        # Each worker takes its share of the cores, and leaves one to the judge.
-        self._threads = {"OMP_NUM_THREADS": str((os.cpu_count() or 1) // (target.jobs + 1) or 1)}
+        self._environment = runtimes.environment(target.jobs)
         ours, theirs = socket.socketpair()
         # Room for a whole batch of answers, so that a worker goes on while others are read.
         theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 22)
@@ -82,6 +105,11 @@ class HostProcess:
     def end(self) -> int:
         """Gives the status with which it ended."""
         self._running.discard(self)
+        if not self.has_ended():
+            self._group.ask_to_end()
+            deadline = time.monotonic() + GRACE
+            while not self.has_ended() and time.monotonic() < deadline:
+                time.sleep(0.001)
         self._group.kill()
         self.connection.close()
         if not self.has_ended():
@@ -90,6 +118,9 @@ class HostProcess:
             time.sleep(0.001)
         assert self._status is not None
         return self._status
+
+    def is_building(self) -> bool:
+        return not _BUILD_TOOLS.isdisjoint(self._group.programs())
 
     def has_spoken(self, within: float) -> bool:
         return bool(self._poller.poll(1000 * within))
@@ -108,7 +139,7 @@ class HostProcess:
             command,
             pass_fds=[descriptor],
             process_group=self._group.id,
-            env={**self._threads, **os.environ},
+            env=self._environment,
         )
         return self._spawned.pid
 
@@ -123,7 +154,6 @@ class HostProcess:
             for each in self._running:  # held open here, these would outlast the oracle
                 each._group.leave_to_parent()
                 each.connection.close()
-            os.environ.update({**self._threads, **os.environ})
-            runtimes.after_fork()
+            os.environ.update(self._environment)
             host.main(descriptor, target)
         return pid
