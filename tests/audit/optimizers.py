@@ -59,8 +59,8 @@ def spoiled(cls, change, at=1):
     class Spoiled(cls):
         calls = 0
 
-        def step(self, closure=None):
-            loss = super().step(closure)
+        def step(self, *arguments, **keywords):
+            loss = super().step(*arguments, **keywords)
             self.calls += 1
             if self.calls >= at:
                 with torch.no_grad():

@@ -3,7 +3,7 @@
 import pytest
 
 import steplaw
-from steplaw.auditing import WrongStepError, session
+from steplaw.auditing import WrongStepError, watch
 from tests.audit.optimizers import (
     Adamw,
     assert_passed,
@@ -46,7 +46,7 @@ def test_it_joins_a_run_that_has_begun_or_says_why_not(count):
     train(optimizer, 3)
     if count == "hidden":
         with pytest.raises(steplaw.CheckError, match="no count was found"):
-            audited(optimizer, rule="adamw")
+            audited(optimizer, rule="adamw", raises=True)
         state = {"step": lambda p: optimizer.holder["t"]}
         assert_passed(audited(optimizer, rule="adamw", state=state))
     else:
@@ -63,7 +63,7 @@ def test_a_count_that_sticks_is_wrong():
 
 def test_state_under_other_names_needs_a_mapping():
     with pytest.raises(steplaw.CheckError, match=r"no exp_avg or exp_avg_sq .* are 'a', 'b'; give"):
-        audited(Adamw(parameters(), names="ab"), rule="adamw")
+        audited(Adamw(parameters(), names="ab"), rule="adamw", raises=True)
     how = {"rule": "adamw", "state": {"exp_avg": "v", "exp_avg_sq": "m"}}
     assert_passed(audited(Adamw(parameters(), names="vm"), **how))
 
@@ -94,7 +94,7 @@ def test_a_guessed_option_is_no_ground_for_blame():
             return group["lr"], group["b1"], 0.95, group["epsilon"], group["decay_rate"]
 
     with pytest.raises(steplaw.CheckError, match=r"no verdict: .* its beta2 is 0\.999"):
-        audited(Fixed(parameters()), rule="adamw")
+        audited(Fixed(parameters()), rule="adamw", raises=True)
     options = {"beta2": 0.95, "weight_decay": "decay_rate"}
     assert_passed(audited(Fixed(parameters()), rule="adamw", options=options))
 
@@ -227,7 +227,7 @@ def test_bad_claims_are_refused_at_the_start(keywords, reason):
         steplaw.audit(Adamw(parameters()), **keywords)
 
 
-@pytest.mark.parametrize("where", ["before_step", "after_step", "resolution"])
+@pytest.mark.parametrize("where", ["before_step", "after_step", "resolutions"])
 def test_a_fault_of_the_audit_waits_for_the_end_of_the_block(where, monkeypatch):
     alone, optimizer = Adamw(parameters()), Adamw(parameters())
     with (
@@ -235,7 +235,7 @@ def test_a_fault_of_the_audit_waits_for_the_end_of_the_block(where, monkeypatch)
         steplaw.audit(optimizer, rule="adamw") as run,
     ):
         with monkeypatch.context() as patch:
-            patch.setattr(session, where, lambda *arguments: 1 / 0)
+            patch.setattr(watch, where, lambda *arguments: 1 / 0)
             train(optimizer, 1)
         train(optimizer, 2)
     parameters()
@@ -243,20 +243,21 @@ def test_a_fault_of_the_audit_waits_for_the_end_of_the_block(where, monkeypatch)
     assert torch.equal(last(alone), last(optimizer)) and run.finding is None
 
 
-def test_a_gradient_that_turns_sparse_leaves_the_others_judged():
+def test_a_gradient_that_turns_complex_leaves_the_others_judged():
     def run(cls, raises):
         params = parameters()
         optimizer = cls(params, lr=0.1)
         with steplaw.audit(optimizer, raises=raises) as run:
             train(optimizer, 1)
-            params[0].grad = params[0].grad.to_sparse()
+            params[0].data = params[0].data.to(torch.complex64)
+            params[0].grad = torch.ones_like(params[0])
             optimizer.step()
         return run
 
-    assert run(torch.optim.SGD, raises=False).unseen == [
-        "cannot audit the gradient of parameter 0: it is sparse (first at step 2)"
-    ]
-    with pytest.raises(steplaw.CheckError, match="it is sparse"):
+    summary = str(run(torch.optim.SGD, raises=False))
+    assert summary.startswith("2 of 2 steps checked, 0 wrong, not all could be judged")
+    assert "cannot audit parameter 0: it is torch.complex64" in summary
+    with pytest.raises(steplaw.CheckError, match=r"complex64.*first at step 2"):
         run(torch.optim.SGD, raises=True)
     with pytest.raises(WrongStepError, match="step 2, parameter 1"):
         run(spoiled(torch.optim.SGD, one_cell, at=2), raises=True)

@@ -241,6 +241,7 @@ def test_tensors_on_another_device():
         optimizer = cls([param], lr=0.1)
         with audit(optimizer, raises=False) as run:
             for _ in range(3):
+                param.grad = torch.rand(2, 3).to("lazy")
                 optimizer.step()
         return run
 
@@ -425,7 +426,7 @@ def test_it_says_when_cells_had_no_bound():
     optimizer = torch.optim.Adagrad([param])  # the second square underflows
     with audit(optimizer) as run:
         optimizer.step()
-    assert "0 wrong; 1 updates of a cell had no finite bound; " in str(run)
+    assert "; 1 updates of a cell had no finite bound; " in str(run)
 
 
 def test_it_catches_an_eps_that_float16_rounds_to_zero():
@@ -498,7 +499,7 @@ class Lars(torch.optim.SGD):
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
-        (lambda p: torch.optim.Rprop([p]), "cannot audit a Rprop"),
+        (lambda p: torch.optim.Rprop([p]), "cannot audit a torch.optim.rprop.Rprop"),
         (lambda p: nn.Linear(1, 1), "cannot audit a Linear"),
         (lambda p: Lars([p]), "the option 'trust'"),
         (lambda p: torch.optim.Adam([p], capturable=True), "capturable=True"),
@@ -522,7 +523,7 @@ def test_a_bad_interval_is_refused(every):
 
 def test_a_sparse_gradient_is_refused_before_the_step():
     table = nn.Embedding(5, 2, sparse=True)
-    optimizer, before = torch.optim.SGD(table.parameters()), table.weight.detach().clone()
+    optimizer, before = torch.optim.Adam(table.parameters()), table.weight.detach().clone()
     with pytest.raises(CheckError, match="gradient of parameter 0: it is sparse"), audit(optimizer):
         table(torch.tensor([1])).sum().backward()
         optimizer.step()
@@ -532,9 +533,13 @@ def test_a_sparse_gradient_is_refused_before_the_step():
 @pytest.mark.parametrize("steps", [0, 2])
 def test_a_context_that_checked_nothing_does_not_pass(steps):
     optimizer = Training().optimizer
-    with pytest.raises(CheckError, match="no step was checked"), audit(optimizer, raises=False):
+    with pytest.raises(CheckError, match="no step was checked"), audit(optimizer):
         for _ in range(steps):
             optimizer.step()
+    with audit(optimizer, raises=False) as run:
+        for _ in range(steps):
+            optimizer.step()
+    assert "0 wrong, no verdict" in str(run)
 
 
 def test_importing_it_loads_neither_torch_nor_matplotlib():

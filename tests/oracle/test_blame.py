@@ -67,12 +67,12 @@ def test_identify_says_that_it_could_not_be_built():
 
 
 def test_a_crash_in_every_selected_case_is_a_finding_if_other_cases_run():
-    class NoMatrices(misses.SGD):
+    class FewParameters(misses.SGD):
         def step(self, grads):
-            assert all(param.ndim < 3 for param in self.params)
+            assert len(self.params) < 5
             super().step(grads)
 
-    assert not steplaw.check("sgd", NoMatrices, case="behaviour/ranks", shrink=False)
+    assert not steplaw.check("sgd", FewParameters, case="behaviour/ranks", shrink=False)
 
 
 def test_what_is_unsupported_is_given_whole_and_with_its_case():

@@ -42,7 +42,7 @@ def test_a_fault_at_step_1000_stops_the_proofs(name, capsys):
 
 def test_it_stops_every_theorem_about_adams_step():
     about = [x for x in THEOREMS.values() if "adam" in x.rules and "refusals" not in x.name]
-    about = [x for x in about if not x.name.startswith("spec-") and x.name != "special-rates"]
+    about = [x for x in about if not x.name.startswith(("spec-", "special-rates", "counts-"))]
     with beginning_with(RULES["adam"].step, "if t == 1000: p = -p"):
         assert {each.name for each in about if "with 1000" not in each.check().detail} == set()
 

@@ -1,12 +1,14 @@
-"""The audit's cost: on a step of 10^8 weights, and on the training of a small network.
+"""The audit's cost: on a step of 10^8 weights, and on the training of two networks.
 
-An argument gives another number of weights.
+It downloads distilgpt2. An argument gives another number of weights.
 """
 
 import logging
 import resource
+import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import torch
@@ -114,6 +116,19 @@ def large_step(weights, tensors):
     measure("full audit", rounds=3, most_steps=15, copies=1)
 
 
+def command():
+    """Whole processes, so that the command's start and its summary count too."""
+
+    def process(*arguments):
+        line = [sys.executable, *arguments, "-m", "tools.benchmarks.fine_tuning"]
+        return partial(subprocess.run, line, check=True, capture_output=True)
+
+    runs = {"audited": process("-m", "steplaw", "audit"), "alone": process()}
+    seconds = interleaved(runs, rounds=2)
+    label = "fine-tuning distilgpt2: steplaw audit / python"
+    report_ratio(label, seconds["audited"], seconds["alone"], 1.1)
+
+
 def main(weights=WEIGHTS):
     print(hardware("torch"), flush=True)
     for tensors in (1, 200):
@@ -124,6 +139,7 @@ def main(weights=WEIGHTS):
     # The audit's cost follows the weights, so its share grows as the batch shrinks.
     compare(*OPTIMIZERS[0], batch=8, target=None)
     compare(*OPTIMIZERS[3], batch=8, target=None)
+    command()
 
 
 if __name__ == "__main__":

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from steplaw.auditing import settings, shards
+from steplaw.auditing import settings, shards, well_known
+from steplaw.auditing.claims import Claims
 from steplaw.auditing.counts import Counts, as_count
+from steplaw.auditing.reduced import in_rules_shape
 from steplaw.auditing.scales import Scales
 from steplaw.auditing.tensors import format_of_tensor
 from steplaw.auditing.transition import Setting
@@ -17,8 +20,8 @@ from steplaw.auditing.wrappers import parameters_of, unwrapped
 from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import FORMATS, Format
-from steplaw.numbers.precision import UNDECLARED, Contract, Precision
 from steplaw.report.describe import as_text
+from steplaw.rules import BUILT_IN
 from steplaw.rules.rule import Rule
 from steplaw.subjects.state_names import COUNTER, usual_keys
 from steplaw.subjects.torch_state import code_of, decoded_state, is_quantized
@@ -28,14 +31,7 @@ if TYPE_CHECKING:
     from torch.optim import Optimizer as TorchOptimizer
 
 
-@dataclass(frozen=True)
-class Claims:
-    """What the user has said of an optimizer."""
-
-    rule: Rule | None = None
-    precision: Precision = UNDECLARED
-    state: Mapping[str, str | Callable[[TorchTensor], TorchTensor]] = field(default_factory=dict)
-    options: Mapping[str, Any] = field(default_factory=dict)
+_TAKE_SPARSE = ("sgd", "adagrad")  # on sparse gradients, PyTorch's take their dense step
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,57 +66,69 @@ class State(NamedTuple):
     others: list[str]  # its other keys
 
 
-def precision_of(optimizer: TorchOptimizer, words: Contract | None) -> Precision:
-    params = [param for param, _, _ in parameters_of(unwrapped(optimizer))]
-    if hasattr(optimizer, "param_groups"):  # which has those of other ranks too
-        params += [param for param, _, _ in parameters_of(optimizer)]
-    try:
-        return Precision.of(words, set(filter(None, map(format_of_tensor, params))))
-    except ValueError as error:
-        raise CheckError(str(error)) from error
+class Listed(NamedTuple):
+    """A parameter of the optimizer, whether or not it can be judged."""
+
+    number: int  # counted through all groups
+    label: str
+    param: TorchTensor
+    group: Mapping[str, Any]
 
 
 class Watched:
     """The audited optimizer, with all that has been learnt of how it keeps things."""
 
-    def __init__(self, optimizer: TorchOptimizer, claims: Claims) -> None:
-        self.optimizer, self.claims = unwrapped(optimizer), claims
-        self._outer = optimizer if hasattr(optimizer, "param_groups") else self.optimizer
+    def __init__(self, optimizer: TorchOptimizer, claims: Claims, number: int = 0) -> None:
+        """`number` is its place among the optimizers of one audit."""
+        self.optimizer, self.claims, self._number = unwrapped(optimizer), claims, number
+        self.outer = optimizer if hasattr(optimizer, "param_groups") else self.optimizer
         # PyTorch's ways of keeping options, state and count cannot be expected of a third party.
         is_pytorchs = type(self.optimizer).__module__.startswith("torch.optim")
-        self.is_third_party = claims.rule is not None and not is_pytorchs
+        self._is_known = not claims.rules and well_known.entry_of(type(self.optimizer)) is not None
+        is_stock = not (claims.rules or self._is_known) and settings.modelled_class(self.optimizer)
+        self.is_third_party = not (is_pytorchs or is_stock)
         self.counts, self.scales = Counts(), Scales()
+        self.names: Mapping[int, str] = {}  # that a model has for the parameters, by identity
+        self.rules: dict[str, Rule] = {}  # those that a group has had
         self.assumed: dict[str, float | bool] = {}  # options that were not found, and are not off
         self.given_up: set[int] = set()  # parameters whose state was not found, by identity
+        self.projections = 0  # the statistical tests of whole matrices so far
+        self._unquantized: set[int] = set()
         declared = claims.precision
         self._precision = replace(declared, state=declared.state or code_of(self.optimizer))
         self._keys = tuple((n, key) for n, key in claims.state.items() if isinstance(key, str))
-        self._check_claims()
 
     @property
     def is_sharded(self) -> bool:
         """Whether other ranks step cells that this one does not."""
         own = [param for param, _, _ in parameters_of(self.optimizer)]
-        return any(map(shards.is_split, own)) or len(own) < len(list(parameters_of(self._outer)))
+        return any(map(shards.is_split, own)) or len(own) < len(list(parameters_of(self.outer)))
+
+    def listed(self) -> list[Listed]:
+        import torch
+
+        numbered = list(enumerate(parameters_of(self.outer)))[::-1]
+        known = {id(param): (index, name) for index, (param, _, name) in numbered}
+        found = []
+        for own_index, (param, group, _) in enumerate(parameters_of(self.optimizer)):
+            if not torch.nn.parameter.is_lazy(param):
+                index, name = known.get(id(param), (own_index, None))
+                label = _label(index, self._number, self.names.get(id(param), name))
+                found.append(Listed(index, label, param, group))
+        return found
 
     def members(self, refuse: Callable[[CheckError], None]) -> list[Member]:
         """Each parameter that has cells here and can be judged, with its present options."""
-        import torch
-
-        listed = list(enumerate(parameters_of(self._outer)))[::-1]
-        known = {id(param): (index, name) for index, (param, _, name) in listed}
         members, places = [], dict[object, int]()
-        found: dict[int, Setting] = {}
-        for own_index, (param, group, _) in enumerate(parameters_of(self.optimizer)):
-            if torch.nn.parameter.is_lazy(param) or id(param) in self.given_up:
+        found: dict[object, Setting] = {}
+        for index, label, param, group in self.listed():
+            if id(param) in self.given_up:
                 continue
-            index, name = known.get(id(param), (own_index, None))
-            label = f"parameter {index}" + (f" ({as_text(name)})" if name else "")
             try:
-                if id(group) not in found:
-                    found[id(group)] = self._setting(group)
+                if (key := (id(group), self.keeps_unquantized(param))) not in found:
+                    found[key] = self._setting(group, is_unquantized=key[1])
                 tensor, grad = shards.local(param), shards.local(param.grad)
-                member = Member(index, label, param, tensor, grad, group, found[id(group)])
+                member = Member(index, label, param, tensor, grad, group, found[key])
                 _check_parameter(member)
                 if member.size:
                     place = tensor.device, tensor.data_ptr() or id(param)
@@ -133,6 +141,10 @@ class Watched:
             except CheckError as error:
                 refuse(error)
         return members
+
+    def keeps_unquantized(self, param: TorchTensor) -> bool:
+        """bitsandbytes can be told to, as transformers tells it for embeddings."""
+        return id(param) in self._unquantized
 
     def cells(self) -> int:
         """All that this rank steps."""
@@ -159,28 +171,44 @@ class Watched:
         found = decoded_state(rule, raw)
         judged = member.setting.state_in_use if self.is_third_party else rule.cell_state
         cells = {name: found[name] for name in judged if name in found}
-        if cells and is_quantized(raw) != bool(member.quantized_cells):
+        precision = member.setting.precision
+        if (
+            cells
+            and member.quantized_cells
+            and not (is_quantized(raw) or self.claims.precision.code)
+        ):
+            self._unquantized.add(id(member.param))
+            precision = self.claims.precision
+        elif cells and is_quantized(raw) != bool(member.quantized_cells):
             problem = "it is not quantized as any code that steplaw knows, or that precision names"
             raise CheckError(f"cannot audit the state of {member.label}: {problem}")
         fmt = format_of_tensor(member.tensor)
         assert fmt
         for name, tensor in cells.items():
-            _check_cells(member, tensor, name, self._precision.state_format(fmt, member.size))
-        small = {name: _in_float64(found[name]) for name in rule.small_state if name in found}
+            _check_cells(member, tensor, name, precision.state_format(fmt, member.size))
+        small = {
+            name: in_rules_shape(
+                rule, name, _in_float64(found[name]), member.tensor.shape, member.label
+            )
+            for name in rule.small_state
+            if name in found
+        }
         return State(cells, small, as_count(named.get(COUNTER)), keys, others)
 
     def notes(self) -> list[str]:
         """What the audit had to take on trust."""
         notes = [f"found no {name}, and took it for {x}" for name, x in self.assumed.items()]
-        rule = self.claims.rule
         notes += [f"learnt that {scale}" for scale in self.scales]
-        if rule and self.is_third_party:
-            used = {*settings.USUAL_OPTIONS, *map(str, self.claims.options.values())}
-            foreign = settings.foreign_options(self.optimizer, rule)
-            if ignored := [as_text(str(key)) for key in foreign if key not in used]:
-                notes.append(f"ignored options that {rule.name} lacks: {', '.join(ignored)}")
-        if self._outer is not self.optimizer:
-            outer, inner = (type(each).__name__ for each in (self._outer, self.optimizer))
+        if self.rules and self.is_third_party and not self._is_known:
+            used = {"use_muon", *settings.USUAL_OPTIONS, *map(str, self.claims.options.values())}
+            foreign = (
+                set(settings.foreign_options(self.optimizer, x)) for x in self.rules.values()
+            )
+            if ignored := sorted(as_text(str(key)) for key in set.intersection(*foreign) - used):
+                lack = f"{' and '.join(self.rules)} lack{'s' * (len(self.rules) == 1)}"
+                notes.append(f"ignored options that {lack}: {', '.join(ignored)}")
+        if self.outer is not self.optimizer:
+            outer, inner = (type(each).__name__ for each in (self.outer, self.optimizer))
             notes.append(f"judged the step of the inner {inner}, and not what {outer} adds to it")
         return notes
 
@@ -190,49 +218,49 @@ class Watched:
             f"its {name} is {value}, since none was found (give options={{{name!r}: ...}})"
             for name, value in self.assumed.items()
         ]
+        if self.is_third_party and not (self.claims.rules or self._is_known):
+            guesses.append("the key use_muon names each group's rule (give rule=...)")
         if self.counts.is_guessed:
             guesses.append(
                 "it had taken no step, since no count was found (give state={'step': ...})"
             )
         return guesses
 
-    def _setting(self, group: Mapping[str, Any]) -> Setting:
-        rule = self.claims.rule or settings.stock_rule(self.optimizer, group)
+    def _rule(self, group: Mapping[str, Any], on_gpu: bool) -> Rule:
+        rules, groups = self.claims.rules, self.optimizer.param_groups
+        if len(rules) > 1:
+            if len(rules) != len(groups):
+                raise CheckError(f"rule lists {len(rules)} rules, for {len(groups)} groups")
+            return next(x for x, each in zip(rules, groups, strict=True) if each is group)
+        rule = rules[0] if rules else well_known.known_rule(self.optimizer, group, on_gpu)
+        if "use_muon" in group and self.is_third_party and (not rule or rule.family == "muon"):
+            return (rule or BUILT_IN["muon"]) if group["use_muon"] else BUILT_IN["adamw"]
+        return rule or settings.stock_rule(self.optimizer, group)
+
+    def _setting(self, group: Mapping[str, Any], is_unquantized: bool) -> Setting:
+        on_gpu = not all(param.is_cpu for param in group["params"])
+        rule = self._rule(group, on_gpu)
+        self.rules[rule.name] = rule
         is_captured = bool(group.get("capturable"))
         if group.get("differentiable"):
             raise CheckError(f"cannot audit {rule.name} with differentiable=True")
         if is_captured and not self.is_third_party and any(p.is_cpu for p in group["params"]):
             raise CheckError(f"cannot audit {rule.name} with capturable=True on a CPU")
         keywords = [group]
-        if self.claims.rule:
+        if self.claims.rules or self.is_third_party:
             keywords = settings.keywords_of(self.optimizer, group, self.claims.options)
-        on_gpu = not all(param.is_cpu for param in group["params"])
-        precision = replace(self._precision, on_gpu=on_gpu)
+        precision = self.claims.precision if is_unquantized else self._precision
+        precision = replace(precision, on_gpu=on_gpu)
         setting, missing = settings.setting_of(rule, keywords, precision, is_captured)
-        if self.is_third_party:
+        if self.is_third_party and not self._is_known:
             self.assumed |= {name: rule.assumed[name] for name in missing if rule.assumed[name]}
         return setting
 
-    def _check_claims(self) -> None:
-        rule, state, options = self.claims.rule, self.claims.state, self.claims.options
-        if rule is None:
-            settings.modelled_class(self.optimizer)
-            return
-        is_together = rule.uses.joint_totals or rule.takes_two_gradients
-        if is_together or rule.takes_sparse or rule.setting_keywords:
-            raise CheckError(
-                f"cannot audit against {rule.name}, which does not treat each tensor alone"
-            )
-        known = dict.fromkeys([*rule.state, COUNTER])
-        for name, source in state.items():
-            if name not in known:
-                raise CheckError(f"{rule.name} has no state {name!r}; it has {', '.join(known)}")
-            if not (isinstance(source, str) or callable(source)):
-                raise CheckError(f"state[{name!r}] must be a key, or a function of the parameter")
-        for keyword in options:
-            if not rule.spelled_for([keyword]):
-                offered = ", ".join(option.name for option in rule.options)
-                raise CheckError(f"{rule.name} has no option {keyword!r}; it has {offered}")
+
+@lru_cache(4096)
+def _label(index: int, optimizer: int, name: str | None) -> str:
+    of_optimizer = f" of optimizer {optimizer}" if optimizer else ""
+    return f"parameter {index}{of_optimizer}" + (f" ({as_text(name)})" if name else "")
 
 
 def _in_float64(value: object) -> Array:
@@ -257,10 +285,10 @@ def _check_placement(member: Member, tensor: TorchTensor, what: str) -> None:
 
 
 def _check_cells(member: Member, tensor: TorchTensor, what: str, declared: Format | None) -> None:
-    fmt = format_of_tensor(tensor)
+    fmt, takes_sparse = format_of_tensor(tensor), member.setting.rule.family in _TAKE_SPARSE
     if not hasattr(tensor, "layout"):
         problem = f"it is a {type(tensor).__name__}, not a tensor"
-    elif tensor.layout != member.tensor.layout:
+    elif tensor.layout != member.tensor.layout and not (tensor.is_sparse and takes_sparse):
         problem = "it is sparse"
     elif fmt is None or tensor.shape not in (member.tensor.shape, (member.size,)):
         found, needed = (f"{each.dtype} {list(each.shape)}" for each in (tensor, member.tensor))

@@ -6,7 +6,7 @@ place, so no period in a fault can hide it either.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -19,6 +19,7 @@ from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
 
 END_CELLS = 64  # at each end; the widest vector loops leave a shorter tail
+LARGE_CELLS, MOST_WHOLE_CELLS = 1 << 18, 1 << 23  # of a tensor that a rule needs whole
 FOLLOWED_CELLS = 256  # of a whole parameter, from step to step
 
 
@@ -63,16 +64,28 @@ class Budget:
             )
         self.amount, self._is_count = amount, is_count
         self._rounds: dict[int, _Round] = {}
-        self._next_whole = 0
+        self._small, self._large = _Turns(), _Turns()
+        self._saved = 0.0  # cells, towards the next large tensor
 
-    def parts(self, members: Sequence[Member], is_skipped: bool) -> list[Part]:
+    def parts(
+        self, members: Sequence[Member], is_skipped: bool, refuse: Callable[[CheckError], None]
+    ) -> list[Part]:
         total = sum(member.size for member in members)
         cells = total if self.amount is None else self.amount * (1 if self._is_count else total)
         if cells >= total:
             return [Part(member) for member in members]
         coupled = [each for each in members if each.setting.rule.uses.couples_cells]
-        if coupled:
-            return self._whole_tensors(coupled, cells, is_skipped)
+        others = [each for each in members if not each.setting.rule.uses.couples_cells]
+        cells /= 2 if coupled and others else 1
+        parts = self._samples(others, cells, is_skipped)
+        if not is_skipped:
+            parts += map(Part, self._whole_tensors(coupled, cells, refuse))
+        return sorted(parts, key=lambda part: part.member.index)
+
+    def _samples(self, members: list[Member], cells: float, is_skipped: bool) -> list[Part]:
+        total = sum(member.size for member in members)
+        if cells >= total:
+            return [Part(member) for member in members]
         # Half is shared equally, so that a small tensor is not left with its ends alone.
         least = [min(member.size, cells / 2 / len(members)) for member in members]
         share = (cells - sum(least)) / (total - sum(least))
@@ -81,17 +94,22 @@ class Budget:
             for member, own in zip(members, least, strict=True)
         ]
 
-    def _whole_tensors(self, members: list[Member], cells: float, is_skipped: bool) -> list[Part]:
-        """In turn, and until one with a gradient is among them."""
-        first, parts, has_moved = self._next_whole % len(members), list[Part](), False
-        for member in members[first:] + members[:first]:
-            cells -= member.size
-            if cells < 0 and has_moved:
-                break
-            parts.append(Part(member))
-            has_moved |= member.grad is not None
-        self._next_whole = first + (0 if is_skipped else len(parts))
-        return parts
+    def _whole_tensors(
+        self, members: list[Member], cells: float, refuse: Callable[[CheckError], None]
+    ) -> list[Member]:
+        """In turn. Each step has a small one with a gradient, and saves up for a large one."""
+        for member in (each for each in members if each.size > max(MOST_WHOLE_CELLS, cells)):
+            why = f"{member.setting.rule.name} needs it whole, which under a budget takes too long"
+            refuse(CheckError(f"did not audit {member.label}: {why}"))
+        small = [each for each in members if each.size <= max(LARGE_CELLS, cells)]
+        large = [
+            each for each in members if max(LARGE_CELLS, cells) < each.size <= MOST_WHOLE_CELLS
+        ]
+        cells /= 2 if small and large else 1
+        is_first, self._saved = not (small or self._large.taken), self._saved + cells
+        turn = self._large.take(large, self._saved, at_least_one=is_first)
+        self._saved -= sum(member.size for member in turn)
+        return [*self._small.take(small, cells, at_least_one=True), *turn]
 
     def _part(self, member: Member, cells: int, is_skipped: bool) -> Part:
         code = member.setting.precision.code
@@ -110,6 +128,22 @@ class Budget:
             picked = (picked[:, None] * unit + np.arange(unit)).reshape(-1)
             picked = picked[picked < member.size]
         return Part(member, picked, member.size - (middle - covered) * unit)
+
+
+class _Turns:
+    def __init__(self) -> None:
+        self.taken = 0
+
+    def take(self, members: list[Member], cells: float, at_least_one: bool) -> list[Member]:
+        first, turn = self.taken % max(len(members), 1), list[Member]()
+        for member in members[first:] + members[:first]:
+            cells -= member.size
+            if cells < 0 and not at_least_one:
+                break
+            turn.append(member)
+            at_least_one &= member.grad is None
+        self.taken += len(turn)
+        return turn
 
 
 class _Round:

@@ -63,6 +63,14 @@ def suspects(transition: Transition) -> Iterator[Array]:
             yield from [of_block(steppers[0], some[0]), *others]
 
 
+def in_own_format(t: Transition) -> Array | None:
+    """The new parameter, with every operation rounded to its format, if the fast path gives it."""
+    if t.setting.fast is None:
+        return None
+    results = _Stepper().step(t, Evaluation(t.contract.fmt, "plain"))
+    return results[PARAM] if results else None
+
+
 def evaluations_of(t: Transition) -> list[Evaluation]:
     """At most two, the likelier first. Fused kernels compute half formats in float32."""
     setting = t.setting

@@ -12,6 +12,10 @@ from steplaw.rules.rule import OWN_RULES
 from steplaw.subjects.state_names import COUNTER
 
 _MOST_CELLS_SHOWN = 64
+_OF_STORING = {
+    "update-not-kept": "the parameter is not stored as its contract demands",
+    "stands-still": "the parameter stands still where rounding to nearest would move it",
+}
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,7 @@ class Finding(report.Finding):
     """A check's finding, filled in from the numbers of one step of a run."""
 
     id: str = field(init=False)
-    severity: Literal["failure"] = field(init=False, default="failure")
+    severity: Literal["failure", "known"] = field(default="failure", kw_only=True)
     text: str = field(init=False)
     clause: str = field(init=False)
     cases: tuple[str, ...] = field(init=False, default=())
@@ -28,7 +32,7 @@ class Finding(report.Finding):
     outcome: str = field(init=False)
     is_cause: bool = field(init=False)
     pattern: str | None = field(init=False, default=None)
-    reason: None = field(init=False, default=None)
+    reason: str | None = field(default=None, kw_only=True)
 
     rule: str
     step: int  # calls of `optimizer.step` inside the context, from 1
@@ -45,9 +49,10 @@ class Finding(report.Finding):
     strides: dict[str, tuple[int, ...]]
     reproducer: Reproducer | None = None
     default_used: str | None = None  # an option for which the step ignores its group's value
-    words: str | None = None  # what was seen over many steps, where no single one is wrong
+    words: str | None = None  # what was seen, where no one cell of one step is wrong
     rank: int | None = None  # of torch.distributed, if there are several
     is_partial: bool = False  # a budget or a shard leaves some of the parameter's cells out
+    id_of_words: str | None = None
 
     def __post_init__(self) -> None:
         kind = WRONG_VALUE if self.quantity == PARAM else WRONG_STATE
@@ -70,9 +75,12 @@ class Finding(report.Finding):
             described["outcome"] = f"expected {self.expected!r} within {self.bound:.3g}, got {got}"
             described["pattern"] = f"{self.wrong_cells} of {self.cells} {judged}cells are wrong"
         if self.words:
-            described |= {"id": "update-not-kept", "clause": "spec/precision.md#update"}
-            described |= {"text": "the parameter is not stored as its contract demands"}
-            described |= {"outcome": self.words, "pattern": None, "is_cause": True}
+            described |= {"outcome": self.words, "pattern": None}
+            described |= {} if self.cell else {"place": f"{when}, {what}"}
+        if self.id_of_words in _OF_STORING:
+            described |= {"id": self.id_of_words, "text": _OF_STORING[self.id_of_words]}
+            described |= {"clause": "spec/precision.md#update"}
+            described |= {"is_cause": self.id_of_words == "update-not-kept"}
         if self.default_used:
             described["id"] = "group-option-ignored"
             described["text"] = (
@@ -81,6 +89,8 @@ class Finding(report.Finding):
         vars(self).update(described)
 
     def __str__(self) -> str:
+        if self.severity == "known":
+            return f"known {self.place}: {self.text} [{self.id}]: {self.reason}"
         cause = f"cause: {self.text}" if self.is_cause else None
         head = f"{self.rule} is wrong at {self.place}"
         lines = list(filter(None, [head, self.outcome, self.pattern, cause]))
@@ -90,7 +100,11 @@ class Finding(report.Finding):
             lines.append(
                 "strides differ: " + ", ".join(f"{k} {v}" for k, v in self.strides.items())
             )
-        if self.reproducer and self.reproducer.cells <= _MOST_CELLS_SHOWN:
+        if (
+            self.reproducer
+            and self.reproducer.has_script
+            and self.reproducer.cells <= _MOST_CELLS_SHOWN
+        ):
             lines += ["a fresh optimizer does it too:", *self.reproducer.script().splitlines()]
         elif self.reproducer:
             lines.append(f"finding.reproducer repeats it on {self.reproducer.cells} cells")
@@ -98,8 +112,8 @@ class Finding(report.Finding):
 
 
 class WrongStepError(AssertionError):
-    """An audited optimizer took a step that no legal rounding explains."""
+    """An audited optimizer took a step that no legal rounding explains, or drew a strict note."""
 
-    def __init__(self, finding: Finding) -> None:
+    def __init__(self, finding: report.Finding) -> None:
         super().__init__(finding)
         self.finding = finding

@@ -15,21 +15,17 @@ if TYPE_CHECKING:
 
 
 class Hooks:
-    """`start` says whether to call `capture` once the gradients are final. `finish` ends a step."""
+    """`start` begins a step, `capture` follows when the gradients are final, `finish` ends it."""
 
     def __init__(
         self,
         optimizer: TorchOptimizer,
-        start: Callable[[], bool],
+        start: Callable[[], None],
         capture: Callable[[], None],
         finish: Callable[[], None],
     ) -> None:
-        self._optimizer, self._start, self._capture, self._finish = (
-            optimizer,
-            start,
-            capture,
-            finish,
-        )
+        self._optimizer = optimizer
+        self._start, self._capture, self._finish = start, capture, finish
         self._handles: list[RemovableHandle] = []
 
     def install(self) -> None:
@@ -49,8 +45,9 @@ class Hooks:
     def _before(
         self, optimizer: TorchOptimizer, args: tuple[object, ...], kwargs: dict[str, object]
     ) -> object:
-        if _is_unwatched(optimizer) or not self._start():
+        if _is_unwatched(optimizer):
             return None
+        self._start()
         hooks = optimizer._optimizer_step_pre_hooks
         last = next(reversed(hooks))
         if last == self._handles[0].id:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,11 +15,13 @@ from steplaw.auditing import scales
 from steplaw.auditing.admission import Member, State, Watched
 from steplaw.auditing.budget import Part
 from steplaw.auditing.history import Extreme
+from steplaw.auditing.projection import projection_of
 from steplaw.auditing.snapshot import Batch
 from steplaw.auditing.transition import GRAD, Transition, bounds_of
 from steplaw.auditing.verdict import compare_small_state, judge
 from steplaw.bound.step import PARAM
 from steplaw.errors import CheckError
+from steplaw.judging.symptoms import WRONG_VALUE
 from steplaw.report.describe import as_text
 from steplaw.subjects.state_names import COUNTER
 
@@ -38,8 +41,14 @@ class Discrepancy:
     bound: float
     got: float | None  # None: the optimizer has no such state
     wrong_cells: int
-    words: str | None = None  # what was seen over many steps, where no single one is wrong
+    words: str | None = None  # what was seen, where no one cell of one step is wrong
     position: int = 0  # of the cell, in the part
+    id: str | None = None  # of the finding, if it has words
+    since: int | None = None  # the step at which that began
+
+    @classmethod
+    def in_words(cls, part: Part, t: Transition, id: str, words: str) -> Discrepancy:
+        return cls(part, t, PARAM, (), np.nan, np.nan, np.nan, 0, words, id=id)
 
     @property
     def member(self) -> Member:
@@ -55,23 +64,32 @@ class Inspection(NamedTuple):
     batch: Batch
     found: Discrepancy | None
     extreme: Extreme
+    resolution: float = math.inf  # of a matrix that was judged whole
 
 
 def inspected(subject: Watched, batch: Batch, may_rescale: bool = False) -> Inspection:
     """Raises `CheckError` where a third party's step is wrong only for want of its state."""
-    rule = subject.claims.rule
-    if rule and subject.scales:  # which may have been learnt since the batch was made
+    rule = batch.parts[0].member.setting.rule
+    if subject.scales:  # which may have been learnt since the batch was made
         batch = replace(batch, transition=scales.at_scales(batch.transition, rule, subject.scales))
     extreme = Extreme()
     found = min(_inspect(subject, batch, extreme), key=lambda each: each.order, default=None)
-    if found and rule and subject.is_third_party and batch.transition.grad is not None:
+    if found and subject.is_third_party and batch.transition.grad is not None:
         _require_state(subject, batch)
         if may_rescale:
             fitted = scales.fitted(found.transition, found.position, rule, subject.scales)
             if fitted != subject.scales:
                 subject.scales = fitted
                 return inspected(subject, batch)
-    return Inspection(batch, found, extreme)
+    t = batch.transition
+    if found or t.grad is None or not rule.uses.products:
+        return Inspection(batch, found, extreme)
+    subject.projections += 1
+    if (projection := projection_of(t, subject.projections)) is None:
+        return Inspection(batch, None, extreme)
+    if words := projection.wrong:
+        found = Discrepancy.in_words(batch.parts[0], t, WRONG_VALUE.id, words)
+    return Inspection(batch, found, replace(extreme, unbounded=0), projection.resolution)
 
 
 def default_in_place_of_option(optimizer: TorchOptimizer, found: Discrepancy) -> str | None:
@@ -90,7 +108,7 @@ def default_in_place_of_option(optimizer: TorchOptimizer, found: Discrepancy) ->
 
 def strides_of(member: Member, state: State) -> dict[str, tuple[int, ...]]:
     tensors = {PARAM: member.tensor, GRAD: member.grad, **state.cells}
-    return {name: tensor.stride() for name, tensor in tensors.items() if tensor is not None}
+    return {name: x.stride() for name, x in tensors.items() if x is not None and not x.is_sparse}
 
 
 @np.errstate(all="ignore")

@@ -1,13 +1,14 @@
 """Follows a few cells of each parameter from step to step, for what no single step shows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from steplaw.auditing.budget import Part
 from steplaw.auditing.inspection import Discrepancy
 from steplaw.auditing.snapshot import Batch
+from steplaw.auditing.stillness import Stillness, would_move
 from steplaw.auditing.transition import Transition, bounds_of, carried_before
 from steplaw.bound.allowed import Allowed
 from steplaw.bound.enclosure import Range
@@ -19,6 +20,7 @@ from steplaw.numbers.arrays import Array
 from steplaw.numbers.grid import gap_at
 from steplaw.numbers.precision import COMPENSATED, MASTER, STOCHASTIC
 
+NOT_KEPT = "update-not-kept"
 LARGE_LOSS = 0.25
 MOST_ROUNDINGS = 2048  # steps of a parameter, of all parameters together, that are tested for bias
 
@@ -28,10 +30,15 @@ class _Account:
     label: str
     due: float = 0.0  # the sizes of all moves
     done: float = 0.0  # how far the cells went in those directions
+    could_lose: float = 0.0  # at most a unit in the last place of each move
     may_hold: float = 0.0  # what a wider copy or a compensation may be holding back
-    last: tuple[int, Array, Range] | None = (
-        None  # the next step, what was shown, and what was carried
-    )
+    # The next step, what was shown, and what was carried.
+    last: tuple[int, Array, Range] | None = None
+    stillness: Stillness = field(default_factory=Stillness)
+
+    @property
+    def lost(self) -> float:
+        return min(max(self.due - self.done - self.may_hold, 0), self.could_lose) / self.due
 
 
 @dataclass
@@ -43,11 +50,11 @@ class Ledger:
     @property
     def lost(self) -> dict[str, float]:
         accounts = (each for _, each in sorted(self._accounts.items()) if each.due)
-        return {a.label: min(max(a.due - a.done - a.may_hold, 0) / a.due, 1) for a in accounts}
+        return {account.label: account.lost for account in accounts}
 
     @np.errstate(all="ignore")
     def add(self, step: int, batch: Batch) -> list[Discrepancy]:
-        """Gives the parameters that have left the wide trajectory which their contract promises."""
+        """Gives the parameters that stand still, or have left the trajectory of their contract."""
         cells = [span.start + part.followed for part, span in batch.spans()]
         t, ends = batch.transition.take(np.concatenate(cells)), np.cumsum(list(map(len, cells)))
         parts = [slice(end - len(each), end) for each, end in zip(cells, ends, strict=True)]
@@ -61,11 +68,17 @@ class Ledger:
         move, visible = due.value - carried.value, contract.visible(due)
         is_finite, is_wrong = np.isfinite(move + after), Allowed.of(visible).refuses(after)
         following = contract.after_seeing(due, after, ~is_finite)
+        losable = np.minimum(abs(move), gap_at(before, contract.fmt))
+        must_move = would_move(t, move) & is_finite & np.isfinite(due.error)
         strayed: list[Discrepancy] = []
         for owner, account, part in zip(batch.parts, accounts, parts, strict=True):
             counted = is_finite[part]
             account.due += abs(move[part][counted]).sum()
+            account.could_lose += losable[part][counted].sum()
             account.done += ((after - before) * np.sign(move))[part][counted].sum()
+            if words := account.stillness.add(step, must_move[part], (after != before)[part]):
+                found = Discrepancy.in_words(owner, t.take(part), "stands-still", words)
+                strayed.append(replace(found, since=account.stillness.since))
             if t.may_hide_parameter:
                 account.may_hold = gap_at(after[part][counted], contract.fmt).sum()
             if contract.update in (MASTER, COMPENSATED) and t.shape is None:
@@ -94,7 +107,7 @@ class Ledger:
         if (symptom := unbiased(self._roundings).symptom) is None:
             return None
         owner, transition = self._latest[symptom.parameter or 0]
-        return Discrepancy(owner, transition, PARAM, (), np.nan, np.nan, np.nan, 0, symptom.words)
+        return Discrepancy.in_words(owner, transition, NOT_KEPT, symptom.words)
 
 
 def _resume(account: _Account, step: int, before: Array, carried: Range) -> None:
@@ -111,4 +124,5 @@ def _strayed(owner: Part, t: Transition, known: Range, wrong: Array) -> Iterator
         cell = owner.cell_at(int(owner.followed[at]))
         value, error, got = (float(x[at]) for x in (known.value, known.error, t.after[PARAM]))
         words = f"its moves have added up to {value!r} within {error:.3g}, but it holds {got!r}"
-        yield Discrepancy(owner, t, PARAM, cell, value, error, got, int(wrong.sum()), words)
+        count = int(wrong.sum())
+        yield Discrepancy(owner, t, PARAM, cell, value, error, got, count, words, id=NOT_KEPT)

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import inspect
+import keyword
 import math
+import sys
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from steplaw.auditing import shards
-from steplaw.auditing.admission import Claims, Watched
+from steplaw.auditing.admission import Watched
 from steplaw.auditing.budget import Budget
+from steplaw.auditing.claims import Claims
 from steplaw.auditing.inspection import Discrepancy, inspected, strides_of
 from steplaw.auditing.scales import Scales
 from steplaw.auditing.snapshot import Memory, after_step, before_step
@@ -20,6 +26,7 @@ from steplaw.auditing.tensors import as_tensor
 from steplaw.auditing.transition import GRAD
 from steplaw.bound.step import PARAM
 from steplaw.diagnosis.shrink import smallest, windows
+from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
 from steplaw.subjects.state_names import COUNTER
 
@@ -52,7 +59,10 @@ class Reproducer:
         import torch
 
         optimizer, member, transition = subject.optimizer, found.member, found.transition
-        if not _can_be_repeated(subject, found):
+        options = {
+            name: _own(member.group[name]) for name in optimizer.defaults if name in member.group
+        }
+        if not (_can_be_repeated(subject, found) and _is_literal([*options, *options.values()])):
             return None
         state, tensor = subject.state(member), member.tensor
         values = dict(transition.before)
@@ -71,7 +81,7 @@ class Reproducer:
         scaler = {name: vars(optimizer).get(name) for name in ("grad_scale", "found_inf")}
         return cls(
             type(optimizer),
-            {name: _own(member.group[name]) for name in optimizer.defaults if name in member.group},
+            options,
             {name: cells.reshape(shape).copy() for name, cells in values.items()},
             {
                 n: x if len(x := strides.get(n, ())) == len(shape) else strides[PARAM]
@@ -94,6 +104,23 @@ class Reproducer:
     @property
     def cells(self) -> int:
         return self.values[PARAM].size
+
+    @cached_property
+    def has_script(self) -> bool:
+        """A class that no other program can import is written out, if it can stand alone."""
+        if _can_be_imported(self.optimizer_class):
+            return True
+        names: dict[str, object] = {}
+        with self._keeping_random_state():
+            try:
+                exec("\n".join(self._setup()), names)
+            except Exception:
+                return False
+            try:
+                exec(self.assertion, names)
+            except Exception as error:
+                return isinstance(error, AssertionError)
+        return False
 
     def build(self) -> TorchOptimizer:
         """A fresh optimizer, whose next `step()` is the wrong one."""
@@ -123,10 +150,19 @@ class Reproducer:
 
     def script(self) -> str:
         """A program that needs no steplaw, and ends in an assertion that fails."""
+        if not self.has_script:
+            name = self.optimizer_class.__qualname__
+            raise CheckError(f"no script can import or define {name}; call build() instead")
+        return "\n".join([*self._setup(), self.assertion])
+
+    def _setup(self) -> list[str]:
         cls = self.optimizer_class
         keywords, others = self._split_options()
         lines = ["from math import inf, nan", "import torch", "from torch import tensor"]
-        lines.append(f"from {cls.__module__} import {cls.__name__}")
+        if _can_be_imported(cls):
+            lines.append(f"from {cls.__module__} import {cls.__name__}")
+        else:
+            lines.append(textwrap.dedent(inspect.getsource(cls)))
         for name, values in self.values.items():
             place = f"dtype=torch.{values.dtype.name}, device={str(self.device)!r}"
             lines.append(
@@ -139,7 +175,8 @@ class Reproducer:
             lines.append("param.grad = grad")
         lines.append(f"optimizer = {cls.__name__}([param], {_listed(keywords)})")
         if others:
-            lines.append(f"optimizer.param_groups[0].update({_listed(others)})")
+            entries = ", ".join(f"{key!r}: {_literal(value)}" for key, value in others.items())
+            lines.append(f"optimizer.param_groups[0].update({{{entries}}})")
         state = {name: name for name in self.values if name not in (PARAM, GRAD)}
         state |= {name: _literal(each) for name, each in self.small_state.items()}
         if self.counter is not None:
@@ -148,7 +185,7 @@ class Reproducer:
             entries = ", ".join(f"{self._key(name)!r}: {text}" for name, text in state.items())
             lines.append(f"optimizer.state[param].update({{{entries}}})")
         lines += [f"optimizer.{name} = {_literal(value)}" for name, value in self.scaler.items()]
-        return "\n".join([*lines, "optimizer.step()", self.assertion])
+        return [*lines, "optimizer.step()"]
 
     def shrunk(self) -> Reproducer | None:
         """The smallest window found that still goes wrong. None if the whole does not."""
@@ -162,13 +199,19 @@ class Reproducer:
         if self.must_give and repr(self.must_give) != repr((whole[1].quantity, whole[1].got)):
             return None
         case, found = smallest(whole, [lambda each: each[0]._windows(each[1].cell)], attempt)
-        return replace(case, assertion=_assertion(found, self._key(found.quantity)))
+        case = replace(case, assertion=_assertion(found, self._key(found.quantity)))
+        return case if self.optimizer_class.__module__ != "__main__" or case.has_script else None
 
-    def _run(self) -> Discrepancy | None:
+    def _keeping_random_state(self) -> AbstractContextManager[None]:
         import torch
 
+        devices = [self.device] if self.device.type == "cuda" else []
+        keeping: AbstractContextManager[None] = torch.random.fork_rng(devices=devices)
+        return keeping
+
+    def _run(self) -> Discrepancy | None:
         # A subclass may draw random numbers, need other arguments, or refuse a small tensor.
-        with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
+        with self._keeping_random_state():
             try:
                 subject = Watched(self.build(), self.claims)
                 subject.scales = self.scales
@@ -208,9 +251,17 @@ def _can_be_repeated(subject: Watched, found: Discrepancy) -> bool:
 
     One rank must not run foreign code alone, which might wait for the others.
     """
-    is_pytorchs = type(subject.optimizer).__module__.startswith("torch.optim")
-    is_hidden = found.member.setting.precision or any(map(callable, subject.claims.state.values()))
-    return not is_hidden and (is_pytorchs or shards.rank() is None)
+    home, claims = type(subject.optimizer).__module__, subject.claims
+    is_hidden = found.member.setting.precision or any(map(callable, claims.state.values()))
+    if is_hidden or found.transition.slack or len(claims.rules) > 1:
+        return False
+    return home.startswith("torch.optim") or shards.rank() is None
+
+
+def _can_be_imported(cls: type) -> bool:
+    is_named = all(map(_is_name, [*cls.__module__.split("."), cls.__name__]))
+    is_there = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
+    return is_named and is_there and cls.__module__ != "__main__"
 
 
 def _rescaled(
@@ -230,13 +281,28 @@ def _rescaled(
 def _own(value: object) -> object:
     """A scheduler changes a tensor option in place."""
     if isinstance(value, tuple | list):
-        return tuple(map(_own, value))
+        return (list if isinstance(value, list) else tuple)(map(_own, value))
     return shards.local(value).clone() if hasattr(value, "detach") else value
 
 
+def _is_name(word: str) -> bool:
+    return word.isidentifier() and not keyword.iskeyword(word)
+
+
+def _is_literal(value: object) -> bool:
+    """Whether `_literal` writes it so that Python reads it back."""
+    import torch
+
+    if isinstance(value, tuple | list):
+        return all(map(_is_literal, value))
+    is_plain = type(value) in (bool, int, float, str, type(None)) or isinstance(value, np.number)
+    return is_plain or isinstance(value, torch.Tensor | torch.dtype)
+
+
 def _literal(value: Any) -> str:
-    if isinstance(value, tuple):
-        return f"({', '.join(map(_literal, value))})"
+    if isinstance(value, tuple | list):
+        items = ", ".join(map(_literal, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
     if hasattr(value, "detach"):
         return f"tensor({value.tolist()}, dtype={value.dtype}, device={str(value.device)!r})"
     return repr(value.item() if isinstance(value, np.generic) else value)

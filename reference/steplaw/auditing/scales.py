@@ -8,8 +8,8 @@ import numpy as np
 
 from steplaw.auditing.transition import Transition
 from steplaw.auditing.verdict import compare
-from steplaw.bound.enclosure import Enclosure, EnclosureArithmetic
 from steplaw.bound.step import PARAM
+from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.rules.options import Options
 from steplaw.rules.rule import Rule
 from steplaw.rules.step import State, Stepped
@@ -24,9 +24,8 @@ class Scale(NamedTuple):
     rate: str
     is_corrected: bool
 
-    def divisor(self, ar: EnclosureArithmetic, o: Options, t: int) -> Enclosure:
+    def divisor(self, ar: Arithmetic[N], o: Options, t: int) -> N:
         wide = ar.of_schedules  # it is one number for a whole tensor
-        assert isinstance(wide, EnclosureArithmetic)
         rate = wide.decay_rate(wide.option(getattr(o, self.rate)))
         return ar.converted(wide.one - (wide.power(rate, t) if self.is_corrected else rate))
 
@@ -41,14 +40,7 @@ Scales: TypeAlias = tuple[Scale, ...]
 def rescaled(rule: Rule, scales: Scales) -> Rule:
     """The same rule, on state at these scales."""
 
-    def step(
-        ar: EnclosureArithmetic,
-        o: Options,
-        p: Enclosure,
-        g: Enclosure,
-        state: State[Enclosure],
-        t: int,
-    ) -> Stepped[Enclosure]:
+    def step(ar: Arithmetic[N], o: Options, p: N, g: N, state: State[N], t: int) -> Stepped[N]:
         read = {
             s.state: state[s.state] * s.divisor(ar, o, t - 1) for s in scales if s.state in state
         }

@@ -1,50 +1,41 @@
-"""The context manager, and the hooks by which it sees each step."""
+"""`steplaw.audit`: the context manager, and what it says of all its optimizers together."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import json
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
 from steplaw.auditing import history, shards
-from steplaw.auditing.admission import Claims, Watched, precision_of
+from steplaw.auditing.admission import Watched
+from steplaw.auditing.between import Memories
 from steplaw.auditing.budget import Budget
+from steplaw.auditing.claims import Claims, Rules, StateSources, claims_of
 from steplaw.auditing.findings import Finding, WrongStepError
-from steplaw.auditing.hooks import Hooks
-from steplaw.auditing.inspection import (
-    Discrepancy,
-    default_in_place_of_option,
-    inspected,
-    strides_of,
-)
-from steplaw.auditing.ledger import LARGE_LOSS, Ledger
-from steplaw.auditing.reproducer import Reproducer
-from steplaw.auditing.snapshot import Batch, Memory, after_step, before_step, scaling_of
-from steplaw.auditing.verdict import resolution
-from steplaw.bound.step import PARAM
+from steplaw.auditing.models import Model, ModelWatch, Optimized
+from steplaw.auditing.notes import Note
+from steplaw.auditing.record import Record
+from steplaw.auditing.tensors import format_of_tensor
+from steplaw.auditing.watch import Watch, harmless, log
+from steplaw.auditing.wrappers import parameters_of, unwrapped
 from steplaw.errors import CheckError
-from steplaw.judging.evidence import rounded_up
-from steplaw.numbers.precision import Contract
+from steplaw.loading import name_of
+from steplaw.numbers.precision import Contract, Precision
 from steplaw.report.describe import as_text
-from steplaw.report.report import resolution_in_words
-from steplaw.rules.lookup import rule_named
-from steplaw.rules.rule import Rule
-from steplaw.subjects.state_names import COUNTER
+from steplaw.report.deviations import declared
+from steplaw.rules import BUILT_IN
+from steplaw.subjects.devices.versions import require_recent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-    from torch import Tensor as TorchTensor
     from torch.optim import Optimizer as TorchOptimizer
 
-FOLLOWED_EVERY = 8  # without a contract, lost updates are counted at first, and then so seldom
-RESCALED_STEPS = 3  # the first ones with a move, which may show the scale of a third party's state
-MOST_LOSSES_SHOWN = 5
-MOST_GAPS_KEPT = 10
-
-_log = logging.getLogger("steplaw")
+AUDIT_VERSION = 1
+_STORED = ("id", "severity", "text", "clause", "step", "label", "place", "outcome", "reason")
 
 
 class HasParamGroups(Protocol):
@@ -55,142 +46,197 @@ class HasParamGroups(Protocol):
 
 
 def audit(
-    optimizer: HasParamGroups,
+    optimizer: HasParamGroups | Sequence[HasParamGroups],
     *,
-    rule: str | Rule | None = None,
+    model: Model | None = None,
+    rule: Rules | None = None,
     choices: Mapping[str, str] | None = None,
     precision: Contract | None = None,
-    state: Mapping[str, str | Callable[[TorchTensor], TorchTensor]] | None = None,
+    state: StateSources | None = None,
     options: Mapping[str, object] | None = None,
     budget: float | None = None,
     every: int = 1,
     raises: bool = True,
+    strict: bool = False,
+    project: str | PathLike[str] = ".",
 ) -> Audit:
     """Checks the first step inside the `with` block, and then one in `every`.
 
-    Without a `rule`, the optimizer's class must be one of `torch.optim`, and names the rule. With
-    one, `state` and `options` say where the optimizer keeps what has none of the usual names.
-    `budget` is the number of cells to judge at each step, or their share; without it, all are.
+    Without a `rule`, the optimizer's class must be one of `torch.optim` or a well-known one. A list
+    gives a rule for each group. `state` and `options` say where the optimizer keeps what has none
+    of the usual names. `budget` is the number of cells to judge at each step, or their share;
+    without it, all are. The `model` gives names, and shows what the optimizer lacks.
+
     Training goes on after a wrong step. The end of the block raises `WrongStepError` for the
-    first one, unless `raises` is off. What cannot be checked raises `CheckError`, a `ValueError`.
-    If the block raises an exception of its own, a finding is attached to that as a note.
+    first one, or with `strict` for a note. What cannot be checked raises `CheckError`. With
+    `raises` off, only a bad argument raises anything. Deviations are read as for `check`.
     """
-    for name, words in {"choices": choices, "state": state, "options": options}.items():
-        if not isinstance(words, Mapping | None):
-            raise CheckError(f"{name} must be a dictionary, not {words!r}")
-        if words and not rule:
-            raise CheckError(f"{name}=... speaks of a rule, so give rule=... too")
-    known = rule_named(rule, choices) if rule else None
-    claims = Claims(
-        known, precision_of(optimizer, precision), {**(state or {})}, {**(options or {})}
-    )
-    return Audit(optimizer, every, raises, claims, budget)
+    if model is not None and not hasattr(model, "named_parameters"):
+        raise CheckError(f"model must be a torch.nn.Module, not a {type(model).__name__}")
+    claims = claims_of(rule, choices, state, options)
+    run = Audit(claims, precision, budget, every, raises=raises, strict=strict, project=project)
+    for each in optimizer if isinstance(optimizer, list | tuple) else [optimizer]:
+        run.watches += filter(None, [run.watch(each, lambda: [] if model is None else [model])])
+    if not run.records:
+        raise CheckError("the list of optimizers is empty")
+    return run
 
 
 class Audit:
     def __init__(
         self,
-        optimizer: TorchOptimizer,
+        claims: Claims,
+        precision: Contract | None,
+        budget: float | None,
         every: int,
+        *,
         raises: bool,
-        claims: Claims | None = None,
-        budget: float | None = None,
+        strict: bool,
+        project: str | PathLike[str],
     ) -> None:
         if not isinstance(every, int) or every < 1:
             raise CheckError(f"every must be a whole number, 1 or more, not {every!r}")
-        self._budget, self._subject = Budget(budget), Watched(optimizer, claims or Claims())
-        self._subject.members(refuse=_raise)
-        self.steps = 0  # calls of `optimizer.step`
-        self.checked = 0  # those judged, in which some parameter was to be updated
-        self.wrong = 0
-        self.unbounded = 0  # updates of a cell whose error has no finite bound
-        self.resolution: float | None = None  # as in a check's report, from the first moves
-        self.finding: Finding | None = None  # the first; it gets its reproducer at the exit
-        self._every, self._raises, self._rank = every, raises, shards.rank()
-        self._hooks = Hooks(self._subject.optimizer, self._start, self._capture, self._finish)
-        self._history, self._ledger, self._memory = history.History(), Ledger(), Memory()
-        self._batches: list[Batch] | None = None
-        self._unshrunk: Reproducer | None = None
-        self._steps_with_moves = self._passed_steps = 0
-        self._covered: dict[int, int] = {}  # cells, by the parameter's index
-        self._gaps: dict[str, int] = {}  # why something was not judged, and the first such step
+        _contract(precision, [])
+        self._claims, self._precision, self._budget = claims, precision, Budget(budget).amount
+        self._every, self._raises, self._strict = every, raises, strict
+        names = [*BUILT_IN, *(rule.name for rule in claims.rules)]
+        self._deviations = declared(Path(project).resolve(), names)
+        self.memories = Memories()
+        self._optimized: Optimized | None = None  # it needs PyTorch, which a script imports itself
+        self.records: list[Record] = []
+        self.watches: list[Watch] = []  # those that the `with` block starts and ends
+        self._cleanup = ExitStack()
+
+    def watch(self, optimizer: TorchOptimizer, models: Callable[[], list[Model]]) -> Watch | None:
+        """None if it cannot be audited, which its record then says."""
+        import torch
+
+        has_budget, number = self._budget is not None, len(self.records)
+        name = as_text(name_of(type(optimizer)))
+        record = Record(name, shards.rank(), self._deviations, self._strict, has_budget)
+        self.records.append(record)
+        self._optimized = self._optimized or Optimized()
+        with nullcontext() if self._raises else harmless(record):
+            require_recent(torch)
+            stepping = [x for x in (unwrapped(optimizer), optimizer) if hasattr(x, "param_groups")]
+            record.subject = as_text(name_of(type(stepping[0])))
+            params = [param for each in stepping for param, _, _ in parameters_of(each)]
+            claims = replace(self._claims, precision=_contract(self._precision, params))
+            found = models()
+            return Watch(
+                Watched(optimizer, claims, number),
+                record,
+                budget=Budget(self._budget),
+                every=self._every,
+                memories=self.memories,
+                optimized=self._optimized,
+                model=ModelWatch(found, record.notes, self._optimized) if found else None,
+                refuses_at_first=self._raises,
+            )
+        return None
 
     def __enter__(self) -> Self:
-        self._hooks.install()
+        for watch in self.watches:
+            watch.hooks.install()
+            self._cleanup.callback(self.memories.watch_loads(watch.optimizer).remove)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._hooks.remove()
-        unshrunk, self._unshrunk = self._unshrunk, None
-        self._batches, self._memory = None, Memory()
-        with self._harmless():
-            if self.finding and unshrunk and not isinstance(error, KeyboardInterrupt):
-                self.finding = replace(self.finding, reproducer=unshrunk.shrunk())
-            if not self.finding and (biased := self._ledger.bias()):
-                self.finding = self._finding(biased)
-        for line in self._losses():
-            _log.warning("%s", line)
-        if error is not None:
-            if self.finding:
-                error.add_note(f"Before this, the audit found that {self.finding}")
-        elif self.finding:
+        self._cleanup.close()
+        self.conclude(self.watches, shrinks=not isinstance(error, KeyboardInterrupt))
+        notes = (each for each in self.findings if isinstance(each, Note) and not each.reason)
+        for line in (*(line for record in self.records for line in record.losses()), *notes):
+            log.warning("%s", line)
+        failure = self.finding or next((x for x in self.findings if x.severity == "failure"), None)
+        if failure and error is not None:
+            error.add_note(f"Before this, the audit found that {failure}")
+        elif failure and self._raises:
+            raise WrongStepError(failure)
+        elif error is None and not failure and (doubts := self._doubts()):
             if self._raises:
-                raise WrongStepError(self.finding)
-        elif self._gaps and (self._raises or not self.checked):
-            raise CheckError("\n".join(self._gap_lines()))
-        elif self.steps and not self.checked and self._subject.is_sharded:
-            _log.warning("rank %s had no cell with a gradient, and so judged nothing", self._rank)
-        elif why := self._no_verdict():
-            raise CheckError(why)
+                raise CheckError("\n".join(doubts))
+            log.warning("%s", "\n".join(doubts))
 
-    def __str__(self) -> str:
-        summary = f"{self.checked} of {self.steps} steps checked, {self.wrong} wrong"
-        if self._rank is not None:
-            summary = f"rank {self._rank}: {summary}"
-        if self._budget.amount is not None or self.coverage < 1:
-            summary += f"; coverage {int(1000 * self.coverage) / 10:g}% of the cells"
-        if self.unbounded:
-            summary += f"; {self.unbounded} updates of a cell had no finite bound"
-        if self.resolution is not None:
-            summary += f"; {resolution_in_words(self.resolution)}"
-        found = [str(self.finding)] if self.finding else []
-        return "\n".join([summary, *self._losses(), *found, *self.unseen])
+    def conclude(self, watches: Sequence[Watch], shrinks: bool) -> None:
+        for watch in watches:
+            watch.end()
+        for record in self.records:
+            unshrunk, record.unshrunk = record.unshrunk, None
+            with harmless(record):
+                if (finding := record.finding) and unshrunk and shrinks:
+                    record.failures[finding.id] = replace(finding, reproducer=unshrunk.shrunk())
+
+    def _doubts(self) -> list[str]:
+        lines = []
+        for record in self.records:
+            if record.gaps:
+                lines += record.gap_lines
+            elif not record.has_nothing_to_judge and (why := record.no_verdict()):
+                lines += [why, *record.losses()]
+        return lines
+
+    @property
+    def steps(self) -> int:
+        """The calls of `step`, of all the optimizers together."""
+        return sum(record.steps for record in self.records)
+
+    @property
+    def checked(self) -> int:
+        """Those that were judged, and in which some parameter was to be updated."""
+        return sum(record.checked for record in self.records)
+
+    @property
+    def wrong(self) -> int:
+        return sum(record.wrong for record in self.records)
+
+    @property
+    def unbounded(self) -> int:
+        """The updates of a cell whose error has no finite bound."""
+        return sum(record.unbounded for record in self.records)
+
+    @property
+    def finding(self) -> Finding | None:
+        """The first wrong step. It gets its reproducer at the end of the block."""
+        found = filter(None, (record.finding for record in self.records))
+        return min(found, key=lambda each: each.step, default=None)
+
+    @property
+    def findings(self) -> list[Finding | Note]:
+        """Each optimizer's first wrong step, and its first note of each kind."""
+        return [each for record in self.records for each in record.findings]
+
+    @property
+    def resolutions(self) -> dict[str, float | None]:
+        """For each parameter, a relative error in all its moves that would have failed."""
+        return {label: x for record in self.records for label, x in record.resolutions.items()}
+
+    @property
+    def resolution(self) -> float | None:
+        """The worst of those."""
+        return max(filter(None, self.resolutions.values()), default=None)
 
     @property
     def coverage(self) -> float:
         """The share of this rank's cells that have been judged at least once."""
-        cells = self._subject.cells()
-        return min(sum(self._covered.values()) / cells, 1.0) if cells else 1.0
+        cells = sum(record.cells for record in self.records)
+        return sum(x.coverage * x.cells for x in self.records) / cells if cells else 1.0
 
     @property
     def unseen(self) -> list[str]:
         """What the audit could not judge, and what it had to assume."""
-        return [*self._gap_lines(), *(f"the audit {note}" for note in self._subject.notes())]
+        return [line for record in self.records for line in record.unseen]
 
     @property
     def lost(self) -> dict[str, float]:
         """For each parameter, the share of its due movement that rounding has thrown away."""
-        return self._ledger.lost
-
-    def _losses(self) -> list[str]:
-        """A wrong step loses movement too, but not by rounding."""
-        large = [(share, label) for label, share in self.lost.items() if share >= LARGE_LOSS]
-        if self.finding or not large:
-            return []
-        worst = sorted(large, key=lambda each: -each[0])[:MOST_LOSSES_SHOWN]
-        lines = [
-            f"rounding has lost {share:.0%} of the updates of {label}" for share, label in worst
-        ]
-        if more := len(large) - len(worst):
-            lines.append(f"and at least {LARGE_LOSS:.0%} in {more} more parameters")
-        return [*lines, "master weights, Kahan summation or stochastic rounding would keep them"]
+        return {label: x for record in self.records for label, x in record.ledger.lost.items()}
 
     def measurements(self) -> list[history.Measurement]:
         """The worst of the cells that needed a bound, and of a sample of others, step by step.
 
         A long run is thinned to at most 1,024 steps, but keeps its first wrong cell.
         """
-        return self._history.measurements()
+        return sorted(each for record in self.records for each in record.history.measurements())
 
     def plot(self, path: str | PathLike[str] | None = None) -> Figure:
         """A figure of the measurements, saved if a path is given. It needs `steplaw[plot]`."""
@@ -199,151 +245,35 @@ class Audit:
             figure.savefig(path)
         return figure
 
-    def _gap_lines(self) -> list[str]:
-        return [f"{why} (first at step {step})" for why, step in self._gaps.items()]
-
-    def _no_verdict(self) -> str | None:
-        if not self.checked:
-            return f"no step was checked: optimizer.step was called {self.steps} times" + (
-                ", and no audited call had a gradient to apply" if self.steps else ""
-            )
-        if self.resolution is None:
-            return (
-                f"no verdict: in {self.checked} checked steps, no parameter had to move by more "
-                "than its error bound, so an optimizer that does nothing would have passed too; "
-                "audit steps with a larger rate, or parameters in a wider format"
-                + "".join(f"\n{line}" for line in self._losses())
-            )
-        return None
-
-    @contextmanager
-    def _harmless(self) -> Iterator[None]:
-        """Whatever goes wrong in the audit itself waits for the end of the block."""
-        try:
-            yield
-        except Exception as error:
-            self._note_gap(error)
-
-    def _note_gap(self, error: Exception) -> None:
-        why = str(error)
-        if not isinstance(error, CheckError):
-            why = f"the audit itself failed: {type(error).__name__}: {as_text(why)}"
-        if why not in self._gaps and len(self._gaps) < MOST_GAPS_KEPT:
-            self._gaps[why] = self.steps
-            trace = None if isinstance(error, CheckError) else error
-            _log.warning("at step %d, %s", self.steps, why, exc_info=trace)
-
-    @property
-    def _is_due(self) -> bool:
-        return (self.steps - 1) % self._every == 0
-
-    def _start(self) -> bool:
-        """Whether this step is to be watched. A third party may leave the counting to us."""
-        self._batches = None
-        self.steps += 1
-        return self._is_due or self._subject.is_third_party
-
-    def _capture(self) -> None:
-        """A closure that is called again brings other gradients, and so another capture."""
-        subject, refusals = self._subject, list[CheckError]()
-        self._batches = []
-        with self._harmless():
-            if self._is_due:
-                self._batches = before_step(subject, self._budget, self._memory, refusals.append)
-        if refusals and self.steps == 1 and self._rank is None:  # the run has not begun
-            raise refusals[0]
-        for refusal in refusals:
-            self._note_gap(refusal)
-        with self._harmless():
-            rule = subject.claims.rule
-            if rule and subject.is_third_party and not scaling_of(subject.optimizer)[1]:
-                subject.counts.prepare(subject.optimizer, rule.count != "own")
-
-    def _finish(self) -> None:
-        batches, self._batches = self._batches, None
-        if self._is_due and batches is None:
-            self._note_gap(CheckError("cannot audit an optimizer that does not call its closure"))
-        elif self._is_due and batches:
-            with self._harmless():
-                self._judge(batches)
-        self._subject.counts.commit()
-        if self._every > 1:
-            self._memory = Memory()
-
-    def _judge(self, batches: list[Batch]) -> None:
-        subject, extreme, samples = self._subject, history.Extreme(), []
-        may_rescale = self._steps_with_moves < RESCALED_STEPS
-        moved = [each for each in batches if each.transition.grad is not None]
-        first: Discrepancy | None = None
-        for each in batches:
-            with self._harmless():
-                batch, found, worst = inspected(subject, after_step(subject, each), may_rescale)
-                if found and not self._passed_steps:
-                    self._require_no_guess(found)
-                if batch.transition.grad is not None:
-                    strayed = self._follow(batch)
-                    found = found or strayed
-                    samples.append(history.sample_of(batch.transition))
-                    self.resolution = self.resolution or rounded_up(resolution(batch.transition))
-                if found and (first is None or found.order < first.order):
-                    first = found
-                extreme = extreme.merged(worst)
-                for part in batch.parts:
-                    cells = part.size if part.cells is None else part.coverage
-                    index = part.member.index
-                    self._covered[index] = max(self._covered.get(index, 0), cells)
-        self._history.add(self.steps, extreme, samples)
-        self.checked += bool(samples or first)
-        self.wrong += first is not None
-        self.unbounded += extreme.unbounded
-        if samples and self.resolution is not None:
-            self._steps_with_moves += 1
-            self._passed_steps += first is None and len(samples) == len(moved)
-        if first and not self.finding:
-            self.finding = self._finding(first)
-            _log.warning("%s", self.finding)
-            self._unshrunk = Reproducer.of(subject, first)
-
-    def _require_no_guess(self, found: Discrepancy) -> None:
-        """Blame needs evidence, and a guess is none."""
-        if (guesses := self._subject.guesses()) and found.transition.grad is not None:
-            raise CheckError(
-                f"no verdict: the step is not that of {found.member.setting.rule.name}, "
-                f"if {', and if '.join(guesses)}"
-            )
-
-    def _follow(self, batch: Batch) -> Discrepancy | None:
-        is_due = self.checked < FOLLOWED_EVERY or self.checked % FOLLOWED_EVERY == 0
-        if is_due or self._subject.claims.precision:
-            return next(iter(self._ledger.add(self.steps, batch)), None)
-        return None
-
-    def _finding(self, found: Discrepancy) -> Finding:
-        member, subject = found.member, self._subject
-        has_cell = found.cell and found.quantity in (PARAM, *member.setting.rule.cell_state)
-        has_cause = not found.words and found.quantity != COUNTER
-        return Finding(
-            rule=member.setting.rule.name,
-            step=self.steps,
-            parameter=member.index,
-            label=member.label,
-            quantity=found.quantity,
-            cell=shards.global_cell(member.param, found.cell) if has_cell else found.cell,
-            expected=found.expected,
-            bound=found.bound,
-            got=found.got,
-            wrong_cells=found.wrong_cells,
-            cells=found.part.size,
-            idle=found.transition.grad is None,
-            strides=strides_of(member, subject.state(member)),
-            default_used=default_in_place_of_option(subject.optimizer, found)
-            if has_cause
-            else None,
-            words=found.words,
-            rank=self._rank,
-            is_partial=found.part.size < member.param.numel(),
+    def __str__(self) -> str:
+        if len(self.records) == 1:
+            return "\n".join(self.records[0].lines())
+        blocks = (
+            f"optimizer {number}, {record.subject}: " + "\n".join(record.lines())
+            for number, record in enumerate(self.records)
         )
+        return "\n\n".join(blocks) or "no PyTorch optimizer has taken a step"
+
+    def to_json(self) -> str:
+        optimizers = [
+            {
+                **{n: getattr(x, n) for n in ("subject", "rank", "steps", "checked", "wrong")},
+                **{n: getattr(x, n) for n in ("coverage", "resolution", "resolutions", "unseen")},
+                "lost": x.ledger.lost,
+            }
+            for x in self.records
+        ]
+        findings = [
+            {"optimizer": number, **{name: getattr(finding, name) for name in _STORED}}
+            for number, record in enumerate(self.records)
+            for finding in record.findings
+        ]
+        head = {"format": "steplaw-audit", "version": AUDIT_VERSION}
+        return json.dumps({**head, "optimizers": optimizers, "findings": findings}, indent=1) + "\n"
 
 
-def _raise(error: CheckError) -> None:
-    raise error
+def _contract(words: Contract | None, params: Sequence[object]) -> Precision:
+    try:
+        return Precision.of(words, set(filter(None, map(format_of_tensor, params))))
+    except ValueError as error:
+        raise CheckError(str(error)) from error

@@ -10,6 +10,7 @@ from steplaw import fast
 from steplaw.auditing.clearing import fast_class_of
 from steplaw.auditing.tensors import format_of_tensor
 from steplaw.auditing.transition import Setting
+from steplaw.auditing.well_known import full_name
 from steplaw.errors import CheckError
 from steplaw.numbers.formats import FLOAT32, FLOAT64
 from steplaw.numbers.precision import Precision
@@ -31,7 +32,10 @@ _OF_THE_PATH = {"foreach", "fused", "capturable", "differentiable"}
 
 def stock_rule(optimizer: TorchOptimizer, group: Mapping[str, object]) -> Rule:
     """That of its class in `torch.optim`."""
-    name = modelled_class(optimizer)
+    if (name := modelled_class(optimizer)) is None:
+        raise CheckError(
+            f"cannot audit a {full_name(type(optimizer))}: its rule is not known; give rule=..."
+        )
     if "decoupled_weight_decay" in group and name in ("Adam", "AdamW"):
         name = "AdamW" if group["decoupled_weight_decay"] else "Adam"
     rule = BUILT_IN[getattr(fast, name).rule]
@@ -43,16 +47,11 @@ def stock_rule(optimizer: TorchOptimizer, group: Mapping[str, object]) -> Rule:
     return rule
 
 
-def modelled_class(optimizer: TorchOptimizer) -> str:
+def modelled_class(optimizer: TorchOptimizer) -> str | None:
     import torch
 
-    for name in MODELLED:
-        if isinstance(optimizer, getattr(torch.optim, name, ())):  # older versions lack some
-            return name
-    raise CheckError(
-        f"cannot audit a {type(optimizer).__name__}: the audit models "
-        f"torch.optim's {', '.join(MODELLED)}, and their subclasses; for another, give rule=..."
-    )
+    # Older versions lack some.
+    return next((x for x in MODELLED if isinstance(optimizer, getattr(torch.optim, x, ()))), None)
 
 
 def foreign_options(optimizer: TorchOptimizer, rule: Rule) -> list[str]:

@@ -13,8 +13,9 @@ from steplaw.auditing import shards
 from steplaw.auditing.admission import Member, State, Watched
 from steplaw.auditing.budget import Budget, Part
 from steplaw.auditing.counts import shared_counters
+from steplaw.auditing.sparse import summed
 from steplaw.auditing.tensors import LiveCells, copy_cells, dtype_of_tensor
-from steplaw.auditing.transition import BLOCK_CELLS, Transition
+from steplaw.auditing.transition import BLOCK_CELLS, GRAD, Transition
 from steplaw.bound.step import PARAM
 from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array, Dtype
@@ -75,7 +76,7 @@ def before_step(
 ) -> list[Batch]:
     scale, skipped = scaling_of(subject.optimizer)
     alike: dict[object, list[tuple[Part, State]]] = defaultdict(list)
-    for part in budget.parts(subject.members(refuse), skipped):
+    for part in budget.parts(subject.members(refuse), skipped, refuse):
         member = part.member
         try:
             state = subject.state(member)
@@ -106,6 +107,9 @@ def after_step(subject: Watched, batch: Batch) -> Batch:
         after = {name: _joined(parts, each, np.empty) for name, each in tensors.items()}
     is_half = t.before[PARAM].itemsize == 2  # then a third party may keep a wider copy anywhere
     keeps_more = any(state.others for state in states) or (subject.is_third_party and is_half)
+    if t.quantized_cells and subject.keeps_unquantized(parts[0].member.param):
+        setting = replace(t.setting, precision=replace(t.setting.precision, state=None))
+        t = replace(t, setting=setting, quantized_cells=0)
     t = replace(t, after=after, small_after=states[0].small, keeps_more=keeps_more)
     batch = replace(batch, transition=t, states=states)
     return _counted(subject, batch) if subject.is_third_party else batch
@@ -129,13 +133,18 @@ def _counted(subject: Watched, batch: Batch) -> Batch:
 
 def _is_alone(part: Part) -> bool:
     """A code's blocks start anew in each tensor, and so do a rule's sums and its small state."""
-    rule = part.member.setting.rule
-    return bool(part.member.quantized_cells or rule.uses.couples_cells or rule.small_state)
+    member, rule = part.member, part.member.setting.rule
+    return bool(member.quantized_cells or _is_whole(member) or rule.small_state)
 
 
 def _is_large(part: Part) -> bool:
-    is_coupled = part.member.setting.rule.uses.couples_cells
-    return part.cells is None and part.size >= _LARGE_CELLS and not is_coupled
+    return part.cells is None and part.size >= _LARGE_CELLS and not _is_whole(part.member)
+
+
+def _is_whole(member: Member) -> bool:
+    """Whether its cells are read all at once."""
+    is_sparse = member.grad is not None and member.grad.is_sparse
+    return is_sparse or member.setting.rule.uses.couples_cells
 
 
 def _runs(entries: list[tuple[Part, State]]) -> Iterator[list[tuple[Part, State]]]:
@@ -173,7 +182,20 @@ def _batch(
         shape=tuple(first.tensor.shape) if first.setting.rule.uses.couples_cells else None,
         small_before=states[0].small,
     )
+    if grad is not None and first.grad.is_sparse:
+        transition = replace(transition, slack=_slack_of_sparse(parts[0], states[0], transition))
     return Batch(parts, transition, count, shared)
+
+
+def _slack_of_sparse(part: Part, state: State, t: Transition) -> dict[str, Array]:
+    """Each entry of a cell may be scaled, and added to the others or to the parameter, alone."""
+    growth = np.vectorize(t.contract.ar.growth, otypes=[float])
+    tensors = {GRAD: part.member.grad, **state.cells}
+    sums = {name: summed(x, part.cells) for name, x in tensors.items() if x.is_sparse}
+    entries = np.sum([each.entries for each in sums.values()], axis=0)
+    share = growth(np.arange(2 * entries.max() + 1))[2 * entries]
+    slack = {name: share * each.sizes for name, each in sums.items()}
+    return {**slack, PARAM: share * abs(t.before[PARAM].astype(np.float64))}
 
 
 def _by_name(parts: list[Part], states: list[State]) -> dict[str, list[TorchTensor]]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from steplaw.auditing.sparse import summed
 from steplaw.auditing.transition import BLOCK_CELLS
 from steplaw.numbers.arrays import Array, Dtype, dtype_of, format_of
 from steplaw.numbers.formats import BFLOAT16, FORMATS, Format
@@ -47,7 +48,11 @@ def copy_cells(
     """End to end. An index picks cells on its tensor's own device, and None stands for all."""
     target, start = as_tensor(out), 0
     for tensor, index in zip(tensors, indices, strict=True):
-        source = tensor if index is None else tensor.take(index)
+        if tensor.is_sparse:
+            cells = None if index is None else index.cpu().numpy()
+            source = as_tensor(summed(tensor, cells).values)
+        else:
+            source = tensor if index is None else tensor.take(index)
         own = target[start : (start := start + source.numel())]
         if source.is_cpu:
             (own if source.ndim == 1 else own.view(source.shape)).copy_(source)

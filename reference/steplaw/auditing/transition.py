@@ -68,6 +68,8 @@ class Transition:
     shape: tuple[int, ...] | None = None
     small_before: Mapping[str, Array] = field(default_factory=dict)
     small_after: Mapping[str, Array] = field(default_factory=dict)
+    # Where sparse entries are summed or applied one by one: how far that may take each input.
+    slack: Mapping[str, Array] = field(default_factory=dict)
     of_whole: Bounds | None = None  # for some of such cells, which cannot be run alone
 
     @cached_property
@@ -110,6 +112,7 @@ class Transition:
             grad=None if self.grad is None else self.grad[cells],
             before={name: values[cells] for name, values in self.before.items()},
             after={name: values[cells] for name, values in self.after.items()},
+            slack={name: values[cells] for name, values in self.slack.items()},
             has_whole_blocks=self.has_whole_blocks
             and (isinstance(cells, slice) or bool(np.all(np.diff(cells) == 1))),
         )
@@ -136,8 +139,13 @@ def bounds_of(t: Transition, carried: Range | None = None) -> Bounds:
 
 @np.errstate(all="ignore")
 def _bounds_of_step(t: Transition, grad: Array, carried: Range) -> Bounds:
+    def loosened(name: str, known: Range) -> Range:
+        return known._replace(error=known.error + t.slack[name]) if name in t.slack else known
+
     rule, g = t.setting.rule, t.contract.gradient(grad, None if t.grad_scale == 1 else t.grad_scale)
-    state = {name: exactly(x) for name, x in t.before.items() if name != PARAM}
+    if GRAD in t.slack:
+        g = t.contract.ar.inexact(*loosened(GRAD, g.range()))
+    state = {name: loosened(name, exactly(x)) for name, x in t.before.items() if name != PARAM}
     state |= {
         n: Range(*(y.reshape(x.shape) for y in exactly(x))) for n, x in t.small_before.items()
     }
@@ -146,9 +154,12 @@ def _bounds_of_step(t: Transition, grad: Array, carried: Range) -> Bounds:
         rule,
         t.contract,
         t.setting.values,
-        Inputs(carried, [g], state, t.steps + 1, (-1,) if t.shape is None else t.shape),
+        Inputs(
+            loosened(PARAM, carried), [g], state, t.steps + 1, (-1,) if t.shape is None else t.shape
+        ),
         tensor_size=t.quantized_cells,
         state_formats=None if t.setting.precision.state else seen_formats,
+        measures_move=t.contract.fmt.is_half,
     )
     if t.quantized_cells and not t.has_whole_blocks:  # their scales are not known
         return bounds._replace(

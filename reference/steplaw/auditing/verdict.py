@@ -1,7 +1,7 @@
 """Asks the oracle's judge about one step of some cells. Nothing here knows PyTorch."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from steplaw.auditing.clearing import suspects
 from steplaw.auditing.transition import Transition, bounds_of
 from steplaw.bound import step
-from steplaw.bound.allowed import resolution_of
+from steplaw.bound.allowed import resolutions_under
 from steplaw.bound.ranges import flat
 from steplaw.bound.step import BLOCK, PARAM
 from steplaw.numbers.arrays import Array
+
+LOOKED_AT, BOUNDED = 2048, 16  # cells of a parameter, for its resolution
 
 
 class Comparison(NamedTuple):
@@ -73,15 +75,16 @@ def _compared(t: Transition, state: Mapping[str, Array], cells: Array | None) ->
 
 
 @np.errstate(all="ignore")
-def resolution(transition: Transition) -> float:
-    """That of the first cells which have one. A cell that has rightly stood still has none."""
-    for _, block in transition.blocks():
-        cells = np.flatnonzero(block.before[PARAM] != block.after[PARAM])
-        if cells.size:
-            moved = block.take(cells[:: -(-cells.size // BLOCK)])
-            finest = resolution_of(
-                bounds_of(moved).param, flat(moved.before[PARAM]), moved.contract
-            )
-            if finest < 1:
-                return finest
-    return math.inf
+def resolutions(transition: Transition, spans: Sequence[slice]) -> list[float]:
+    """For each span: from a few cells that have moved far for their size, and some others."""
+    samples = [np.arange(x.start, x.stop, -(-(x.stop - x.start) // LOOKED_AT)) for x in spans]
+    t = transition.take(np.concatenate(samples))
+    before = flat(t.before[PARAM])
+    stillness = np.nan_to_num(abs(before) / abs(flat(t.after[PARAM]) - before), nan=np.inf)
+    starts, picked = np.cumsum([0, *map(len, samples)]), []
+    for start, end in pairwise(starts):
+        farthest = np.argsort(stillness[start:end])[:BOUNDED]
+        picked.append(start + np.union1d(farthest, np.arange(min(BOUNDED, end - start))))
+    t = t.take(np.concatenate(picked))
+    shares = resolutions_under(bounds_of(t).param, flat(t.before[PARAM]), t.contract)
+    return list(np.minimum.reduceat(shares, np.cumsum([0, *map(len, picked[:-1])])).tolist())

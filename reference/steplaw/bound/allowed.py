@@ -74,13 +74,17 @@ class Allowed(NamedTuple):
 
 def resolution_of(known: Range, start: Array, contract: ContractBound) -> float:
     """That of the cell in which it is finest."""
+    return float(np.min(resolutions_under(known, start, contract), initial=math.inf))
+
+
+def resolutions_under(known: Range, start: Array, contract: ContractBound) -> Array:
     if contract.rounds_on_store:  # which may add a unit in the last place to the bound
         known = known._replace(
             error=known.error + gap_at(abs(known.value) + known.error, contract.fmt)
         )
-    shares = resolutions(known, start, contract.fmt)
-    finest = float(np.fmin.reduce(shares, axis=None, initial=math.inf))
-    return max(finest, 2 * contract.ar.fmt.unit_roundoff)  # the move itself is a rounded number
+    shares = np.fmin(resolutions(known, start, contract.fmt), math.inf)
+    least = 2 * contract.ar.fmt.unit_roundoff  # the move itself is a rounded number
+    return np.asarray(np.maximum(shares, least))
 
 
 def resolutions(known: Range, start: Cells, fmt: Format) -> Cells:

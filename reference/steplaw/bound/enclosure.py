@@ -53,7 +53,7 @@ def remembered(operation: Operation) -> Operation:
                 return operation(*operands)
             key.append(repr(each) if isinstance(each, int | float) else id(each))
         if (found := known.get(tuple(key))) is None:
-            if len(known) == MOST_REMEMBERED:
+            if len(known) >= MOST_REMEMBERED:
                 known.clear()
             found = known[tuple(key)] = operands, operation(*operands)  # held, so no id is reused
         return found[1]

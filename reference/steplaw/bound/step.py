@@ -73,7 +73,8 @@ class Bounds(NamedTuple):
             n: ranges.cut(x, cells) for n, x in self.state.items() if n not in rule.small_state
         }
         param, non_finite = ranges.cut(self.param, cells), self.has_non_finite_input[cells]
-        return Bounds(self.contract, param, state, non_finite, self.finite_options)
+        moves = None if self.move_size is None else self.move_size[cells]
+        return Bounds(self.contract, param, state, non_finite, self.finite_options, move_size=moves)
 
 
 class Comparison(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from steplaw.cli import checking, offline, reading, vectors
+from steplaw.cli import auditing, checking, offline, reading, vectors
 from steplaw.errors import CheckError
 from steplaw.report.describe import as_text
 
@@ -21,6 +21,10 @@ EXAMPLES: dict[Callable[..., object], list[str]] = {
         "steplaw check sgd -- ./kernel",
     ],
     checking.identify: ["steplaw identify mine.py:MySGD", "steplaw identify -- ./kernel"],
+    auditing.audit: [
+        "steplaw audit train.py --epochs 3",
+        "torchrun --nproc-per-node 2 -m steplaw audit --json audit.json train.py",
+    ],
     offline.init: ["steplaw init c", "steplaw init python my_adamw --rule adamw"],
     offline.cases: [
         "./kernel < /dev/null > offer.txt",
@@ -39,7 +43,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command, examples in EXAMPLES.items():
-    app.command(epilog="\n".join(["For example:", *examples]))(command)
+    # Whatever follows a script's name is the script's.
+    settings = {"allow_interspersed_args": command is not auditing.audit}
+    app.command(epilog="\n".join(["For example:", *examples]), context_settings=settings)(command)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -61,11 +67,12 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> int:
     """Whatever follows `--` is a program to check, and reaches a command as its context's `obj`."""
-    if arguments is None:  # the process is ours, and a check makes many objects but few cycles
-        gc.set_threshold(50_000)
     words = sys.argv[1:] if arguments is None else arguments
-    split = words.index("--") if "--" in words else len(words)
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    is_ours = words[:1] != ["audit"]  # or else the process is a script's
+    if is_ours and arguments is None:  # a check makes many objects but few cycles
+        gc.set_threshold(50_000)
+    split = words.index("--") if is_ours and "--" in words else len(words)
+    if is_ours and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = app(

@@ -172,6 +172,10 @@ class Arithmetic(ABC, Generic[N]):
     def converted(self, x: N) -> N:
         return x
 
+    def decay_rate(self, rate: N) -> N:
+        """A rate that a kernel may hold as 1 - rate."""
+        return rate
+
     def option(self, x: N) -> N:
         """An option of another arithmetic, read anew from the value that was given."""
         return x

@@ -10,6 +10,7 @@ from typing import Any
 from steplaw.errors import CheckError
 from steplaw.numbers.formats import FORMATS
 from steplaw.report.describe import as_text
+from steplaw.report.of_audits import AUDIT_CHECK, NOTES
 from steplaw.report.report import Finding, Report
 
 
@@ -24,11 +25,15 @@ class Deviation:
     subject: str = "*"
     dtype: str = "*"
 
-    def applies_to(self, report: Report) -> bool:
-        names = (report.subject, report.subject.rpartition(":")[2])
+    def applies_to(self, rule: str, subject: str, dtype: str) -> bool:
+        names = (subject, subject.rpartition(":")[2])
         is_subject = any(name == self.subject or fnmatchcase(name, self.subject) for name in names)
-        is_rule = fnmatchcase(report.rule, self.rule) and fnmatchcase(report.dtype, self.dtype)
-        return is_subject and is_rule
+        return is_subject and fnmatchcase(rule, self.rule) and fnmatchcase(dtype, self.dtype)
+
+    @property
+    def is_for_audits(self) -> bool:
+        is_of_a_note = self.finding != "*" and any(fnmatchcase(x, self.finding) for x in NOTES)
+        return is_of_a_note or self.check == AUDIT_CHECK
 
     def excuses(self, finding: Finding, check: str) -> bool:
         return fnmatchcase(finding.id, self.finding) and fnmatchcase(check, self.check)
@@ -87,7 +92,9 @@ def _deviation(number: int, entry: dict[str, Any], rules: Collection[str]) -> De
 
 def excused(report: Report, deviations: Iterable[Deviation], is_whole: bool) -> Report:
     """A deviation is stale only if a whole run, which would have shown it, does not."""
-    relevant = [each for each in deviations if each.applies_to(report)]
+    relevant = [
+        each for each in deviations if each.applies_to(report.rule, report.subject, report.dtype)
+    ]
     findings, used = [], set[Deviation]()
     for finding in report.findings:
         matches = {c: [d for d in relevant if d.excuses(finding, c)] for c in finding.checks}
@@ -97,7 +104,11 @@ def excused(report: Report, deviations: Iterable[Deviation], is_whole: bool) -> 
             finding = replace(finding, severity="known", reason=reason)
         findings.append(finding)
     advice = "remove it from pyproject.toml, or limit it to a subject or a dtype"
-    stale = [f"deviation no longer occurs: {d}; {advice}" for d in relevant if d not in used]
+    stale = [
+        f"deviation no longer occurs: {d}; {advice}"
+        for d in relevant
+        if not (d in used or d.is_for_audits)
+    ]
     return replace(
         report, findings=tuple(findings), stale_deviations=tuple(stale if is_whole else ())
     )
