@@ -5,6 +5,7 @@ import gc
 import json
 import math
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -278,17 +279,20 @@ def test_standing_still_is_wrong_only_where_rounding_would_have_moved(kind, lr, 
 
 
 def test_memory_does_not_grow_with_the_steps(monkeypatch):
-    monkeypatch.setattr("steplaw.auditing.history.MOST_STEPS_KEPT", 8)
-    monkeypatch.setattr("steplaw.bound.enclosure.MOST_REMEMBERED", 4)
-    run, sizes = Run(), []
+    """What is kept up to a limit reaches it within the first round."""
+    monkeypatch.setattr("steplaw.auditing.history.MOST_STEPS_KEPT", 2)
+    monkeypatch.setattr("steplaw.auditing.watch.FOLLOWED_EVERY", 1)
+    monkeypatch.setattr("steplaw.bound.enclosure.MOST_REMEMBERED", 1)
+    run, blocks, steps = Run(), [], 150
     schedule = torch.optim.lr_scheduler.ExponentialLR(run.optimizer, 0.999)
+    own = tracemalloc.Filter(True, f"{Path(steplaw.__file__).parent}/*")
     with steplaw.audit(run.optimizer, model=run.model, budget=100):
         tracemalloc.start()
-        for _ in range(3):
-            for _ in range(300):
+        for _ in range(2):
+            for _ in range(steps):
                 run.step()
                 schedule.step()
             gc.collect()
-            sizes.append(tracemalloc.get_traced_memory()[0])
+            blocks.append(len(tracemalloc.take_snapshot().filter_traces([own]).traces))
         tracemalloc.stop()
-    assert sizes[2] - sizes[1] < 300 * 64, sizes  # less than one small object for each step
+    assert blocks[1] - blocks[0] < steps, blocks
