@@ -15,9 +15,10 @@ from sympy import Symbol
 
 from proofs.drivers import Step, possible_values, spec_state_of, trajectory_of
 from proofs.outcome import Outcome, Verdict, all_of, refuted
+from proofs.provers.blindness import require_blind
 from proofs.provers.branches import Path, every_path
 from proofs.provers.cells import AnyCells, cell
-from proofs.provers.counts import ANY_STEP, LATER_STEP
+from proofs.provers.counts import LATER_STEP, Count
 from proofs.provers.identities import equal
 from proofs.provers.pasts import AnyChoices, AnyPast, spec_may_not_compare
 from proofs.provers.symbols import options, run
@@ -34,7 +35,8 @@ def any_past(
 ) -> AnyPast:
     """Under a shared count, a parameter may have its first gradient at any step."""
     has_gradients = path.pick([True, False])
-    t = LATER_STEP if has_gradients else ANY_STEP if "count" in rule.choices else 1
+    first_steps: list[int | Count] = [1, LATER_STEP] if "count" in rule.choices else [1]
+    t = LATER_STEP if has_gradients else path.pick(first_steps)
     return AnyPast(t - 1, cells, choices, path, has_gradients, unknown)
 
 
@@ -84,6 +86,7 @@ class Induction:
         def at_count(ar: Any, o: Any, p: Any, g: Any, state: Any, more: Any) -> Any:
             return step(ar, o, p, g, state, t=past.count + 1, **more)
 
+        require_blind(step)
         found = run(at_count, o, p, g, spec_state_of(rule)(past), second, sides=sides)
         # In its own dialect, the spec is left to its own defaults.
         trajectory = trajectory_of(rule, choices if self.in_every_dialect else {})

@@ -326,7 +326,7 @@ def hidden_numbers_survive_a_restart(gaps: int = 1) -> Claims:
 def resolution_holds_after_a_store(share: float = 1) -> Claims:
     """If a cell's move is off by its resolution or more, the oracle refuses the result, whichever
     neighbour of it is stored. In every format with nothing declared, and in both half formats under
-    compute=float32 with `nearest` or `stochastic`."""
+    compute=float32 with `nearest`, `stochastic`, `master` or `compensated`."""
 
     def claim(contract: ContractBound, x: Inputs) -> Claim:
         known, move, off = _range(x), x.real("move"), x.real("off")
@@ -338,5 +338,7 @@ def resolution_holds_after_a_store(share: float = 1) -> Claims:
         return Claim(Allowed.of(contract.visible(known)).refuses(stored), [move != 0, is_off])
 
     contracts = [_contract(fmt, None, None) for fmt in FORMATS.values()]
-    contracts += [_contract(*each) for each in product(HALVES, (NEAREST, STOCHASTIC))]
+    contracts += [
+        _contract(*each) for each in product(HALVES, (NEAREST, STOCHASTIC, MASTER, COMPENSATED))
+    ]
     return (for_all(partial(claim, each)) for each in contracts)

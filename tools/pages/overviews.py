@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from proofs.coverage import BOUND, Standing
 from steplaw.judging.groupings import GROUPINGS, STORAGES
 from steplaw.numbers.formats import FLOAT64
 from tests.reference.running import OPTIMIZERS, option_defaults, run
@@ -21,6 +22,14 @@ def index():
         title, _, _ = (SPEC / f"{rule}.md").read_text("utf-8").partition("\n")
         rows.append([f"[`{rule}`]({rule}.md)", title.partition(": ")[2], f"`{optimizer.__name__}`"])
     return table(["rule", "what it is", "class"], rows)
+
+
+def standing_of_the_bound():
+    rows = [
+        [f"[`{name}`](../reference/steplaw/bound/{name}.py)", *standing]
+        for name, standing in BOUND.items()
+    ]
+    return table(["module", *Standing._fields], rows)
 
 
 def dialect_formulas():

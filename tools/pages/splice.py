@@ -10,7 +10,7 @@ from tests.reference.running import Sparse
 from tools.pages import common, derivations, overviews
 from tools.pages.parts import RuleParts
 
-PAGES = sorted(overviews.SPEC.glob("*.md"))
+PAGES = [*sorted(overviews.SPEC.glob("*.md")), overviews.SPEC.parent / "docs/trust.md"]
 SPLICE = re.compile(r"^(<!-- splice (.+?) -->)\n(?s:.*?)^<!-- end -->", re.MULTILINE)
 
 

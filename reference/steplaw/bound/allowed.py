@@ -74,17 +74,24 @@ class Allowed(NamedTuple):
 
 def resolution_of(known: Range, start: Array, contract: ContractBound) -> float:
     """That of the cell in which it is finest."""
-    return float(np.min(resolutions_under(known, start, contract), initial=math.inf))
+    shares = _before_a_store(known, start, contract)
+    return max(float(np.fmin.reduce(shares, axis=None, initial=math.inf)), _finest(contract))
 
 
 def resolutions_under(known: Range, start: Array, contract: ContractBound) -> Array:
+    shares = np.fmin(_before_a_store(known, start, contract), math.inf)
+    return np.asarray(np.maximum(shares, _finest(contract)))
+
+
+def _before_a_store(known: Range, start: Array, contract: ContractBound) -> Cells:
     if contract.rounds_on_store:  # which may add a unit in the last place to the bound
-        known = known._replace(
-            error=known.error + gap_at(abs(known.value) + known.error, contract.fmt)
-        )
-    shares = np.fmin(resolutions(known, start, contract.fmt), math.inf)
-    least = 2 * contract.ar.fmt.unit_roundoff  # the move itself is a rounded number
-    return np.asarray(np.maximum(shares, least))
+        gap = gap_at(abs(known.value) + known.error, contract.fmt)
+        known = known._replace(error=known.error + gap)
+    return resolutions(known, start, contract.fmt)
+
+
+def _finest(contract: ContractBound) -> float:
+    return 2 * contract.ar.fmt.unit_roundoff  # the move itself is a rounded number
 
 
 def resolutions(known: Range, start: Cells, fmt: Format) -> Cells:
