@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from sympy import Basic, Expr, S
 
 from proofs.outcome import PROVED, Outcome, Verdict, refuted, undecided
-from proofs.provers.normal_form import NormalForm
+from proofs.provers.inequalities import holds
 from proofs.provers.samples import PLAIN_SAMPLES, SCALED_SAMPLES, Sample
+from steplaw.tracing.normal_form import NormalForm
 
 _FEW = [*PLAIN_SAMPLES[:10], *SCALED_SAMPLES[:10]]
 
@@ -39,7 +40,9 @@ def equal(
 @lru_cache(100_000)  # a choice or a mutation leaves most equations as they were
 def _equal(left: Expr, right: Expr, given: Sequence[Basic], is_long: bool) -> Outcome:
     for hides_roots in () if left.has(S.ComplexInfinity) else (True, False):
-        normal = NormalForm(given, is_long, hides_roots)
+        normal = NormalForm(
+            partial(_is_proved, tuple(given)) if given else None, is_long, hides_roots
+        )
         if normal.same(left, right):
             return PROVED
         if normal.is_complete:
@@ -50,6 +53,11 @@ def _equal(left: Expr, right: Expr, given: Sequence[Basic], is_long: bool) -> Ou
     if witness := _search(left, right, given, [*PLAIN_SAMPLES[:40], *SCALED_SAMPLES]):
         return refuted(witness)
     return undecided("the sides agree at the sample points, but their normal forms differ")
+
+
+@cache
+def _is_proved(given: tuple[Basic, ...], claim: Basic) -> bool:
+    return holds(claim, given) == PROVED
 
 
 def _search(left: Expr, right: Expr, given: Sequence[Basic], samples: list[Sample]) -> str | None:

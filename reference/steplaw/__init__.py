@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from steplaw.rules.options import Option
     from steplaw.rules.rule import Rule
     from steplaw.rules.step import Stepped
+    from steplaw.tracing import Shown, show
 
 __all__ = [
     "CheckError",
@@ -26,6 +27,7 @@ __all__ = [
     "Option",
     "Report",
     "Rule",
+    "Shown",
     "Stepped",
     "WrongStepError",
     "audit",
@@ -35,6 +37,7 @@ __all__ = [
     "fast",
     "identify",
     "optim",
+    "show",
     "strategies",
 ]
 
@@ -51,6 +54,8 @@ _HOMES = {
     "check": "api",
     "conformance_tests": "pytest_plugin",
     "identify": "identification",
+    "show": "tracing",
+    "Shown": "tracing",
 }
 
 

@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
+from steplaw import tracing
 from steplaw.cases.domain import features_of
 from steplaw.cases.given_shapes import Shapes, shapes_of
 from steplaw.cases.plan import DEFAULT_SEARCH, Plan
 from steplaw.errors import CheckError
 from steplaw.examining.examine import Progress, examine
+from steplaw.judging.symptoms import WRONG_VALUE
 from steplaw.loading import SubjectName
 from steplaw.numbers.formats import FORMATS, Format
 from steplaw.numbers.precision import Contract, FormatName, name_of
@@ -18,10 +21,11 @@ from steplaw.report.commands import LiveCommands
 from steplaw.report.deviations import declared
 from steplaw.report.report import Report
 from steplaw.rules import BUILT_IN
-from steplaw.rules.lookup import rule_named
-from steplaw.rules.rule import Rule
 from steplaw.subjects import with_subject
 from steplaw.subjects.devices.placement import Placement, TorchDevice
+from steplaw.tracing import RuleName, rule_of
+
+LONGEST_COMPARISON = 30  # seconds, of a failed subject's formula with the rule's
 
 
 def format_named(dtype: object) -> Format:
@@ -32,7 +36,7 @@ def format_named(dtype: object) -> Format:
 
 
 def plan_of(
-    rule: str | Rule,
+    rule: RuleName,
     *,
     choices: Mapping[str, str] | None = None,
     dtype: FormatName = "float32",
@@ -50,7 +54,7 @@ def plan_of(
 ) -> Plan:
     """From those keywords of `check` that decide which cases there are."""
     return Plan(
-        rule_named(rule, choices),
+        rule_of(rule, choices),
         format_named(dtype),
         contract=precision,
         mix=None if mix is None else format_named(mix),
@@ -95,7 +99,7 @@ class CheckKeywords(TypedDict, total=False):
 
 
 def check(
-    rule: str | Rule,
+    rule: RuleName,
     subject: SubjectName,
     *,
     choices: Mapping[str, str] | None = None,
@@ -160,6 +164,12 @@ def check(
         jobs,
         replace(placement, state=plan.precision.state),
     )
+    is_unexplained = any(x.id == WRONG_VALUE.id and not x.is_cause for x in report.failures)
+    if is_unexplained and shrink and jobs and (isinstance(subject, str) or callable(subject)):
+        with suppress(CheckError):  # most kernels cannot be read
+            read = tracing.read(subject, keywords or {}, plan.rule, seconds=LONGEST_COMPARISON)
+            if read.is_same is False:
+                report = replace(report, formulas=tuple(read.text.splitlines()))
     commands = LiveCommands(
         plan, keywords or {}, subject, timeout, arrays, placement.device, placement.mapped
     )

@@ -16,11 +16,11 @@ from steplaw.numbers.precision import FormatName
 from steplaw.report.commands import Commands, LiveCommands
 from steplaw.report.report import Finding, precision_flags
 from steplaw.rules import BUILT_IN
-from steplaw.rules.lookup import rule_named
 from steplaw.rules.rule import Rule
 from steplaw.running.subject import Opener
 from steplaw.subjects import with_subject
 from steplaw.subjects.devices.placement import Placement, TorchDevice
+from steplaw.tracing import RuleName, rule_of
 
 IDENTIFICATION_VERSION = 1
 
@@ -81,7 +81,7 @@ class Identification:
 def identify(
     subject: SubjectName,
     *,
-    rules: Sequence[str | Rule] = (),
+    rules: Sequence[RuleName] = (),
     dtype: FormatName = "float32",
     keywords: Mapping[str, object] | None = None,
     timeout: float | None = None,
@@ -98,7 +98,7 @@ def identify(
 
     `rules` are tried before the built-in ones.
     """
-    every = [*(rule_named(each) for each in rules), *BUILT_IN.values()]
+    every = [*(rule_of(each) for each in rules), *BUILT_IN.values()]
     placement = Placement.of(arrays, device, map)
 
     def plan(rule: Rule) -> Plan:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from steplaw.loading import SubjectName
     from steplaw.numbers.precision import FormatName
     from steplaw.report.report import Finding, Report
-    from steplaw.rules.rule import Rule
+    from steplaw.tracing import RuleName
 
 __all__ = ["conformance_tests"]
 
@@ -36,7 +36,7 @@ class _Outcome(NamedTuple):
 
 
 def conformance_tests(
-    rule: str | Rule,
+    rule: RuleName,
     subject: SubjectName,
     *,
     dtype: FormatName | Sequence[FormatName] = "float32",
@@ -96,7 +96,7 @@ def conformance_tests(
     return test
 
 
-def _plan(rule: str | Rule, subject: SubjectName, dtype: str, given: CheckKeywords) -> Plan:
+def _plan(rule: RuleName, subject: SubjectName, dtype: str, given: CheckKeywords) -> Plan:
     from steplaw.api import check, plan_of
 
     arguments = signature(check).bind(rule, subject, dtype=dtype, **given).arguments

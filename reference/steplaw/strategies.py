@@ -25,11 +25,11 @@ from steplaw.numbers.formats import FLOAT64, Format
 from steplaw.numbers.precision import FormatName
 from steplaw.report.findings import finding_of
 from steplaw.report.report import Finding
-from steplaw.rules.lookup import rule_named
 from steplaw.rules.options import spell
 from steplaw.rules.rule import Rule
 from steplaw.running.subject import Subject, fit, run_once
 from steplaw.subjects import with_subject
+from steplaw.tracing import RuleName, rule_of
 
 __all__ = ["Case", "assert_conforms", "cases", "options", "tensors"]
 
@@ -61,14 +61,14 @@ class Case:
         return f"<{what}: steps={self.steps}, shapes={self.shapes}, options={self.options}>"
 
 
-def options(rule: str | Rule) -> st.SearchStrategy[Keywords]:
+def options(rule: RuleName) -> st.SearchStrategy[Keywords]:
     """Ordinary options in a combination that the rule accepts, as keywords for a constructor.
 
     >>> from hypothesis import find
     >>> find(options("adam"), lambda keywords: keywords["amsgrad"])
     {'lr': 1.0, 'betas': (0.5, 0.75), 'eps': 0.5, 'weight_decay': 0.0, 'amsgrad': True, ...}
     """
-    known = rule_named(rule)
+    known = rule_of(rule)
     drawn = _drawn(FLOAT64, lambda drawing: drawing.options(known))
     return drawn.map(lambda each: spell(known.upstream_spellings, each))
 
@@ -89,10 +89,10 @@ def tensors(
 
 
 def cases(
-    rule: str | Rule, dtype: FormatName = "float32", *, choices: Mapping[str, str] | None = None
+    rule: RuleName, dtype: FormatName = "float32", *, choices: Mapping[str, str] | None = None
 ) -> st.SearchStrategy[Case]:
     """Whole runs: special values, layouts, missing gradients, changed options, save and load."""
-    known = rule_named(rule, choices)
+    known = rule_of(rule, choices)
     return _drawn(format_named(dtype), lambda drawing: Case(known, drawing.case(known)))
 
 

@@ -93,8 +93,13 @@ TRAINING = """
 import sys
 print(__name__, sys.argv[1:], "torch" in sys.modules)
 import torch
+class Unknown(torch.optim.Optimizer):
+    def __init__(self, params, rate):
+        super().__init__(params, {})
+    def step(self):
+        pass
 model = torch.nn.Linear(4, 4)
-optimizers = [torch.optim.Rprop([model.bias]), torch.optim.SGD([model.weight], 0.1, 0.9)]
+optimizers = [Unknown([model.bias], 0.1), torch.optim.SGD([model.weight], 0.1, 0.9)]
 for step in range(3):
     model.zero_grad()
     model(torch.randn(4)).square().sum().backward()
@@ -114,7 +119,7 @@ for step in range(3):
         (["--rule", "sgd", "--options", "lr=0.2", "train.py"], "", 1, "sgd is wrong at step 1"),
         (["train.py"], "sys.exit(7)", 7, "3 of 3"),
         (["train.py"], "1 / 0", 1, 'Traceback (most recent call last):\n  File "train.py"'),
-        (["train.py"], "import signal; signal.raise_signal(signal.SIGINT)", 130, "3 of 3"),
+        (["train.py"], "raise KeyboardInterrupt", 130, "3 of 3"),
     ],
 )
 def test_it_runs_a_script_as_python_would(flags, last_line, status, said, python, tmp_path):
@@ -122,7 +127,7 @@ def test_it_runs_a_script_as_python_would(flags, last_line, status, said, python
     done = python(*AUDIT, *flags)
     own = flags[[each.startswith("train") for each in flags].index(True) + 1 :]
     assert (done.returncode, done.stdout) == (status, f"__main__ {own} False\n"), done.stderr
-    assert said in done.stderr and "torch.optim.rprop:Rprop" in done.stderr
+    assert said in done.stderr and "__main__:Unknown" in done.stderr
     assert done.stderr.count("steplaw audit: ") == 1
 
 

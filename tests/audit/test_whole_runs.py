@@ -232,11 +232,11 @@ def test_a_warm_up_that_leaves_nothing_to_judge_does_not_raise():
 
 def test_an_optimizer_that_cannot_be_audited_is_named_and_the_others_go_on():
     run = Run()
-    optimizers = [torch.optim.Rprop(run.model[0].parameters()), run.optimizer]
+    optimizers = [torch.optim.LBFGS(run.model[0].parameters()), run.optimizer]
     with steplaw.audit(optimizers, raises=False) as audit:
         run.step()
-        optimizers[0].step()
-    assert audit.checked == 1 and "cannot audit a torch.optim.rprop.Rprop" in str(audit)
+        optimizers[0].step(lambda: 0.0)
+    assert audit.checked == 1 and "cannot audit a torch.optim.lbfgs.LBFGS" in str(audit)
 
 
 def test_each_parameter_has_its_own_resolution_and_the_worst_leads():

@@ -499,7 +499,7 @@ class Lars(torch.optim.SGD):
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
-        (lambda p: torch.optim.Rprop([p]), "cannot audit a torch.optim.rprop.Rprop"),
+        (lambda p: torch.optim.LBFGS([p]), "cannot audit a torch.optim.lbfgs.LBFGS"),
         (lambda p: nn.Linear(1, 1), "cannot audit a Linear"),
         (lambda p: Lars([p]), "the option 'trust'"),
         (lambda p: torch.optim.Adam([p], capturable=True), "capturable=True"),

@@ -17,11 +17,12 @@ from proofs.__main__ import main
 from proofs.drivers import RULES
 from proofs.mutation.mutants import functions
 from proofs.outcome import PROVED, Verdict
-from proofs.provers import floats, identities, inequalities, normal_form
+from proofs.provers import floats, identities, inequalities
 from proofs.provers.counts import ANY_STEP, LATER_STEP
 from proofs.provers.symbols import run
 from proofs.theorems import adaptive
 from steplaw.optim import reference, runner
+from steplaw.tracing import normal_form
 
 THEOREMS = {each.name: each for each in all_theorems()}
 
@@ -144,7 +145,7 @@ def test_every_theorem_runs_shipped_code(theorem):
 
 @pytest.fixture
 def nothing_remembered():
-    remembering = identities._equal, normal_form._is_proved
+    remembering = identities._equal, identities._is_proved
     for each in remembering:
         each.cache_clear()
     yield

@@ -16,6 +16,7 @@ from steplaw.auditing.reduced import in_rules_shape
 from steplaw.auditing.scales import Scales
 from steplaw.auditing.tensors import format_of_tensor
 from steplaw.auditing.transition import Setting
+from steplaw.auditing.unknown import ReadRules
 from steplaw.auditing.wrappers import parameters_of, unwrapped
 from steplaw.errors import CheckError
 from steplaw.numbers.arrays import Array
@@ -93,6 +94,7 @@ class Watched:
         self.assumed: dict[str, float | bool] = {}  # options that were not found, and are not off
         self.given_up: set[int] = set()  # parameters whose state was not found, by identity
         self.projections = 0  # the statistical tests of whole matrices so far
+        self._read_rules = ReadRules(self.optimizer)
         self._unquantized: set[int] = set()
         declared = claims.precision
         self._precision = replace(declared, state=declared.state or code_of(self.optimizer))
@@ -199,7 +201,10 @@ class Watched:
         """What the audit had to take on trust."""
         notes = [f"found no {name}, and took it for {x}" for name, x in self.assumed.items()]
         notes += [f"learnt that {scale}" for scale in self.scales]
-        if self.rules and self.is_third_party and not self._is_known:
+        if read := next((x.read_from for x in self.rules.values() if x.read_from), None):
+            read = f"read the rule from the code of {as_text(read)}"
+            notes.append(f"{read}, and so judged its arithmetic and not its formula")
+        elif self.rules and self.is_third_party and not self._is_known:
             used = {"use_muon", *settings.USUAL_OPTIONS, *map(str, self.claims.options.values())}
             foreign = (
                 set(settings.foreign_options(self.optimizer, x)) for x in self.rules.values()
@@ -218,7 +223,9 @@ class Watched:
             f"its {name} is {value}, since none was found (give options={{{name!r}: ...}})"
             for name, value in self.assumed.items()
         ]
-        if self.is_third_party and not (self.claims.rules or self._is_known):
+        if not self.claims.rules and any(rule.read_from for rule in self.rules.values()):
+            guesses.append("a fresh optimizer with the same keywords has the same formula")
+        elif self.is_third_party and not (self.claims.rules or self._is_known):
             guesses.append("the key use_muon names each group's rule (give rule=...)")
         if self.counts.is_guessed:
             guesses.append(
@@ -235,7 +242,9 @@ class Watched:
         rule = rules[0] if rules else well_known.known_rule(self.optimizer, group, on_gpu)
         if "use_muon" in group and self.is_third_party and (not rule or rule.family == "muon"):
             return (rule or BUILT_IN["muon"]) if group["use_muon"] else BUILT_IN["adamw"]
-        return rule or settings.stock_rule(self.optimizer, group)
+        if rule or settings.modelled_class(self.optimizer):
+            return rule or settings.stock_rule(self.optimizer, group)
+        return self._read_rules.of(group)
 
     def _setting(self, group: Mapping[str, Any], is_unquantized: bool) -> Setting:
         on_gpu = not all(param.is_cpu for param in group["params"])
@@ -247,7 +256,7 @@ class Watched:
         if is_captured and not self.is_third_party and any(p.is_cpu for p in group["params"]):
             raise CheckError(f"cannot audit {rule.name} with capturable=True on a CPU")
         keywords = [group]
-        if self.claims.rules or self.is_third_party:
+        if self.claims.rules or self.is_third_party or rule.read_from:
             keywords = settings.keywords_of(self.optimizer, group, self.claims.options)
         precision = self.claims.precision if is_unquantized else self._precision
         precision = replace(precision, on_gpu=on_gpu)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from steplaw.errors import CheckError
 from steplaw.numbers.precision import UNDECLARED, Precision
-from steplaw.rules.lookup import rule_named
 from steplaw.rules.rule import Rule
 from steplaw.subjects.state_names import COUNTER
+from steplaw.tracing import RuleName, rule_of
 
 if TYPE_CHECKING:
     from torch import Tensor as TorchTensor
 
-Rules: TypeAlias = str | Rule | Sequence[str | Rule]
+Rules: TypeAlias = RuleName | Sequence[RuleName]
 StateSources: TypeAlias = Mapping[str, "str | Callable[[TorchTensor], TorchTensor]"]
 
 
@@ -38,7 +38,7 @@ def claims_of(
             raise CheckError(f"{name} must be a dictionary, not {words!r}")
         if words and not rule:
             raise CheckError(f"{name}=... speaks of a rule, so give rule=... too")
-    listed = [rule] if isinstance(rule, str | Rule) else list(rule or ())
+    listed = [rule] if isinstance(rule, str | Rule) or callable(rule) else list(rule or ())
     claims = Claims(
         _chosen(listed, choices or {}), state={**(state or {})}, options={**(options or {})}
     )
@@ -46,15 +46,15 @@ def claims_of(
     return claims
 
 
-def _chosen(listed: list[str | Rule], choices: Mapping[str, str]) -> list[Rule]:
+def _chosen(listed: list[RuleName], choices: Mapping[str, str]) -> list[Rule]:
     """Of several rules, a choice goes to each that has that value."""
-    rules = [rule_named(each) for each in listed]
+    rules = [rule_of(each) for each in listed]
 
     def takes(rule: Rule, name: str) -> bool:
         return name in rule.choices and choices[name] in rule.open_choices[name].values
 
     return [
-        rule_named(
+        rule_of(
             rule,
             {
                 n: x

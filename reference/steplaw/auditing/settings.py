@@ -10,7 +10,6 @@ from steplaw import fast
 from steplaw.auditing.clearing import fast_class_of
 from steplaw.auditing.tensors import format_of_tensor
 from steplaw.auditing.transition import Setting
-from steplaw.auditing.well_known import full_name
 from steplaw.errors import CheckError
 from steplaw.numbers.formats import FLOAT32, FLOAT64
 from steplaw.numbers.precision import Precision
@@ -32,10 +31,8 @@ _OF_THE_PATH = {"foreach", "fused", "capturable", "differentiable"}
 
 def stock_rule(optimizer: TorchOptimizer, group: Mapping[str, object]) -> Rule:
     """That of its class in `torch.optim`."""
-    if (name := modelled_class(optimizer)) is None:
-        raise CheckError(
-            f"cannot audit a {full_name(type(optimizer))}: its rule is not known; give rule=..."
-        )
+    name = modelled_class(optimizer)
+    assert name
     if "decoupled_weight_decay" in group and name in ("Adam", "AdamW"):
         name = "AdamW" if group["decoupled_weight_decay"] else "Adam"
     rule = BUILT_IN[getattr(fast, name).rule]

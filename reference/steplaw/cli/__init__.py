@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from steplaw.cli import auditing, checking, offline, reading, vectors
+from steplaw.cli import auditing, checking, offline, reading, showing, vectors
 from steplaw.errors import CheckError
 from steplaw.report.describe import as_text
 
@@ -21,6 +21,10 @@ EXAMPLES: dict[Callable[..., object], list[str]] = {
         "steplaw check sgd -- ./kernel",
     ],
     checking.identify: ["steplaw identify mine.py:MySGD", "steplaw identify -- ./kernel"],
+    showing.show: [
+        "steplaw show pytorch_optimizer:AdEMAMix",
+        "steplaw show mine.py:MyAdam --against adamw",
+    ],
     auditing.audit: [
         "steplaw audit train.py --epochs 3",
         "torchrun --nproc-per-node 2 -m steplaw audit --json audit.json train.py",

@@ -29,7 +29,8 @@ def option(group: str, name: str, metavar: str, help: str, *short: str) -> objec
 RuleName = Annotated[
     str,
     typer.Argument(
-        metavar="RULE", help="A name from `steplaw rules`, or your own as file.py:NAME."
+        metavar="RULE",
+        help="A name from `steplaw rules`, or a rule or an optimizer as file.py:NAME.",
     ),
 ]
 Target = Annotated[

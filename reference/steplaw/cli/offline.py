@@ -17,8 +17,8 @@ from steplaw.protocol.files import open_lines
 from steplaw.report.commands import RecordedCommands
 from steplaw.report.deviations import declared
 from steplaw.rules import BUILT_IN
-from steplaw.rules.lookup import rule_named
 from steplaw.subjects.recorded import RecordedSubject, cases_text, greeting_in
+from steplaw.tracing import rule_of
 
 
 def init(
@@ -33,7 +33,7 @@ def init(
     if language not in templates.LANGUAGES:
         known = ", ".join(templates.LANGUAGES)
         raise CheckError(f"there is no starting point for {language!r}, only for {known}")
-    chosen = rule_named(rule), format_named(dtype)
+    chosen = rule_of(rule), format_named(dtype)
     texts = {directory / n: text for n, text in templates.LANGUAGES[language](*chosen).items()}
     for path in texts:
         if path.exists() or path.is_symlink():
@@ -129,7 +129,7 @@ def verify(
     outputs.require_writable(json, [cases, results, *common.files_of(rule or "")])
     deviations = declared(Path.cwd(), BUILT_IN)
     with open_lines(cases) as given, open_lines(results) as got, common.progress() as progress:
-        subject = RecordedSubject(given, got, name or str(results), rule)
+        subject = RecordedSubject(given, got, name or str(results), rule_of(rule) if rule else None)
         plan = replace(subject.plan, strict=strict, profile=profile)
         report = examine(plan, subject, subject.cases(), progress, deviations)
     commands = RecordedCommands(plan, subject.head.keywords, results, name)

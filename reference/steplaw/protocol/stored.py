@@ -37,6 +37,7 @@ from steplaw.protocol.requests import FIRST_LINE, Script, Terms
 from steplaw.protocol.words import CASES_HEAD, VERSION, Line, ProtocolError
 from steplaw.rules import BUILT_IN
 from steplaw.rules.lookup import rule_named
+from steplaw.rules.rule import Rule
 
 _MAKE_AGAIN = "make it again with `steplaw cases`"
 _OF_THE_PLAN = ("seed", "search", "quick", "only", "cells", "shapes", "smallest_side", "without")
@@ -76,7 +77,7 @@ def write_cases(head: Head, terms: Terms, cases: Iterable[Case]) -> Iterator[str
     yield _comment(runs=count)
 
 
-def read_head(file: LineFile, own_rule: str | None = None) -> Head:
+def read_head(file: LineFile, own_rule: Rule | None = None) -> Head:
     """A file of cases is data, so a rule's file is run only if the user names it as `own_rule`."""
     with _reading(file):
         lines = iter(file)

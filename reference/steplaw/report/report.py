@@ -100,6 +100,7 @@ class Report:
     dialect_command: str | None = None  # the whole command that checks it in that dialect
     blind_kinds: tuple[str, ...] = ()  # of input, on which standing still would have passed
     why_untested: dict[str, str] = field(default_factory=dict)  # for each check with no judged case
+    formulas: tuple[str, ...] = ()  # the subject's beside the rule's, for a failure without a cause
 
     @property
     def failures(self) -> list[Finding]:
@@ -135,6 +136,8 @@ class Report:
         yield from self._levels()
         for finding in self.failures[:MOST_FAILURES_SHOWN]:
             yield f"\n{finding}"
+        if self.formulas:
+            yield "\n".join(["\nthe formula that its code computes is", *self.formulas])
         yield ""
         if more := self.failures[MOST_FAILURES_SHOWN:]:
             ids = ", ".join(each.id for each in more[:8])

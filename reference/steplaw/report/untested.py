@@ -20,7 +20,10 @@ def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
     yield from dict.fromkeys(_not_offered(plan.rule, offer).values())
     yield from offer.remarks
     yield from _not_taken(plan.rule)
-    if plan.rule.is_own:
+    if plan.rule.read_from:
+        code = as_text(plan.rule.read_from)
+        yield f"the rule itself: it was read from the code of {code}, and shares its mistakes"
+    elif plan.rule.is_own:
         yield "the rule itself: it is your own, and has no independent spec behind it"
     if hidden := [name for name, is_shown in evidence.state_shown.items() if not is_shown]:
         yield f"state that state() does not show: {', '.join(hidden)}"

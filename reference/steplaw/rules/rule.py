@@ -83,6 +83,7 @@ class Rule:
     writes_gradients: Callable[[Values], bool] | None = None  # under which options
     setting_keywords: tuple[str, ...] = ()  # data from which a subject makes its own gradients
     class_name: str = ""  # in `steplaw.optim`, if it has a class there
+    read_from: str = ""  # the optimizer from whose code it was read
     # These are set by the methods below, and by loading.
     lacks: tuple[Option, ...] = ()  # options that the step reads, and that are always off
     preset: Mapping[str, str] = field(default_factory=dict)  # choices that the name stands for

@@ -106,6 +106,8 @@ class _Optimizer(Counted, Copying):
         self._memory: list[TorchTensor] = []
         self._params: list[TorchTensor] = []
         self._optimizer = call_subject(build, self._joined(params), **keywords)
+        if callable(train := getattr(self._optimizer, "train", None)):  # as a schedule-free one has
+            call_subject(train)
         # Such an optimizer has no defaults from which PyTorch could fill in a later group.
         self._first_group = dict(self._optimizer.param_groups[0]) if is_all_in_groups else {}
 

@@ -14,6 +14,7 @@ from steplaw.protocol.greeting import FEATURES, HEAD, Greeting, read_greeting
 from steplaw.protocol.requests import Script
 from steplaw.protocol.stored import Head, TaggedCase, read_cases, read_head, write_cases
 from steplaw.protocol.words import Line, ProtocolError
+from steplaw.rules.rule import Rule
 from steplaw.running.subject import Subject, fit
 from steplaw.subjects.program import agree, lack_of
 
@@ -51,7 +52,7 @@ class RecordedSubject(Subject):
     may_lose_lines = True
 
     def __init__(
-        self, cases: LineFile, results: LineFile, name: str, own_rule: str | None = None
+        self, cases: LineFile, results: LineFile, name: str, own_rule: Rule | None = None
     ) -> None:
         self.name, self._cases, self._results = name, cases, results
         self.head = head = read_head(cases, own_rule)

@@ -6,16 +6,12 @@ Two roots share a variable only when their radicands are equal as ratios. So a d
 comes out as zero is zero wherever it is defined; one that does not may still be.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any, TypeAlias
 
-from sympy import ZZ, Abs, And, Basic, Expr, Gt, Lt, Max, Min, Mul, Pow, Rational, S, ring
-
-from proofs.outcome import PROVED
-from proofs.provers.cells import AnyMap, Mean
-from proofs.provers.inequalities import holds
+from sympy import ZZ, Abs, And, Basic, Expr, Function, Gt, Lt, Max, Min, Mul, Pow, Rational, S, ring
 
 Polynomial: TypeAlias = Any
 
@@ -53,11 +49,6 @@ def _has_root(x: Expr) -> bool:
     return x.has(Abs) or not all(power.exp.is_integer for power in x.atoms(Pow))
 
 
-@cache
-def _is_proved(claim: Basic, given: tuple[Basic, ...]) -> bool:
-    return holds(claim, given) == PROVED
-
-
 class NormalForm:
     """In a long expression, divisors of more than two symbols are variables too.
 
@@ -66,9 +57,13 @@ class NormalForm:
     """
 
     def __init__(
-        self, given: Sequence[Basic], is_long: bool = False, hides_roots: bool = False
+        self,
+        follows: Callable[[Basic], bool] | None = None,
+        is_long: bool = False,
+        hides_roots: bool = False,
     ) -> None:
-        self._given, self._is_long, self._hides_roots = given, is_long, hides_roots
+        """`follows` says whether a claim follows from the hypotheses, if there are any."""
+        self._proves, self._is_long, self._hides_roots = follows, is_long, hides_roots
         self._ring = _ring(96 if is_long else 48)
         self._atoms: list[tuple[Any, list[_Ratio]]] = []  # each variable's kind and arguments
         self._ratio = cache(self._convert)
@@ -79,7 +74,7 @@ class NormalForm:
     @property
     def is_complete(self) -> bool:
         """Whether sides that were not the same are different: every variable is a free symbol."""
-        return not self._given and all(getattr(kind, "is_Symbol", False) for kind, _ in self._atoms)
+        return not self._proves and all(getattr(x, "is_Symbol", False) for x, _ in self._atoms)
 
     def _same(self, left: _Ratio, right: _Ratio) -> bool:
         gap = left.gap(right)
@@ -99,8 +94,6 @@ class NormalForm:
             return self._product(x.args)
         if x.is_Pow:
             return self._power(*x.args)
-        if isinstance(x, Mean | AnyMap):
-            return self._atom((x.func, x.args[1:]), self._ratio(x.args[0]))
         if isinstance(x, Abs):
             return self._atom(2, self._ratio(x.args[0]) ** 2)
         if isinstance(x, Max):
@@ -113,6 +106,8 @@ class NormalForm:
             for value, condition in reversed(x.args[:-1]):
                 result += self._indicator(condition) * (self._ratio(value) + -result)
             return result
+        if isinstance(x, Function):  # such as a mean, of which nothing is assumed
+            return self._atom((x.func, x.args[1:]), self._ratio(x.args[0]))
         raise TypeError(f"{x} has no normal form")
 
     def _indicator(self, condition: Basic) -> _Ratio:
@@ -165,7 +160,7 @@ class NormalForm:
         return found
 
     def _follows(self, claim: Basic) -> bool:
-        return bool(self._given) and _is_proved(claim, tuple(self._given))
+        return self._proves is not None and self._proves(claim)
 
     def _variable(self, index: int) -> _Ratio:
         return _Ratio(self._ring.gens[index], self._ring.one)
