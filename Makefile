@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test deep lint live mutate bench
+.PHONY: demo test deep lint live mutate bench docs
 
 demo: .venv/made
 	$(BIN)/steplaw check sgd docs/examples/my_sgd.py:MySGD
@@ -15,10 +15,10 @@ demo: .venv/made
 test: .venv/made-test
 	$(PYTEST)
 
-deep: .venv/made-test .venv/made-lint .venv/made-peers
+deep: .venv/made-test .venv/made-lint .venv/made-peers .venv/made-docs
 	STEPLAW_HYPOTHESIS=deep $(PYTEST) -m ""
 
-live: .venv/made-test .venv/made-lint .venv/made-peers
+live: .venv/made-test .venv/made-lint .venv/made-peers .venv/made-docs
 	$(PYTEST) -m "live or slow"
 
 lint: .venv/made-test .venv/made-lint
@@ -26,6 +26,9 @@ lint: .venv/made-test .venv/made-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	PYTHONPATH=. $(BIN)/lint-imports
+
+docs: .venv/made-test .venv/made-docs
+	$(BIN)/python -m tools.site
 
 mutate: .venv/made-test
 	$(BIN)/python -m proofs.mutate

@@ -53,8 +53,9 @@ def plan_of(
     without: Sequence[str] = (),
 ) -> Plan:
     """From those keywords of `check` that decide which cases there are."""
+    found = rule_of(rule, choices)
     return Plan(
-        rule_of(rule, choices),
+        found,
         format_named(dtype),
         contract=precision,
         mix=None if mix is None else format_named(mix),
@@ -66,7 +67,7 @@ def plan_of(
         huge=huge,
         shapes=shapes_of(shape),
         smallest_side=smallest_side,
-        without=features_of(without),
+        without=features_of([*features_of(without), *found.without]),
     )
 
 

@@ -43,7 +43,9 @@ def offering(base, keywords):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_any_choices_with_any_of_the_options_are_recognized(family):
     rule, rng = BUILT_IN[family], random.Random(family)
-    chosen = rng.choice(list(rule.dialects()))
+    # `identify` finds another count only in a rule whose parameters always show it.
+    shows_count = family not in ("adagrad", "adadelta", "muon", "rmsprop")
+    chosen = rng.choice([x for x in rule.dialects() if shows_count or x["count"] == rule.count])
     optional = [x.keyword for x in rule.upstream_spellings if x.options[0] in rule.assumed]
     needed = [x.keyword for x in rule.upstream_spellings if x.keyword not in optional]
     keywords = [*needed, *rng.sample(optional, rng.randint(0, len(optional)))]

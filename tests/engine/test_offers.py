@@ -32,7 +32,7 @@ def test_missing_options_and_methods_are_listed():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("error", "failures"),
-    [(NotImplementedError, []), (ValueError, ["refused"]), (SystemExit, ["crashed"])],
+    [(NotImplementedError, []), (ValueError, []), (SystemExit, ["crashed"])],
 )
 def test_what_is_raised_decides_and_the_other_cases_still_run(error, failures):
     class Picky(Plain):

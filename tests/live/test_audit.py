@@ -323,7 +323,7 @@ def test_the_other_paths_survive_that_move(path):
 
 def test_the_manuals_example(capsys):
     page = (Path(__file__).parents[2] / "docs/audit.md").read_text()
-    program, shown = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    _, program, shown = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
     exec(program, {})
     printed, due = ("\n".join(text.splitlines()[:2]) for text in (capsys.readouterr().out, shown))
     assert doctest.OutputChecker().check_output(due, printed, doctest.ELLIPSIS), printed

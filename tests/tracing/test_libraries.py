@@ -32,7 +32,8 @@ def test_each_other_dialect_is_different(name):
     cls = getattr(torch.optim, rule.class_name)
     for choice, open_choice in rule.found_choices.items():
         for value in open_choice.values.keys() - {rule.chosen[choice]}:
-            if choice != "count":  # which shows only beside a missing gradient
+            # These show only beside a missing gradient, or with options that PyTorch refuses.
+            if choice != "count" and (name, choice) != ("sgd", "nesterov"):
                 assert read(cls, name, {choice: value}).is_same is False, (choice, value)
 
 
@@ -99,7 +100,7 @@ def test_a_port_is_held_to_a_librarys_class_with_no_rule_written(port):
     assert not any(conforms(*fault).conforms for fault in faults)
 
 
-# Between them, these use every kind of operation that the sweep of the libraries meets.
+# These have roots, powers, selections, norms, factored state, and sums over all parameters.
 DOZEN = [
     *(f"pytorch_optimizer:{x}" for x in ("DiffGrad", "MADGRAD", "CAME", "Ranger", "Fromage")),
     *(f"{TIMM}:{x}" for x in ("Adan", "NvNovoGrad", "Lars")),

@@ -177,5 +177,5 @@ def test_names_from_the_code_stay_text_in_the_rule():
                 p -= self.lr * kept[name]
 
     name = 'a"); import os  # \n'
-    assert list(read(step).rule.state) == ["ar", "state"]
+    assert list(read(step).rule.state) == ["ar", "state", "step"]
     assert list(read(Odd).rule.state) == [name]

@@ -5,11 +5,12 @@ from pathlib import Path
 from proofs.coverage import BOUND, Standing
 from steplaw.judging.groupings import GROUPINGS, STORAGES
 from steplaw.numbers.formats import FLOAT64
+from steplaw.rules import BUILT_IN
 from tests.reference.running import OPTIMIZERS, option_defaults, run
 from tools.pages.figures import WEIGHT_SCALES, storm_errors
 from tools.pages.formulas import Reals, traced
 from tools.pages.markup import fenced, keywords, shown, table
-from tools.pages.parts import aligned
+from tools.pages.parts import RuleParts, aligned
 
 SPEC = Path(__file__).parents[2] / "spec"
 DIALECTS = ["sgd", "sgd.executorch", "sgd.onnx", "sgd.keras", "sgd.tape", "sgd.autodiff"]
@@ -22,6 +23,15 @@ def index():
         title, _, _ = (SPEC / f"{rule}.md").read_text("utf-8").partition("\n")
         rows.append([f"[`{rule}`]({rule}.md)", title.partition(": ")[2], f"`{optimizer.__name__}`"])
     return table(["rule", "what it is", "class"], rows)
+
+
+def frameworks_side_by_side():
+    """For each rule that has named dialects, the table of its page."""
+    parts = []
+    for page in sorted({rule.page for rule in BUILT_IN.values() if rule.page != rule.name}):
+        rows, _, _ = RuleParts(page).frameworks().rpartition("\n\n")
+        parts += [f"## {page}", rows, f"[Its page]({page}.md#choices) explains the choices."]
+    return "\n\n".join(parts)
 
 
 def standing_of_the_bound():

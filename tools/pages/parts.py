@@ -66,7 +66,7 @@ class RuleParts:
         for point, ours in traits(rule).items():
             theirs = [traits(each)[point] for each in others]
             if set(theirs) != {ours}:
-                rows.append([point, ours, *("same" if each == ours else each for each in theirs)])
+                rows.append([point, ours, *theirs])
         return paragraphs(
             table(["", *(glossary.framework(each.name) for each in (rule, *others))], rows),
             f"Each column is a {link('dialect', 'common', 'dialects')}, and the choices are "

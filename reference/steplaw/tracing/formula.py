@@ -35,6 +35,7 @@ class Formula:
     counters: dict[Slot, int] = field(default_factory=dict)  # what each holds after one step
     refused: list[Node] = field(default_factory=list)  # conditions on options under which it raises
     kept_options: set[str] = field(default_factory=set)  # a step uses their first values
+    shares_state: bool = False  # between parameters, other than a count
     has_joint_totals: bool = False  # its sums are over all parameters
 
     @property
@@ -44,6 +45,22 @@ class Formula:
     @property
     def count_kind(self) -> str:
         return next((str(slot[0]) for slot in self.counters), "own")
+
+    @property
+    def constant_options(self) -> set[str]:
+        """It was not read with one of these changing: a step keeps it, or it switches a term."""
+        tests = (x for x in self.nodes() if x.op == "ne" and x.args[1] is ZERO)
+        return self.kept_options | {x.args[0].label for x in tests if x.args[0].op == "option"}
+
+    @property
+    def unread_features(self) -> list[str]:
+        """One parameter, with a gradient at each step, shows little of what parameters share."""
+        has_first_step = any(each.first for each in self.variants)
+        shares_more = self.shares_state or (self.count_kind != "own" and has_first_step)
+        misses_gradients = shares_more or self.count_kind != "own"
+        return ["missing-gradients"] * misses_gradients + ["groups"] * bool(
+            shares_more or self.kept_options
+        )
 
     def nodes(self) -> Iterator[Node]:
         outcomes = (x for each in self.variants for x in (each.later, each.first, each.starts) if x)

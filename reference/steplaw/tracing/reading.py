@@ -228,6 +228,7 @@ class _Reader:
             if name in used
         }
         following = {x for slot, x in self._names.items() if slot[0] != "own" and x in used}
+        formula.shares_state = any(formula.kinds[name] == "reduced" for name in following)
         for _ in list(following):
             following -= {
                 name

@@ -68,7 +68,8 @@ def confirmed(subject: Subject) -> Formula:
         runs = _runs(formula := formula_of(subject, RANKS[1:]))
     if not (problem := _disagreement(formula, runs)):
         return formula
-    has_totals = any(each.op == "total" for each in formula.nodes())
+    ops = {each.op for each in formula.nodes()}
+    has_totals = "total" in ops and ops.isdisjoint(["size", "side", "sum", "transposed", "matmul"])
     joint = replace(formula, has_joint_totals=True)
     if has_totals and len(formula.variants) == 1 and not _disagreement(joint, runs):
         return joint

@@ -87,6 +87,7 @@ def source(formula: Formula) -> str:
         "    },",
         *[f'    choices={{"count": ["{formula.count_kind}"]}},'] * (formula.count_kind != "own"),
         *[f"    ranks={formula.ranks},"] * (formula.ranks != list(RANKS)),
+        *[f"    without={json.dumps(formula.unread_features)},"] * bool(formula.unread_features),
         f"    read_from={_quoted(subject.name)},",
         "    step=step,",
         ")",
@@ -105,7 +106,7 @@ def _options(formula: Formula) -> Iterator[str]:
         words.append(f"dyadic=({', '.join(map(number, pair))})")
         if not default:
             words.append(f"realistic=({formula.subject.usual[name] or min(pair)},)")
-        if name in formula.kept_options:
+        if name in formula.constant_options:
             words.append("changeable=False")
         yield f"Option({', '.join(words)})"
 

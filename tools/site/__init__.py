@@ -1,0 +1,1 @@
+"""Builds the manual and the specs into one static site, in build/site."""

@@ -1,0 +1,11 @@
+"""Sphinx's settings."""
+
+project = html_title = "steplaw"
+extensions = ["myst_parser", "sphinx.ext.autodoc"]
+myst_heading_anchors = 4
+default_role = "literal"
+smartquotes = False  # it would make a dash of a flag's two hyphens
+autodoc_member_order = "bysource"
+html_theme = "furo"
+html_show_copyright = html_copy_source = False
+html_static_path, html_css_files = ["static"], ["site.css"]

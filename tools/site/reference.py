@@ -1,0 +1,63 @@
+"""The pages that are made from the code."""
+
+import inspect
+from importlib import import_module
+
+from typer.main import get_command
+
+from steplaw.cli import EXAMPLES, app
+from tools.pages.markup import table
+
+MODULES = "optim fast checkpoint strategies upstreams.autodiff upstreams.bendtorch upstreams.caffe2"
+MODULES = ["steplaw", *(f"steplaw.{x}" for x in f"{MODULES} upstreams.executorch".split())]
+DOCUMENTED_APART = ("Rule", "Option")  # only a part of each is public
+INTRODUCTION = """The Python API
+==============
+
+These names are public, as are the command line and the line protocol. A program that uses only them
+keeps working. :doc:`docs/own-rules` gives the public part of `steplaw.Rule` and `steplaw.Option`.
+"""
+
+
+def of_the_api():
+    parts = [INTRODUCTION]
+    for name in MODULES:
+        module = import_module(name)
+        parts.append(f"{name}\n{'-' * len(name)}\n\n.. currentmodule:: {name}\n")
+        for member in (each for each in module.__all__ if each not in DOCUMENTED_APART):
+            value = getattr(module, member)
+            if inspect.isclass(value):
+                parts.append(_of_a_class(member, value))
+            elif inspect.isfunction(value):
+                parts.append(f".. autofunction:: {member}\n")
+    parts.append(
+        "What an audit gives\n-------------------\n\n.. currentmodule:: steplaw.auditing\n"
+    )
+    parts.append(".. autoclass:: Audit()\n   :members:\n   :undoc-members:\n")
+    parts[-1] += "   :exclude-members: watch, conclude\n"
+    return "\n".join(parts)
+
+
+def _of_a_class(name, cls):
+    """The optimizers share their methods, which only SGD lists."""
+    is_an_optimizer = hasattr(cls, "dialect")
+    flags = ["members", "undoc-members"] if name == "SGD" or not is_an_optimizer else []
+    flags += ["inherited-members"] if name == "SGD" else []
+    return f".. autoclass:: {name}\n" + "".join(f"   :{each}:\n" for each in flags)
+
+
+def of_the_commands():
+    parts, commands = ["# The command line"], get_command(app).commands
+    for function, examples in EXAMPLES.items():
+        command = commands[function.__name__]
+        rows = [[_spelled(each), (each.help or "").replace("|", "\\|")] for each in command.params]
+        parts += [f"## steplaw {command.name}", inspect.getdoc(function)]
+        parts.append("\n".join(["```sh", *examples, "```"]))
+        parts += [table(["argument", "meaning"], rows)] if rows else []
+    return "\n\n".join(parts) + "\n"
+
+
+def _spelled(parameter):
+    flags = [each for each in (*parameter.opts, *parameter.secondary_opts) if each.startswith("-")]
+    words = " ".join(filter(None, [", ".join(flags), parameter.metavar]))
+    return "`{}`".format((words or parameter.name.upper()).replace("|", "\\|"))
