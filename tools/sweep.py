@@ -1,6 +1,6 @@
 """Reads the formula of each optimizer in three libraries. It prints the table of docs/show.md.
 
-With `-v`, it prints a line for each. With `--check`, each is also checked against its own rule.
+With `-v`, it prints a line for each. Only `--check` fills the last column, which takes minutes.
 """
 
 import inspect

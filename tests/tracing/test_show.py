@@ -179,3 +179,28 @@ def test_names_from_the_code_stay_text_in_the_rule():
     name = 'a"); import os  # \n'
     assert list(read(step).rule.state) == ["ar", "state", "step"]
     assert list(read(Odd).rule.state) == [name]
+
+
+class Anchored:
+    """It is pulled back to where it began. Its momentum starts only once it is switched on."""
+
+    def __init__(self, params, lr=0.1, momentum=0.0):
+        self.params, self.lr, self.momentum = params, lr, momentum
+        self.anchors, self.buffers = [p.copy() for p in params], [None for _ in params]
+
+    def configure(self, **options):
+        vars(self).update(options)
+
+    def step(self, grads):
+        for n, (p, g) in enumerate(zip(self.params, grads, strict=True)):
+            if g is None:
+                continue
+            if self.momentum:
+                old = self.buffers[n]
+                g = self.buffers[n] = g.copy() if old is None else self.momentum * old + g / 2
+            p -= self.lr * (g + p - self.anchors[n])
+
+
+def test_code_is_not_blamed_for_what_its_reading_could_not_show():
+    report = steplaw.check(read(Anchored).rule, Anchored, case="behaviour", quick=True, jobs=0)
+    assert report.conforms and "starts from a copy" in str(report), str(report)

@@ -51,9 +51,10 @@ def _resumed(resume: Resume, b: Builder) -> Iterator[Case]:
 
 _CLAUSE = "conformance#around-a-step"
 OF_TWO_INSTANCES = Check(BEHAVIOUR, "two-instances", two_instances, _CLAUSE, needs="instances")
+OF_WRITES = Check(BEHAVIOUR, "overwritten-parameters", overwritten_parameters, _CLAUSE)
 CHECKS = (
     OF_TWO_INSTANCES,
-    Check(BEHAVIOUR, "overwritten-parameters", overwritten_parameters, _CLAUSE),
+    OF_WRITES,
     Check(
         BEHAVIOUR,
         "live-snapshot",

@@ -50,7 +50,11 @@ def checks_of(rule: Rule) -> tuple[Check, ...]:
         ([accuracy.AUTOMATIC_CHECK], rule.has_automatic_options),
         ([reductions.CHECK], uses.couples_cells and rule.takes_groups and not rule.takes_sparse),
         ([warm_up.OF_ACCURACY], uses.warm_up),
-        ([*edges.CHECKS, *sequences.CHECKS, *around.CHECKS], True),
+        ([*edges.CHECKS, *sequences.CHECKS], True),
+        (
+            [x for x in around.CHECKS if not rule.copies_parameter or x is not around.OF_WRITES],
+            True,
+        ),
         ([warm_up.OF_BEHAVIOUR], uses.warm_up),
         (groups.CHECKS, rule.takes_groups),
         ([groups.OF_COUNTS], rule.takes_groups and uses.count),

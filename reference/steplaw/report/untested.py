@@ -74,12 +74,14 @@ def _of_unknown_grouping(resolution: float) -> str:
 
 
 def _not_taken(rule: Rule) -> Iterator[str]:
-    """Tensors that the rule itself does not step."""
+    """What the rule itself leaves out."""
     kinds = [] if rule.takes_empty else ["empty tensors"]
     if rule.ranks:
         hints = (f" (--choose {name})" for name, each in rule.open_choices.items() if each.ranks)
         ranks = " or ".join(map(str, sorted(rule.ranks)))
         kinds.append(f"tensors of other than {ranks} dimensions{''.join(hints)}")
+    if rule.copies_parameter:
+        yield "a caller who writes to a parameter: the rule starts from a copy of it"
     if kinds:
         yield f"what the rule does not step: {', '.join(kinds)}"
 

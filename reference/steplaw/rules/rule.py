@@ -84,6 +84,7 @@ class Rule:
     setting_keywords: tuple[str, ...] = ()  # data from which a subject makes its own gradients
     class_name: str = ""  # in `steplaw.optim`, if it has a class there
     read_from: str = ""  # the optimizer from whose code it was read
+    copies_parameter: bool = False  # into its state, at some time before the first step
     without: Sequence[str] = ()  # features of which it says nothing, as `--without` names them
     # These are set by the methods below, and by loading.
     lacks: tuple[Option, ...] = ()  # options that the step reads, and that are always off

@@ -36,6 +36,7 @@ class Formula:
     refused: list[Node] = field(default_factory=list)  # conditions on options under which it raises
     kept_options: set[str] = field(default_factory=set)  # a step uses their first values
     shares_state: bool = False  # between parameters, other than a count
+    copies_parameter: bool = False  # when it is built
     has_joint_totals: bool = False  # its sums are over all parameters
 
     @property

@@ -165,6 +165,7 @@ class _Reader:
     def _later(self, rank: int, path: Path) -> Outcome:
         machine, path.is_preparing = self._built(rank, path), True
         built = _nodes(_kept(machine))
+        self._formula.copies_parameter |= any(PARAM in each.inputs for each in built.values())
         kept = self._step(machine, rank)
         path.is_preparing, path.first_step = False, 2
         state, counters = self._with_symbols(machine, built, kept)

@@ -88,6 +88,7 @@ def source(formula: Formula) -> str:
         *[f'    choices={{"count": ["{formula.count_kind}"]}},'] * (formula.count_kind != "own"),
         *[f"    ranks={formula.ranks},"] * (formula.ranks != list(RANKS)),
         *[f"    without={json.dumps(formula.unread_features)},"] * bool(formula.unread_features),
+        *["    copies_parameter=True,"] * formula.copies_parameter,
         f"    read_from={_quoted(subject.name)},",
         "    step=step,",
         ")",
