@@ -11,7 +11,7 @@ import threading
 import time
 import traceback
 import zlib
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
@@ -106,7 +106,12 @@ class Host:
                 self._answer(self._connection.recv())
             os.write(finish, b".")
             os._exit(0)
-        status = os.waitstatus_to_exitcode(os.waitpid(runner, 0)[1])
+        try:
+            status = os.waitstatus_to_exitcode(os.waitpid(runner, 0)[1])
+        except _Ended:  # once the host has gone, the runner is killed before it can clean up
+            with suppress(ChildProcessError):
+                os.waitpid(runner, 0)
+            raise
         os.write(finish, b"!")
         if os.read(finished, 1) != b".":
             self._send(messages.RunnerEnded(status))
