@@ -21,7 +21,7 @@ def test_the_for_loop_sgd_conforms(dtype, capsys):
     )
     printed = capsys.readouterr().out
     assert status == 0, printed
-    assert "options not offered" not in printed and "state values" not in printed
+    assert "lacks it: the options" not in printed and "state values" not in printed
 
 
 @pytest.mark.parametrize(

@@ -248,6 +248,6 @@ def test_from_an_installed_wheel_the_example_project_conforms_but_for_its_deviat
     tested = output(".env/bin/pytest")
     assert re.search(r"= \d+ passed, \d+ skipped, \d+ xfailed in", tested[-1])
     checked = output(".env/bin/steplaw", "check", "sgd", "mine.py:MySGD")
-    verdict = [line for line in checked if line.startswith(("known", "note", "not tested"))]
+    verdict = [line for line in checked if line.startswith(("known", "note", "not tested:"))]
     assert verdict and all(f"  {line}" in tested for line in verdict)
     assert "steplaw test vectors" in "".join(output(".env/bin/steplaw", "vectors", "--schema"))

@@ -34,7 +34,8 @@ def test_an_unfilled_step_runs_and_fails(steplaw, rule):
     only = ["--case", next(Plan(BUILT_IN[rule]).cases()).id, "--no-shrink"]
     status, printed = steplaw("check", rule, "subject.py:Subject", *only)
     assert status == 1 and "expected" in printed
-    usual = "everything but|sparse|left out|parameter groups|loss scaling|state|what the rule"
+    assert not re.search(r"lacks it: the options|changing |resuming \(", printed)
+    usual = "everything but|sparse|left out|state|what the rule"
     assert re.findall(f"not tested: (?!{usual})", printed) == []
 
 

@@ -171,7 +171,7 @@ def test_results_of_other_cases_get_no_verdict(steplaw, verify, other):
 def test_cases_beyond_the_features_are_left_out(verify):
     status, printed = verify(RESULTS.replace("features save", "features"))
     assert status == 0 and "behaviour  3 cases pass" in printed
-    assert "not tested: resuming" in printed
+    assert "resuming (save and load)" in printed
 
 
 @pytest.mark.parametrize("options", ["lr momentum", "learning_rate momentum"])
@@ -179,13 +179,13 @@ def test_a_narrower_offer_needs_its_own_cases(round_trip, options):
     status, printed = round_trip(fast.SGD, options=options)
     assert status == 2 and "`steplaw cases sgd --offer results`" in printed
     status, printed = round_trip(fast.SGD, ("--case", FEW, "--offer", "results"), options=options)
-    assert status == 0 and "options not offered: dampening" in printed
+    assert status == 0 and "lacks it: the options dampening" in printed
 
 
 def test_a_wider_offer_gets_no_credit(round_trip):
     Path("offer").write_text(greeting_of(SGD, options="lr momentum"))
     status, printed = round_trip(Undamped, ("--case", FEW, "--offer", "offer"))
-    assert status == 0 and "options not offered: dampening" in printed
+    assert status == 0 and "lacks it: the options dampening" in printed
 
 
 def test_keywords_and_profiles(round_trip):

@@ -15,9 +15,11 @@ DEFAULT_BUDGET = 100_000  # cells
 
 
 def audit(
-    script: Annotated[str, typer.Argument(metavar="SCRIPT", help="With -m, a module.")],
+    script: Annotated[
+        str, typer.Argument(metavar="SCRIPT", help="The script, or with -m a module.")
+    ],
     arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[ARGUMENTS]", help="The script's own.")
+        list[str] | None, typer.Argument(metavar="[ARGUMENTS]", help="They go to the script.")
     ] = None,
     is_module: Annotated[
         bool, common.option(common.SUBJECT, "-m", "", "Run a module, as python -m does.")
@@ -25,7 +27,10 @@ def audit(
     rule: Annotated[
         list[str] | None,
         common.option(
-            common.EXPECTED, "--rule", "RULE", "For an unknown class. Repeat it for each group."
+            common.EXPECTED,
+            "--rule",
+            "RULE",
+            "Hold the optimizer to this rule. Repeat it to give each parameter group its own.",
         ),
     ] = None,
     choose: common.Choose = None,
@@ -33,16 +38,29 @@ def audit(
     strict: common.Strict = False,
     state: Annotated[
         list[str] | None,
-        common.option(common.SUBJECT, "--state", "NAME=KEY", "Where it keeps some state."),
+        common.option(
+            common.SUBJECT,
+            "--state",
+            "NAME=KEY",
+            "The optimizer's key for some state of the rule, as in exp_avg=first.",
+        ),
     ] = None,
     options: Annotated[
         list[str] | None,
-        common.option(common.SUBJECT, "--options", "NAME=KEY", "An option's key, or its value."),
+        common.option(
+            common.SUBJECT,
+            "--options",
+            "NAME=KEY",
+            "The key of an option in param_groups, as in lr=rate, or its value, as in eps=1e-6.",
+        ),
     ] = None,
     budget: Annotated[
         str,
         common.option(
-            common.CASES, "--budget", "N", 'Cells to judge in a step, a share, or "all".'
+            common.CASES,
+            "--budget",
+            "N",
+            'How many cells to judge in each step. Give a number, a share such as 0.01, or "all".',
         ),
     ] = str(DEFAULT_BUDGET),
     every: Annotated[int, common.option(common.CASES, "--every", "N", "Judge one step in N.")] = 1,

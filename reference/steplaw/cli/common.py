@@ -62,7 +62,7 @@ Contract = Annotated[
         EXPECTED,
         "--precision",
         "KEY=VALUE",
-        "Hold the subject to a claim, such as compute=float32 or update=stochastic. "
+        "Hold the subject to a claim about its precision, such as compute=float32. "
         "The keys are compute, grad, state and update.",
     ),
 ]
@@ -72,12 +72,16 @@ Mix = Annotated[
 Strict = Annotated[bool, option(EXPECTED, "--strict", "", "Turn notes into failures.")]
 Profile = Annotated[
     str | None,
-    option(EXPECTED, "--profile", "NAME", "Demand the very bits of this rounding profile."),
+    option(EXPECTED, "--profile", "NAME", "Require the exact bits of this rounding profile."),
 ]
 With = Annotated[
     list[str] | None,
     option(
-        SUBJECT, "--with", "NAME=VALUE", "Always pass the subject this keyword, as in fused=True."
+        SUBJECT,
+        "--with",
+        "NAME=VALUE",
+        "Always pass the subject this keyword, as in fused=True. The value is a Python literal, "
+        "or else text. If it is an option of the rule, only that value is tested.",
     ),
 ]
 Map = Annotated[
@@ -105,7 +109,8 @@ Timeout = Annotated[
         SUBJECT,
         "--timeout",
         "SECONDS",
-        "How long one step may take. The default is 30, or 10 for a program.",
+        "How long one step may take. The default is 30, or 10 for a program, and a large tensor "
+        "gets longer. After two minutes of hangs, the remaining cases are not run.",
     ),
 ]
 Jobs = Annotated[
@@ -114,20 +119,32 @@ Jobs = Annotated[
         SUBJECT,
         "--jobs",
         "N",
-        "The number of worker processes. With 0, a Python subject runs in steplaw's own.",
+        "The number of worker processes, up to 64. With 0, a Python subject runs in steplaw's own.",
     ),
 ]
 Quick = Annotated[
     bool,
-    option(CASES, "--quick", "", "Leave out long runs, large tensors and the random search."),
+    option(
+        CASES,
+        "--quick",
+        "",
+        "Leave out long runs, the largest tensors, long lists and the random search.",
+    ),
 ]
 Only = Annotated[
     str | None,
-    option(CASES, "--case", "ID", "Run only this case, check (behaviour/resume) or level (edges)."),
+    option(
+        CASES,
+        "--case",
+        "ID",
+        "Run only this case, suite (behaviour/resume) or level (edges). "
+        "A * matches anything, and spaces separate several.",
+    ),
 ]
 Seed = Annotated[int, option(CASES, "--seed", "N", "The same seed always gives the same cases.")]
 Search = Annotated[
-    int, option(CASES, "--search", "N", "How many random cases join the fixed ones.")
+    int,
+    option(CASES, "--search", "N", "How many random cases join the fixed ones, up to a million."),
 ]
 Cells = Annotated[
     int,
@@ -135,15 +152,22 @@ Cells = Annotated[
         CASES,
         "--cells",
         "N",
-        "Give every tensor a multiple of N cells (elements), for a kernel that takes whole tiles.",
+        "Give every tensor a multiple of N cells (elements), for a kernel that takes whole tiles. "
+        "N may be up to 65,536.",
     ),
 ]
 Shape = Annotated[
     list[str] | None,
-    option(CASES, "--shape", "256x512", "Add cases of this shape, such as one of your model's."),
+    option(
+        CASES,
+        "--shape",
+        "256x512",
+        "Add cases of this shape, such as one of your model's. Repeat it for more.",
+    ),
 ]
 SmallestSide = Annotated[
-    int, option(CASES, "--smallest-side", "N", "Make no axis of a tensor shorter than N.")
+    int,
+    option(CASES, "--smallest-side", "N", "Make no axis of a tensor shorter than N, up to 128."),
 ]
 Without = Annotated[
     list[str] | None,
@@ -151,16 +175,32 @@ Without = Annotated[
         CASES,
         "--without",
         "WHAT",
-        "The subject is not meant to take this: missing-gradients, empty, strides or groups.",
+        "The subject is not meant to take this: missing-gradients, empty, strides or groups. "
+        "Repeat it for more.",
     ),
 ]
-Huge = Annotated[bool, option(CASES, "--huge", "", "Add a tensor of over 2^31 cells.")]
+Huge = Annotated[
+    bool,
+    option(
+        CASES,
+        "--huge",
+        "",
+        "Add a tensor of over 2^31 cells, for a Python subject on Linux. In float32 it needs "
+        "16 GiB, and 8 GiB more for each array of state.",
+    ),
+]
 Json = Annotated[
     Path | None, option(OUTPUT, "--json", "FILE", "Also write the report to this file, as JSON.")
 ]
 Shrink = Annotated[
     bool,
-    option(OUTPUT, "--shrink/--no-shrink", "", "Cut a failing case down before showing it."),
+    option(
+        OUTPUT,
+        "--shrink/--no-shrink",
+        "",
+        "Cut a failing case down before showing it. Without that, a case runs only once, "
+        "which suits a debugger.",
+    ),
 ]
 Output = Annotated[
     Path | None, option(OUTPUT, "--output", "FILE", "Write to this file instead of printing.", "-o")

@@ -25,7 +25,9 @@ def init(
     language: Annotated[
         str, typer.Argument(metavar="LANGUAGE", help="c, python, rust, cuda or triton.")
     ],
-    directory: Annotated[Path, typer.Argument(metavar="[DIRECTORY]")] = Path(),
+    directory: Annotated[
+        Path, typer.Argument(metavar="[DIRECTORY]", help="Where to write the files.")
+    ] = Path(),
     rule: Annotated[str, typer.Option(help="See `steplaw rules`.")] = "sgd",
     dtype: common.Dtype = "float32",
 ) -> None:
@@ -64,7 +66,7 @@ def cases(
             common.CASES,
             "--offer",
             "FILE",
-            "Anything that the program has printed. Only the cases that it can take are written.",
+            "A file with the program's greeting. Only the cases that it can take are written.",
         ),
     ] = None,
     quick: common.Quick = False,

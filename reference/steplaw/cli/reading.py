@@ -29,7 +29,12 @@ def rules() -> None:
 
 
 def explain(
-    clause: Annotated[str, typer.Argument(help="As a report gives it: spec/sgd.md#first-step")],
+    clause: Annotated[
+        str,
+        typer.Argument(
+            help="A rule's name, or a section as a report cites it: spec/sgd.md#first-step"
+        ),
+    ],
 ) -> None:
     """Print a clause of the specification, or a rule's whole page."""
     sys.stdout.buffer.write(clauses.text_of(clause).encode())

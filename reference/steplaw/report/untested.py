@@ -1,7 +1,7 @@
 """What a check has left untested, in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from steplaw.cases.check import Check
 from steplaw.cases.checks import checks_of
@@ -14,6 +14,38 @@ from steplaw.rules.rule import Rule
 from steplaw.running.subject import SCALING, Offer
 
 MOST_REASONS, LONGEST_REASON = 4, 2000
+WIDTH, MARGIN = 100, " " * 6
+
+# How the entries begin that name something which the subject lacks.
+_OPTIONS = "options not offered:"
+_CONFIGURE = "changing options between steps (configure):"
+_SAVE = "resuming (save and load)"
+_STATE = "state values (state):"
+_GROUPS = "parameter groups (add_group)"
+_ONE_GROUP = "changing one group's options"
+_SCALING = "loss scaling"
+_SPARSE = "sparse gradients (step_sparse)"
+_LACKS = (_OPTIONS, _CONFIGURE, _SAVE, _STATE, _GROUPS, _ONE_GROUP, _SCALING, _SPARSE)
+
+
+def in_few_lines(entries: Sequence[str]) -> Iterator[str]:
+    """What a subject lacks is no news to its author, so it is gathered in one entry."""
+    lacks = [each.replace(_OPTIONS, "the options") for each in entries if each.startswith(_LACKS)]
+    if lacks:
+        yield from packed("not tested, since the subject lacks it:", lacks, MARGIN)
+    yield from (f"not tested: {each}" for each in entries if not each.startswith(_LACKS))
+
+
+def packed(label: str, items: Sequence[str], margin: str) -> list[str]:
+    """The items between semicolons, in lines that break only there."""
+    lines = [f"{label} {items[0]}"]
+    for item in items[1:]:
+        lines[-1] += ";"
+        if len(lines[-1]) + len(item) < WIDTH - 1:
+            lines[-1] += f" {item}"
+        else:
+            lines.append(margin + item)
+    return lines
 
 
 def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
@@ -49,7 +81,7 @@ def not_tested(plan: Plan, offer: Offer, evidence: Evidence) -> Iterator[str]:
 
 
 def reasons_by_check(plan: Plan, offer: Offer, evidence: Evidence) -> dict[str, str]:
-    """For each check in which no case was judged."""
+    """For each suite in which no case was judged."""
     lacks = _not_offered(plan.rule, offer)
     stops = {case.check: stop for group in evidence.unsupported.values() for case, stop in group}
 
@@ -104,29 +136,29 @@ def _not_offered(rule: Rule, offer: Offer) -> dict[str, str]:
     lines = {}
     names = [option.name for option in rule.options if option.name not in rule.unused_options]
     if missing := [name for name in names if name not in {*offer.options, *offer.fixed}]:
-        lines["options"] = f"options not offered: {', '.join(missing)}"
+        lines["options"] = f"{_OPTIONS} {', '.join(missing)}"
     if offer.fixed:
         lines["values"] = f"other values of: {', '.join(offer.fixed)}"
     changeable = [o.name for o in rule.options if o.changeable and o.name in offer.options]
     if frozen := [name for name in changeable if name not in offer.changeable]:
-        lines["configure"] = f"changing options between steps (configure): {', '.join(frozen)}"
+        lines["configure"] = f"{_CONFIGURE} {', '.join(frozen)}"
     if not offer.saves:
-        lines["save"] = "resuming (save and load)"
+        lines["save"] = _SAVE
     if not offer.has_instances:
         lines["instances"] = "two instances that are alive at once, which the protocol cannot carry"
     if not offer.shows_state and rule.cell_state:
-        lines["state"] = "state values (state): judged only by their effect on later steps"
+        lines["state"] = f"{_STATE} judged only by their effect on later steps"
     if any(check.needs == "add_group" for check in checks_of(rule)):
         if offer.group_options is None:
-            lines["add_group"] = "parameter groups (add_group)"
+            lines["add_group"] = _GROUPS
         elif not offer.configures_groups:
-            lines["add_group"] = "changing one group's options (configure with a keyword `group`)"
+            lines["add_group"] = f"{_ONE_GROUP} (configure with a keyword `group`)"
     lacking = sorted(SCALING - offer.scaling, reverse=True)
     if lacking and any(check.needs in SCALING for check in checks_of(rule)):
-        words = f"loss scaling (step with the keywords {' and '.join(lacking)})"
+        words = f"{_SCALING} (step with the keywords {' and '.join(lacking)})"
         lines |= dict.fromkeys(lacking, words)
     if rule.takes_sparse and not offer.takes_sparse:
-        lines["step_sparse"] = "sparse gradients (step_sparse)"
+        lines["step_sparse"] = _SPARSE
     if offer.longest_run:
         lines["long runs"] = f"runs of more than {offer.longest_run} steps"
     return lines
