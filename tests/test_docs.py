@@ -30,6 +30,7 @@ MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [*MANUAL, *sorted(ROOT.glob("spec/*.md"))]
 NEEDS_A_PEER = re.compile(r">>> (import|from) (torch|jax|optax|keras|onnx|sklearn|pytorch_\w+)")
 EXAMPLES = Path("docs/examples")
+FINDINGS = sorted((ROOT / EXAMPLES).glob("findings/*.txt"))
 # For a page and a language, what stands behind those blocks.
 ELSEWHERE = {
     ("audit.md", "python"): "tests/live/test_audit.py",
@@ -75,6 +76,13 @@ def test_the_python_on_a_page(page, monkeypatch):
     result = doctest.testfile(str(page), False, optionflags=doctest.ELLIPSIS, encoding="utf-8")
     assert result.attempted
     assert not result.failed
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("script", FINDINGS, ids=lambda script: script.name)
+def test_the_script_of_a_finding(script, monkeypatch):
+    pytest.importorskip("pytorch_optimizer")
+    test_the_python_on_a_page(script, monkeypatch)
 
 
 @pytest.mark.parametrize("path", with_examples(sorted(ROOT.glob("reference/steplaw/**/*.py"))))

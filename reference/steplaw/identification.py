@@ -35,13 +35,14 @@ class Identification:
     profiles: tuple[str, ...]
     nearest_profile: str | None
     first_differing_bits: str | None
-    also_matches: tuple[str, ...]  # rules that the options they share cannot tell from it
-    arguments: tuple[str, ...] = ()  # the words that select it for `steplaw check`
-    choices: dict[str, str] = field(default_factory=dict)  # those among the arguments
-    undecided: dict[str, list[str]] = field(default_factory=dict)  # values that all match
-    precision: dict[str, str] = field(default_factory=dict)  # the contract that it appears to keep
-    command: str | None = None  # the whole command that checks it against this rule
-    keywords: dict[str, object] = field(default_factory=dict)  # that had to be switched off
+    also_matches: tuple[str, ...]  #: Rules that the options they share cannot tell from it.
+    arguments: tuple[str, ...] = ()  #: The words that select it for `steplaw check`.
+    choices: dict[str, str] = field(default_factory=dict)  #: Those among the arguments.
+    undecided: dict[str, list[str]] = field(default_factory=dict)  #: Values that all match.
+    precision: dict[str, str] = field(default_factory=dict)  #: The contract that it seems to keep.
+    command: str | None = None  #: The whole command that checks it against this rule.
+    #: Keywords that no rule knows, and that had to be switched off.
+    keywords: dict[str, object] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return self.difference is None

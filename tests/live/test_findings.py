@@ -17,13 +17,18 @@ pytest.importorskip("pytorch_optimizer")
 pytestmark = pytest.mark.live
 
 
+def has_a_script(title, scripts):
+    return ">>> " in scripts.partition(f"\n## {title}\n")[2].partition("\n#")[0]
+
+
 def test_every_failure_is_confirmed_by_lines_that_do_not_use_steplaw():
     page = PAGE.read_text()
     assert UNCONFIRMED not in page
-    bodies = dict(re.findall(r"(?s)\n### (.*?)\n(.*?)(?=\n##|$)", page))
+    scripts = "".join(each.read_text() for each in PAGE.parent.glob("examples/findings/*.txt"))
     for section in SECTIONS:
-        assert ">>> " in bodies[section.title]
-    assert not re.search(r"(?m)^(>>>|\.\.\.) .*steplaw", page)
+        assert f"\n### {section.title}\n" in page
+        assert has_a_script(section.title, scripts)
+    assert not re.search(r"(?m)^(>>>|\.\.\.) .*steplaw", scripts)
 
 
 def test_each_defect_names_its_library_and_the_version_that_its_script_runs_on():
@@ -34,7 +39,8 @@ def test_each_defect_names_its_library_and_the_version_that_its_script_runs_on()
         library, package, stated = re.match(r"(\w+).*\n\n\*(\S+) (\S+)\.\* ", section).groups()
         assert library.lower().replace("pytorch", "torch") in package.replace("pytorch", "torch")
         assert stated == version(package).partition("+")[0], section
-        assert ">>> " in section
+        script = (PAGE.parent / re.search(r"\[Script\]\((.*?)\)", section)[1]).read_text()
+        assert f"{package} {stated}" in script and has_a_script(section.splitlines()[0], script)
 
 
 def test_a_failure_that_no_section_covers_is_marked():

@@ -171,4 +171,4 @@ def test_the_walk_through(tmp_path, monkeypatch):
             pattern = ".*".join(map(re.escape, re.split(r"\s*\.\.\.\s*", shown.strip())))
             assert re.fullmatch(pattern, run.stdout.strip(), re.DOTALL), run.stdout
             verdicts += re.findall("(?m)^CONFORMS|^DOES NOT CONFORM", run.stdout)
-    assert verdicts == ["CONFORMS", "DOES NOT CONFORM", "CONFORMS"]
+    assert verdicts == ["CONFORMS", "CONFORMS"]

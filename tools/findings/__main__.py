@@ -1,4 +1,8 @@
-"""Writes the table of docs/findings.md. With LIBRARY, it only prints that library's part."""
+"""Writes the table of docs/findings.md. With LIBRARY, it only prints that library's part.
+
+Each report is kept in the cache, so an interrupted run resumes. Delete that folder after changing
+steplaw. The exit status is 1 if a failure has no section on the page.
+"""
 
 import argparse
 import os

@@ -6,16 +6,20 @@ from importlib import import_module
 from typer.main import get_command
 
 from steplaw.cli import EXAMPLES, app
+from steplaw.optim import SGD
 from tools.pages.markup import table
 
 MODULES = "optim fast checkpoint strategies upstreams.autodiff upstreams.bendtorch upstreams.caffe2"
 MODULES = ["steplaw", *(f"steplaw.{x}" for x in f"{MODULES} upstreams.executorch".split())]
-DOCUMENTED_APART = ("Rule", "Option")  # only a part of each is public
+PARTLY_PUBLIC = {
+    "Rule": "name, *, options, step, state, choices, ranks, read_from, without, copies_parameter",
+    "Option": "name, default, *, domain, changeable, aliases, dyadic, realistic, unusual",
+}
 INTRODUCTION = """The Python API
 ==============
 
 These names are public, as are the command line and the line protocol. A program that uses only them
-keeps working. :doc:`docs/own-rules` gives the public part of `steplaw.Rule` and `steplaw.Option`.
+keeps working. The optimizers of a module share their methods, which are listed under `SGD`.
 """
 
 
@@ -24,9 +28,11 @@ def of_the_api():
     for name in MODULES:
         module = import_module(name)
         parts.append(f"{name}\n{'-' * len(name)}\n\n.. currentmodule:: {name}\n")
-        for member in (each for each in module.__all__ if each not in DOCUMENTED_APART):
+        for member in module.__all__:
             value = getattr(module, member)
-            if inspect.isclass(value):
+            if member in PARTLY_PUBLIC:
+                parts.append(f".. autoclass:: {member}({PARTLY_PUBLIC[member]})\n")
+            elif inspect.isclass(value):
                 parts.append(_of_a_class(member, value))
             elif inspect.isfunction(value):
                 parts.append(f".. autofunction:: {member}\n")
@@ -39,11 +45,15 @@ def of_the_api():
 
 
 def _of_a_class(name, cls):
-    """The optimizers share their methods, which only SGD lists."""
-    is_an_optimizer = hasattr(cls, "dialect")
-    flags = ["members", "undoc-members"] if name == "SGD" or not is_an_optimizer else []
-    flags += ["inherited-members"] if name == "SGD" else []
-    return f".. autoclass:: {name}\n" + "".join(f"   :{each}:\n" for each in flags)
+    """The optimizers share most of their methods, so each lists only what SGD does not."""
+    methods = {x for x, _ in inspect.getmembers(cls, callable) if not x.startswith("_")}
+    if name == "SGD" or not {"step", "configure"} <= methods or "weights" in methods:
+        flags = ["members:", "undoc-members:"]
+        flags += ["inherited-members:"] if "configure" in methods else []
+    else:
+        own = sorted(methods - set(dir(SGD)))
+        flags = [f"members: {', '.join(own)}"] if own else []
+    return f".. autoclass:: {name}\n" + "".join(f"   :{each}\n" for each in flags)
 
 
 def of_the_commands():

@@ -60,16 +60,29 @@ def audit(
     strict: bool = False,
     project: str | PathLike[str] = ".",
 ) -> Audit:
-    """Checks the first step inside the `with` block, and then one in `every`.
+    """Judges the first step inside the `with` block, and then one in `every`.
 
-    Without a `rule`, the optimizer's class must be one of `torch.optim` or a well-known one. A list
-    gives a rule for each group. `state` and `options` say where the optimizer keeps what has none
-    of the usual names. `budget` is the number of cells to judge at each step, or their share;
-    without it, all are. The `model` gives names, and shows what the optimizer lacks.
+    The `model` gives names to parameters, and shows what the optimizer lacks. Without a `rule`,
+    that of an unknown class is read from its code. A list gives a rule for each group.
 
-    Training goes on after a wrong step. The end of the block raises `WrongStepError` for the
-    first one, or with `strict` for a note. What cannot be checked raises `CheckError`. With
-    `raises` off, only a bad argument raises anything. Deviations are read as for `check`.
+    `state` and `options` say where the optimizer keeps what has none of the usual names, such as
+    `m`, `v` and `t`. `state` takes keys or functions of the parameter, and `options` keys or
+    values. State in another format than its parameter is judged as if that had been declared.
+
+    `budget` is the number of cells to judge at each step, or their share; without it, all are. They
+    are picked on the device, and the first and last 64 of each tensor are always added. A rule that
+    needs whole tensors takes them in turn.
+
+    Under a `precision` whose update is `master` or `compensated`, some cells must follow the
+    unrounded trajectory, which needs `every=1`. Under `stochastic`, their first roundings are
+    tested for bias. Such an audit gives no reproducer. In a sharded run, only PyTorch's own classes
+    get one, since another might wait for the other ranks.
+
+    The first wrong step is logged at once, to the logger `steplaw`, and training goes on. The end
+    of the block raises `WrongStepError` for it, or with `strict` for a note. What cannot be audited
+    raises `CheckError`, which waits for the end of the block once a step has been taken. So does a
+    block in which no parameter had to move by more than its bound. With `raises` off, only a bad
+    argument raises anything. Deviations are read as for `check`.
     """
     if model is not None and not hasattr(model, "named_parameters"):
         raise CheckError(f"model must be a torch.nn.Module, not a {type(model).__name__}")
@@ -196,7 +209,11 @@ class Audit:
 
     @property
     def finding(self) -> Finding | None:
-        """The first wrong step. It gets its reproducer at the end of the block."""
+        """The first wrong step. It gets its `reproducer` at the end of the block.
+
+        It has the `step`, `rank`, `parameter`, `quantity` and `cell`, and the values `expected`,
+        `bound` and `got`. In a sharded run, the cell is that of the whole tensor.
+        """
         found = filter(None, (record.finding for record in self.records))
         return min(found, key=lambda each: each.step, default=None)
 
@@ -255,6 +272,11 @@ class Audit:
         return "\n\n".join(blocks) or "no PyTorch optimizer has taken a step"
 
     def to_json(self) -> str:
+        """What `--json` writes: the format `steplaw-audit`, version 1.
+
+        Its `optimizers` have the figures of the summary. Its `findings` have an `id`, a `severity`,
+        the `optimizer`, the `step` and the parameter's `label`.
+        """
         optimizers = [
             {
                 **{n: getattr(x, n) for n in ("subject", "rank", "steps", "checked", "wrong")},

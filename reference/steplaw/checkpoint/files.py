@@ -66,7 +66,7 @@ def write(path: AnyPath, checkpoint: Checkpoint) -> None:
 
 
 def read(path: AnyPath, coordinates: Coordinates | None = None) -> Checkpoint:
-    """All coordinates, or those listed, in that order. Whatever is returned has been verified."""
+    """All coordinates, or those listed, in that order. Only their runs are read and verified."""
     with _opened(path) as (file, manifest):
         if coordinates is not None:
             coordinates = checked_coordinates(coordinates, manifest.coordinates, "the share")

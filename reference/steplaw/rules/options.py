@@ -30,6 +30,17 @@ _INTERVAL = re.compile(r"([\[(])\s*(\S+)\s*,\s*(\S+)\s*([])])")
 class Option:
     """One option. A default of True or False makes it a flag, and None makes it required.
 
+    - `default` is assumed for a subject that lacks the option. If it is 0 or a Boolean, the option
+      is tried both on and off.
+    - `domain` is an interval. A subject should refuse values outside it.
+    - `changeable=False` keeps it constant during a run.
+    - `aliases` lists other keywords for it. `lr` and `eps` already have the usual ones, and a
+      subject may take `beta1`, `beta2`, `beta3` and so on as one tuple `betas`.
+    - `dyadic`, `realistic` and `unusual` replace the values that steplaw tries. Give two with few
+      bits, some from real training, and some at the edges, respectively.
+
+    Its other fields may change between releases.
+
     >>> Option("beta1", 0.9, domain="[0, 1)").refusal(1.0)
     'beta1 must lie in [0, 1), got 1.0'
     """

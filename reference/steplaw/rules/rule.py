@@ -59,7 +59,20 @@ COUNT = Choice(counts.MEANINGS, "common#step-count")
 class Rule:
     """`step(ar, o, p, g, state, t)` gives the new parameter and state (docs/own-rules.md).
 
-    The first option is the learning rate.
+    A rule also takes these keywords. Its other fields may change between releases.
+
+    - `options` lists the hyperparameters, with the learning rate first.
+    - `state` gives each piece of state a kind: `"like_param"`, `"counter"`, or `"reduced"` for a
+      smaller array or one number. `"follows_count"` is one number that parameters share as they
+      share the count.
+    - `choices` maps the name of each choice to its values, with the default first. The step reads
+      `o.chosen[name]`. A rule with a count gets the choice `count` by itself, and
+      `{"count": ["shared"]}` changes its default.
+    - `ranks` lists the numbers of dimensions that a parameter may have, if the rule restricts them.
+    - `read_from` names the optimizer that `steplaw show` has read it from.
+    - `without` lists features of which the rule says nothing, as `--without` names them.
+    - `copies_parameter=True` says that some state starts as a copy of the parameter, which a
+      constructor may make. No case then writes to a parameter between steps.
     """
 
     name: str
