@@ -132,7 +132,7 @@ def check(
 
     `keywords` is `--with`, `choices` is `--choose`, and the other arguments are flags. Deviations
     are read from the nearest pyproject.toml at or above `project`. `progress` is told the id of
-    the check that is running. Raises `CheckError` if no check can be made.
+    the suite that is running. Raises `CheckError` if no check can be made.
 
     >>> report = check("sgd", "steplaw.fast:SGD", case="bits", keywords={"profile": "torch-fma"})
     >>> report.conforms, report.profiles

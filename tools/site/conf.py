@@ -6,6 +6,7 @@ myst_heading_anchors = 4
 default_role = "literal"
 smartquotes = False  # it would make a dash of a flag's two hyphens
 autodoc_member_order = "bysource"
+autodoc_preserve_defaults = True
 python_use_unqualified_type_names = True
 maximum_signature_line_length = 100
 html_theme = "furo"

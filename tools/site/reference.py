@@ -15,6 +15,7 @@ PARTLY_PUBLIC = {
     "Rule": "name, *, options, step, state, choices, ranks, read_from, without, copies_parameter",
     "Option": "name, default, *, domain, changeable, aliases, dyadic, realistic, unusual",
 }
+RESULTS = ("Finding", "Identification", "Report", "Shown")  # no user builds one
 INTRODUCTION = """The Python API
 ==============
 
@@ -49,11 +50,12 @@ def _of_a_class(name, cls):
     methods = {x for x, _ in inspect.getmembers(cls, callable) if not x.startswith("_")}
     if name == "SGD" or not {"step", "configure"} <= methods or "weights" in methods:
         flags = ["members:", "undoc-members:"]
-        flags += ["inherited-members:"] if "configure" in methods else []
+        flags += ["inherited-members:", "exclude-members: definition"] * ("configure" in methods)
     else:
         own = sorted(methods - set(dir(SGD)))
         flags = [f"members: {', '.join(own)}"] if own else []
-    return f".. autoclass:: {name}\n" + "".join(f"   :{each}\n" for each in flags)
+    signature = "()" if name in RESULTS else ""
+    return f".. autoclass:: {name}{signature}\n" + "".join(f"   :{each}\n" for each in flags)
 
 
 def of_the_commands():

@@ -206,7 +206,8 @@ class Report:
             counts[level] = counts.get(level, 0) + count
         for level, count in counts.items():
             failed, known = (self._cases(level, severity) for severity in ("failure", "known"))
-            verdict = f"{failed} of {count} cases fail" if failed else f"{count} cases pass"
+            passing = "1 case passes" if count == 1 else f"{count} cases pass"
+            verdict = f"{failed} of {count} cases fail" if failed else passing
             if known and not failed:
                 verdict = f"{count - known} cases pass, {known} deviate as declared"
             compares_bits = level == BITS.name
