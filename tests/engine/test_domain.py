@@ -88,7 +88,8 @@ def test_a_failure_is_shrunk_within_the_domain_and_is_run_again_in_it():
 
 @pytest.mark.parametrize("rule", ["sgd", "storm", "storm.caffe2", "adafactor", "muon.timm"])
 def test_every_case_is_within_the_domain_and_few_are_lost(rule):
-    narrow = plan_of(rule, quick=True, smallest_side=5, cells=4, without=list(REMOVALS))
+    without = [each for each in REMOVALS if each != "non-finite"]  # which drops its cases whole
+    narrow = plan_of(rule, quick=True, smallest_side=5, cells=4, without=without)
     cases = list(narrow.cases())
     for case in cases:
         assert all(min(p.values.shape, default=5) >= 5 for p in case.params), case.id

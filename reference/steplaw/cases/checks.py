@@ -118,7 +118,7 @@ def cases_of(
     if not check.applies(precision, fmt):
         return
     for number, case in enumerate(check.cases(builder)):
-        named = replace(case, id=f"{check.id}/{case.id}")
+        named = replace(warm_up.after_rest(case, rule.uses.rest), id=f"{check.id}/{case.id}")
         if rule.takes_empty or all(param.values.size for param in case.params):
             yield reshaped_for(rule, named, number % 2 == 0 and not check.keeps_shapes)
 

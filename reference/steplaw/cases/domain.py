@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, get_args
 from steplaw.errors import CheckError
 
 # What `--without` takes.
-Feature: TypeAlias = Literal["missing-gradients", "empty", "strides", "groups"]
+Feature: TypeAlias = Literal["missing-gradients", "empty", "strides", "groups", "non-finite"]
 
 
 def features_of(words: Sequence[str]) -> tuple[Feature, ...]:

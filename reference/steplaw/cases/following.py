@@ -211,12 +211,13 @@ def _waited(position: Position, idle: Idle) -> Position:
     """Once all else stands still, only the count goes on.
 
     What is still fading is taken to fade on, and anything else that changes becomes unknown.
+    A user's rule that reads the count may stand still at one step and not at the next.
     """
-    left = idle.count
+    left, stays_still = idle.count, not (position.rule.is_own and position.rule.uses.count)
     for _ in range(min(left - 1, MOST_IDLE_STEPS)):
         before, position, left = position, _stepped(position, idle), left - 1
         pairs = list(zip(before.params, position.params, strict=True))
-        if all(_is_still(old, new) for old, new in pairs):
+        if stays_still and all(_is_still(old, new) for old, new in pairs):
             return _stepped(position, idle, left)
     if left > 1:
         params = []

@@ -144,6 +144,11 @@ def _in_one_group(case: Case) -> Case:
     return _without_gaps(replace(case, operations=tuple(plain)))
 
 
+def _has_non_finite_input(case: Case) -> bool:
+    options = np.array([value for each in case.all_options() for value in each.values()])
+    return not all(np.isfinite(each).all() for each in (options, *case.arrays()))
+
+
 class Removal(NamedTuple):
     words: str
     is_in: Callable[[Case], bool]
@@ -162,5 +167,8 @@ REMOVALS: dict[Feature, Removal] = {
         "tensors that are not contiguous",
         lambda case: any(map(_is_strided, (*case.params, *case.gradients()))),
         _without_strides,
+    ),
+    "non-finite": Removal(  # such a case has no other point
+        "inf and NaN as input", _has_non_finite_input, lambda case: case.with_parameters([])
     ),
 }

@@ -24,9 +24,10 @@ def reshaped_for(rule: Rule, case: Case, prefers_matrices: bool) -> Case:
 
 def shape_for(rule: Rule, shape: tuple[int, ...], prefers_matrices: bool = True) -> tuple[int, ...]:
     rank = 2 if prefers_matrices and rule.uses.shapes and len(shape) == 1 else len(shape)
-    rank = min(rule.ranks or [rank], key=lambda allowed: abs(allowed - rank))
-    if rank == len(shape):
-        return shape
+    fitting = [each for each in rule.ranks or () if each or math.prod(shape) == 1]
+    rank = min(fitting or [rank], key=lambda allowed: abs(allowed - rank))
+    if rank in (0, len(shape)):
+        return shape[:rank]
     sides, left = [], math.prod(shape)
     for remaining in range(rank, 1, -1):
         divisors = (n for n in range(1, int(left ** (1 / remaining)) + 1) if left % n == 0)

@@ -7,7 +7,7 @@ from itertools import islice
 
 from steplaw.cases import accuracy, edges, exact, sequences, storage
 from steplaw.cases.builder import Builder
-from steplaw.cases.case import Case
+from steplaw.cases.case import Case, Idle
 from steplaw.cases.check import ACCURACY, BEHAVIOUR, Check
 
 # Sources of cases, each with n for one case in n.
@@ -22,6 +22,14 @@ _OTHERS: _Sample = {
     sequences.resume: 5,
     storage.layouts: 9,
 }
+
+
+def after_rest(case: Case, rest: int) -> Case:
+    """Few cases would outlast a rest of several steps, so their first step is repeated."""
+    if rest < 2 or not case.steps or isinstance(first := case.steps[0], Idle):
+        return case
+    at, operations = case.operations.index(first), case.operations
+    return replace(case, operations=(*operations[:at], *[first] * rest, *operations[at:]))
 
 
 def _after_warm_up(sample: _Sample, b: Builder) -> Iterator[Case]:

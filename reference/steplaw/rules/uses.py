@@ -29,6 +29,7 @@ class Uses:
     # What a quantizing code may store without a sign: never negative, and not the first state.
     unsigned_state: frozenset[str]
     warm_up: int  # the steps that it takes to reach the formula of a long run
+    rest: int  # the first steps, in which it does not move the parameter
 
     @property
     def couples_cells(self) -> bool:
@@ -101,7 +102,7 @@ def uses_of(
     cell_state: Sequence[str],
 ) -> Uses:
     ar, signed = _Watching(), set[str]()
-    warm_up, products, uses_count = 0, 0, False
+    warm_up, rest, products, uses_count = 0, 0, 0, False
     for path in paths:
         o = lift(options_type, path.options, ar.scalar, path.chosen)
         cells = WholeTensor(ar, np.resize([1.0, -1.0], path.shape))
@@ -112,6 +113,7 @@ def uses_of(
             products = max(products, ar.products)
             signed.update(name for name, each in state.items() if np.any(each.cells < 0))
         warm_up = max(warm_up, _warm_up(ar, step, (o, cells, cells, state), second))
+        rest = max(rest, _rest(ar, step, o, cells, second))
         moved = {
             str(step(ar, o, cells, cells, state, t, *second).param.cells.tolist()) for t in (1, 2)
         }
@@ -125,7 +127,19 @@ def uses_of(
         stacks="stacks" in ar.asked_for,
         unsigned_state=frozenset(cell_state[1:]) - signed,
         warm_up=warm_up,
+        rest=rest,
     )
+
+
+def _rest(ar: _Watching, step: Step, o: Options, p: WholeTensor, second: list[WholeTensor]) -> int:
+    """0 if it does not end."""
+    state: State[WholeTensor] = {}
+    for t in range(1, LATE_STEPS[-1]):
+        stepped = step(ar, o, p, p, state, t, *second)
+        if np.any(stepped.param.cells != p.cells):
+            return t - 1
+        state = stepped.state
+    return 0
 
 
 def _warm_up(
