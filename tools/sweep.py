@@ -42,13 +42,13 @@ LIBRARIES = {"pytorch_optimizer": of_pytorch_optimizer, "timm": of_timm, "optax"
 
 
 def outcome(name, checks):
-    start = time.perf_counter()
+    start = time.process_time()
     try:
         with steplaw.loading.loaded(name) as target:
             found = shown(subject_of(name, target, {}), None, names_rule=False)
     except steplaw.CheckError as error:
-        return "refused", time.perf_counter() - start, str(error)
-    seconds = time.perf_counter() - start
+        return "refused", time.process_time() - start, str(error)
+    seconds = time.process_time() - start
     if not checks:
         return "read", seconds, ""
     try:

@@ -51,11 +51,13 @@ def conformance_tests(
     from steplaw import api
     from steplaw.errors import CheckError
     from steplaw.examining.examine import NoEvidenceError
+    from steplaw.tracing import rule_of
 
+    known = rule_of(rule)  # once, since an optimizer's formula must be read
     is_list = isinstance(dtype, list | tuple)
     listed = dtype if isinstance(dtype, list | tuple) else [dtype]
     names = (api.format_named(each).name for each in listed)
-    plans = {name: _plan(rule, subject, name, arguments) for name in names}
+    plans = {name: _plan(known, subject, name, arguments) for name in names}
     if not plans:
         raise CheckError("dtype lists no format: give at least one, such as float32")
     checks = {name: _checks(plan) for name, plan in plans.items()}
@@ -66,7 +68,7 @@ def conformance_tests(
         if len(selected) < len(checks[dtype]):
             keywords["case"] = plans[dtype].selecting(selected)
         try:
-            return _Outcome(api.check(rule, subject, dtype=dtype, **keywords))
+            return _Outcome(api.check(known, subject, dtype=dtype, **keywords))
         except (CheckError, OSError) as error:
             # A few checks alone may be too little for a verdict, and each can still pass.
             is_part = isinstance(error, NoEvidenceError) and len(selected) < len(checks[dtype])

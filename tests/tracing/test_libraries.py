@@ -22,8 +22,7 @@ TIMM = "tools.findings.timm_optim"
 )
 def test_pytorchs_formulas_are_ours(name, foreach):
     shown = read(f"torch.optim:{name}", name.lower(), foreach=foreach)
-    # That path takes another way to RAdam's rectifier, which the normal form cannot follow.
-    assert shown.is_same is (None if (name, foreach) == ("RAdam", True) else True), str(shown)
+    assert shown.is_same, str(shown)
 
 
 @pytest.mark.parametrize("name", ["sgd", "adam", "adagrad", "rmsprop", "nadam", "radam", "adamax"])
@@ -102,8 +101,8 @@ def test_a_port_is_held_to_a_librarys_class_with_no_rule_written(port):
 
 # These have roots, powers, selections, norms, factored state, and sums over all parameters.
 DOZEN = [
-    *(f"pytorch_optimizer:{x}" for x in ("DiffGrad", "MADGRAD", "CAME", "Ranger", "Fromage")),
-    *(f"{TIMM}:{x}" for x in ("Adan", "NvNovoGrad", "Lars")),
+    *(f"pytorch_optimizer:{x}" for x in ("DiffGrad", "MADGRAD", "CAME", "Ranger", "Prodigy")),
+    *(f"{TIMM}:{x}" for x in ("Adan", "AdamP", "Lars")),
     *(f"optax:{x}" for x in ("lamb", "yogi", "radam", "contrib.dowg")),
 ]
 
@@ -112,6 +111,20 @@ DOZEN = [
 def test_a_formula_is_read_and_replayed(name):
     shown = read(name)
     assert "p' = " in str(shown) and shown.rule.read_from == name
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        (f"{TIMM}:Lamb", "its parameters affect each other"),
+        ("pytorch_optimizer:Muon", "built on a list of real tensors"),
+        ("pytorch_optimizer:StableSPAM", r"spam.py, line \d+: .* maximum over"),
+        ("optax:sm3", r"optax/_src/transform.py, line \d+: .* reduce_max"),
+    ],
+)
+def test_a_refusal_gives_its_reason(name, reason):
+    with pytest.raises(steplaw.CheckError, match=reason):
+        read(name)
 
 
 def test_an_optimizer_stands_for_a_rule_on_the_command_line(tmp_path, capsys):

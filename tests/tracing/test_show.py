@@ -2,6 +2,7 @@
 
 from textwrap import indent
 
+import numpy as np
 import pytest
 
 import steplaw
@@ -204,3 +205,108 @@ class Anchored:
 def test_code_is_not_blamed_for_what_its_reading_could_not_show():
     report = steplaw.check(read(Anchored).rule, Anchored, case="behaviour", quick=True, jobs=0)
     assert report.conforms and "starts from a copy" in str(report), str(report)
+
+
+def adam_with_a_count_up_to(limit):
+    def step(p, g, m, v, t, lr=0.001, beta1=0.9, beta2=0.999, eps=1e-8):
+        m[...], v[...] = beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * g * g
+        t = min(t, limit)
+        p -= lr * m / (1 - beta1**t) / (np.sqrt(v / (1 - beta2**t)) + eps)
+
+    return step
+
+
+@pytest.mark.parametrize(("limit", "is_same"), [(5000, False), (100_000, False), (np.inf, True)])
+def test_a_count_that_stops_is_found(limit, is_same):
+    assert read(adam_with_a_count_up_to(limit), "adam").is_same is is_same
+
+
+def test_a_root_that_may_be_zero_is_not_taken_for_positive(with_lines):
+    lines = "wrong = 2 * lr > 5 and not sqrt((2 * lr - 7) * (2 * lr - 7)) > 0"
+    assert read(with_lines(lines), "sgd").is_same is None
+
+
+def test_a_tuple_of_options_stays_a_tuple():
+    def step(p, g, lr=0.1, limits=(0.5, 2.0)):
+        p -= lr * np.clip(g, -limits[0], limits[1])
+
+    def swapped(p, g, lr=0.1, limits=(0.5, 2.0)):
+        step(p, g, lr, limits[::-1])
+
+    rule = read(step).rule
+    assert [option.default for option in rule.options] == [0.1, 0.5, 2.0]
+    assert steplaw.check(rule, step, case="rule", jobs=0).conforms
+    assert not steplaw.check(rule, swapped, case="rule", jobs=0, shrink=False).conforms
+
+
+def test_a_function_on_lists_is_read():
+    def in_place(params, grads, buffers, lr=0.1, momentum=0.9):
+        for p, g, buffer in zip(params, grads, buffers, strict=True):
+            buffer[...] = momentum * buffer + g
+            p -= lr * buffer
+
+    def returning(params, grads, state_steps, lr=0.1):
+        steps = [t + 1 for t in state_steps]
+        return [p - lr * g / t for p, g, t in zip(params, grads, steps, strict=True)], steps
+
+    assert read(in_place).built_in == "sgd"
+    assert "p' = p - lr * g / t" in str(read(returning))
+
+
+def test_a_sum_over_all_parameters_is_seen_though_it_acts_on_no_usual_input():
+    def clipped(params, grads, lr=0.1):
+        norm = np.sqrt(sum(np.sum(g * g) for g in grads))
+        for p, g in zip(params, grads, strict=True):
+            p -= lr * g / max(1, norm / 1e6)
+
+    assert "each sum is over all parameters" in str(read(clipped))
+
+
+def test_a_comparison_with_the_largest_cell_is_read(with_lines):
+    assert read(with_lines("wrong = np.abs(g).max() > 20"), "sgd").is_same is False
+    with pytest.raises(steplaw.CheckError, match=r"line 28: .* no error bound for the maximum"):
+        read(with_lines("g = g / g.max()"))
+
+
+def drops_nan(p, g, lr=0.1):
+    p -= lr * np.nan_to_num(g)
+
+
+def multiplies_by_zero(p, g, lr=0.1):
+    p -= (lr / (1 + lr) if lr else 0) * g
+
+
+def branches_on_nan(p, g, lr=0.1):
+    p -= lr * (g / (1 + np.sum(g * g)) if np.sum(g * g) <= 1 else g)
+
+
+def rests_at_first(p, g, t, lr=0.1):
+    if t > 5:
+        p -= lr * g
+
+
+def is_undefined_at_step_3(p, g, t, lr=0.1):
+    p -= lr * g * np.sqrt(np.abs(lr) + (t - 2) * (t - 4))
+
+
+def takes_no_vector(p, g, lr=0.1):
+    p -= lr * (g if g.ndim == 0 else g - g.sum(axis=-2, keepdims=True) / g.shape[1] / 2)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "step",
+    [
+        drops_nan,
+        multiplies_by_zero,
+        branches_on_nan,
+        rests_at_first,
+        is_undefined_at_step_3,
+        takes_no_vector,
+    ],
+)
+def test_code_conforms_to_the_rule_that_is_read_from_it(step):
+    report = steplaw.check(read(step).rule, step, quick=True, jobs=0, shrink=False)
+    assert report.conforms, str(report)
+    says_nothing_of_nan = step in (drops_nan, multiplies_by_zero, branches_on_nan)
+    assert ("--without non-finite" in str(report)) == says_nothing_of_nan

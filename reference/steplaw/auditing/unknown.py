@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class ReadRules:
-    """One for each set of switches. Numbers are read from the groups at each step."""
+    """One for each set of switches and counts. Floats are read from the groups at each step."""
 
     def __init__(self, optimizer: "TorchOptimizer") -> None:
         self._optimizer = optimizer
@@ -27,7 +27,7 @@ class ReadRules:
         if lost := [name for name in names if name not in kept]:
             raise self._refusal(f"its {lost[0]} is not kept under that name")
         keywords = {name: kept[name] for name in names}
-        key = repr({name: x for name, x in keywords.items() if isinstance(x, bool | str | None)})
+        key = repr({name: x for name, x in keywords.items() if isinstance(x, int | str | None)})
         if key not in self._rules:
             try:
                 self._rules[key] = tracing.read(cls, {}, defaults=keywords).rule

@@ -29,15 +29,10 @@ def show(
     With --against, the exit status is 0 if the formulas are the same, 1 if they differ, and 2 if
     steplaw cannot tell.
     """
-    outputs.require_writable(output, [_file_of(each) for each in (subject, against) if each])
+    outputs.require_writable(output, [*common.files_of(subject), *common.files_of(against or "")])
     choices, given = common.pairs_of("--choose", choose), common.keywords_of(keywords)
     shown = tracing.show(subject, against=against, choices=choices, keywords=given)
     print(shown)
     if output:
         outputs.write(output, [shown.source])
     return 0 if against is None or shown.is_same else 2 if shown.is_same is None else 1
-
-
-def _file_of(name: str) -> str:
-    source = name.rpartition(":")[0]
-    return source if source.endswith(".py") else f"{source.replace('.', '/')}.py"

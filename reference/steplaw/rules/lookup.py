@@ -1,12 +1,14 @@
 """Finds a rule by its name."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 
 from steplaw.errors import CheckError
-from steplaw.loading import loaded
+from steplaw.loading import loaded, name_of
 from steplaw.rules import BUILT_IN
+from steplaw.rules.options import Spelling, several
 from steplaw.rules.rule import Rule
 from steplaw.rules.step import guarded
 
@@ -16,10 +18,11 @@ def rule_named(rule: str | Rule, choices: Mapping[str, str] | None = None) -> Ru
 
     Raises `RuleError` for a mistake in its step.
     """
-    found = rule if isinstance(rule, Rule) else _found(rule)
+    found = rule if isinstance(rule, Rule) else looked_up(rule)
     is_built_in = found.name in BUILT_IN and BUILT_IN[found.name].step is found.step
     if not found.is_own and (found.source or not is_built_in):
-        found = replace(found, is_own=True, step=guarded(found.step, found.state))
+        step, spellings = guarded(found.step, found.state), (*found.spellings, *_tuples(found))
+        found = replace(found, is_own=True, step=step, spellings=spellings)
         if found.uses.count or found.counters:  # `uses` takes every path through the step
             found = found.with_count()
     try:
@@ -38,14 +41,32 @@ def input_of(rule: Rule) -> tuple[object, ...]:
     return rule.spellings, rule.smallest_side, rule.largest_aspect
 
 
-def _found(name: str) -> Rule:
-    if name in BUILT_IN:
+def looked_up(
+    name: str | Callable[..., object], of_an_optimizer: Callable[[], Rule] | None = None
+) -> Rule:
+    """`of_an_optimizer` gives the rule if the name is of something other than a `Rule`."""
+    if isinstance(name, str) and name in BUILT_IN:
         return BUILT_IN[name]
-    if ":" not in name:
+    if isinstance(name, str) and ":" not in name:
         close = get_close_matches(name.lower(), BUILT_IN, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the rules are {', '.join(BUILT_IN)}"
         raise CheckError(f"there is no rule {name!r}; {hint}")
-    with loaded(name) as rule:
-        if not isinstance(rule, Rule):
-            raise CheckError(f"{name} is a {type(rule).__name__}, not a steplaw.Rule")
-        return replace(rule, source=name, preset=rule.chosen, requested={})
+    with loaded(name) as found:
+        if not isinstance(found, Rule):
+            if of_an_optimizer is None:
+                raise CheckError(f"{name} is a {type(found).__name__}, not a steplaw.Rule")
+            found = of_an_optimizer()
+        return replace(found, source=name_of(name), preset=found.chosen, requested={})
+
+
+def _tuples(rule: Rule) -> Iterator[Spelling]:
+    """Options with the aliases nus[0] and nus[1] may be taken as one keyword, nus."""
+    places: dict[str, dict[int, str]] = {}
+    for option in rule.options:
+        for alias in option.aliases:
+            if found := re.fullmatch(r"(\w+)\[(\d+)]", alias):
+                places.setdefault(found[1], {})[int(found[2])] = option.name
+    for keyword, names in places.items():
+        if sorted(names) != list(range(len(names))):
+            raise CheckError(f"the aliases {keyword}[n] must count from 0, with no gap")
+        yield several(keyword, *(names[n] for n in range(len(names))))

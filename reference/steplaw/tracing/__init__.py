@@ -9,9 +9,8 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from steplaw.errors import CheckError
-from steplaw.loading import loaded, name_of
-from steplaw.rules import BUILT_IN
-from steplaw.rules.lookup import rule_named
+from steplaw.loading import name_of
+from steplaw.rules.lookup import looked_up, rule_named
 from steplaw.rules.rule import Rule
 from steplaw.tracing.shown import Shown
 
@@ -43,14 +42,9 @@ def show(
 
 def rule_of(rule: RuleName, choices: Mapping[str, str] | None = None) -> Rule:
     """An optimizer stands for the formula that is read from it."""
-    if isinstance(rule, Rule) or (isinstance(rule, str) and (rule in BUILT_IN or ":" not in rule)):
+    if isinstance(rule, Rule):
         return rule_named(rule, choices)
-    with loaded(rule) as found:
-        if isinstance(found, Rule):
-            own = replace(found, preset=found.chosen, requested={})
-        else:
-            own = read(rule, {}).rule
-    return rule_named(replace(own, source=name_of(rule)), choices)
+    return rule_named(looked_up(rule, lambda: read(rule, {}).rule), choices)
 
 
 def read(

@@ -1,5 +1,6 @@
 """Shows by induction that two formulas give the same parameters over the reals. It needs SymPy."""
 
+import math
 from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import product
@@ -7,8 +8,8 @@ from itertools import product
 import sympy
 from sympy import Abs, Expr, Function, Gt, Max, Min, Piecewise, Rational, Symbol
 
-from steplaw.tracing.formula import NEW_PARAM, Formula, Variant, needed
-from steplaw.tracing.nodes import ONE, ZERO, Node, decided, leaf, rewritten
+from steplaw.tracing.formula import NEW_PARAM, Formula, Variant, is_a_switch, needed
+from steplaw.tracing.nodes import ONE, ZERO, Node, decided, leaf, make, rewritten
 from steplaw.tracing.normal_form import NormalForm
 from steplaw.tracing.paths import Outcome
 
@@ -23,34 +24,23 @@ def are_same(yours: Formula, rules: Formula) -> bool:
 
 def _cases(yours: Formula, rules: Formula) -> Iterator[dict[Node, Node]]:
     """Each option that some code tests against 0 is either 0, or not."""
-    tests = [x for each in (yours, rules) for x in each.nodes() if x.op == "ne"]
-    switches = list(
-        {x.args[0]: x for x in tests if x.args[0].op == "option" and x.args[1] is ZERO}.values()
-    )
+    switches = list({*yours.switches, *rules.switches})
     for are_on in product([True, False], repeat=len(switches)):
         pairs = zip(switches, are_on, strict=True)
         case = dict((test, ONE) if is_on else (test.args[0], ZERO) for test, is_on in pairs)
-        if not any(rewritten(each, case.get) is ONE for each in yours.refused):
-            yield case | _forced_to_zero(yours, case)
-
-
-def _forced_to_zero(yours: Formula, case: Mapping[Node, Node]) -> dict[Node, Node]:
-    """As Nesterov momentum forces the dampening to be."""
-    left = (rewritten(each, case.get) for each in yours.refused)
-    return {
-        x.args[0]: ZERO
-        for x in left
-        if x.op == "ne" and x.args[0].op == "option" and x.args[1] is ZERO
-    }
+        refused = [rewritten(each, case.get) for each in yours.refused]
+        if ONE not in refused:  # as Nesterov momentum forces the dampening to be 0
+            yield case | {x.args[0]: ZERO for x in refused if is_a_switch(x)}
 
 
 def _are_same(yours: Variant, rules: Variant, case: Mapping[Node, Node]) -> bool:
     def in_case(outcome: Outcome, first_step: int) -> Outcome:
         def change(x: Node) -> Node | None:
-            is_test = x.op in ("gt", "ne")
-            return case.get(x) or (
-                decided(x.op, x.args[0], x.args[1], first_step) if is_test else None
-            )
+            if x.op == "where":
+                return _knowing_its_test(x)
+            if x.op in ("gt", "ne") and x not in case:
+                return decided(x.op, x.args[0], x.args[1], first_step)
+            return case.get(x)
 
         return {name: rewritten(x, change) for name, x in outcome.items()}
 
@@ -67,6 +57,30 @@ def _are_same(yours: Variant, rules: Variant, case: Mapping[Node, Node]) -> bool
         if all(_equal(rewritten(later[x], renamed.get), their_later[y]) for x, y in pairs):
             return True
     return False
+
+
+def _knowing_its_test(choice: Node) -> Node:
+    """Where it is known that x > c, a root may be known to be above zero."""
+    test, then, otherwise = choice.args
+    if test.op != "gt" or test.args[1].op != "const":
+        return choice
+    above = {test.args[0]: make("add", test.args[1], leaf("margin"))}
+
+    def change(x: Node) -> Node | None:
+        is_of_a_root = x.op == "gt" and x.args[0].op == "sqrt" and x.args[1] is ZERO
+        return ONE if is_of_a_root and _is_never_zero(rewritten(x.args[0], above.get)) else None
+
+    return make("where", test, rewritten(then, change), otherwise)
+
+
+def _is_never_zero(x: Node) -> bool:
+    """Wherever it is defined."""
+    if x.op in ("mul", "div", "sqrt"):
+        return all(map(_is_never_zero, x.args if x.op == "mul" else x.args[:1]))
+    signs = {each: sympy.Dummy(nonnegative=True) for each in x.inputs if each.op == "option"}
+    signs[leaf("margin")] = sympy.Dummy(positive=True)
+    signed = _expression(x).subs({_expression(each): signs[each] for each in signs})
+    return bool(sympy.together(signed).as_numer_denom()[0].is_nonzero)
 
 
 @cache
@@ -86,11 +100,7 @@ def _expression(x: Node) -> Expr:
     args = list(map(_expression, x.args))
     match x.op, args:
         case "const", _:
-            return (
-                Rational(x.label)
-                if abs(x.label) < float("inf")
-                else Symbol(str(x.label), real=True)
-            )
+            return Rational(x.label) if math.isfinite(x.label) else Symbol(str(x.label), real=True)
         case "count", _:
             return Symbol("t", real=True) + x.label
         case _, []:

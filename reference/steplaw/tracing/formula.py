@@ -33,9 +33,11 @@ class Formula:
     variants: list[Variant] = field(default_factory=list)
     kinds: dict[str, str] = field(default_factory=dict)  # of the state
     counters: dict[Slot, int] = field(default_factory=dict)  # what each holds after one step
-    refused: list[Node] = field(default_factory=list)  # conditions on options under which it raises
+    refused: set[Node] = field(default_factory=set)  # conditions on options under which it raises
     kept_options: set[str] = field(default_factory=set)  # a step uses their first values
     shares_state: bool = False  # between parameters, other than a count
+    small_slots: set[Slot] = field(default_factory=set)  # of the state that is not like p
+    drops_non_finite: bool = False  # the code may treat inf and NaN otherwise than the formula
     copies_parameter: bool = False  # when it is built
     has_joint_totals: bool = False  # its sums are over all parameters
 
@@ -50,18 +52,23 @@ class Formula:
     @property
     def constant_options(self) -> set[str]:
         """It was not read with one of these changing: a step keeps it, or it switches a term."""
-        tests = (x for x in self.nodes() if x.op == "ne" and x.args[1] is ZERO)
-        return self.kept_options | {x.args[0].label for x in tests if x.args[0].op == "option"}
+        return self.kept_options | {test.args[0].label for test in self.switches}
+
+    @property
+    def switches(self) -> list[Node]:
+        return list(filter(is_a_switch, self.nodes()))
 
     @property
     def unread_features(self) -> list[str]:
         """One parameter, with a gradient at each step, shows little of what parameters share."""
         has_first_step = any(each.first for each in self.variants)
         shares_more = self.shares_state or (self.count_kind != "own" and has_first_step)
-        misses_gradients = shares_more or self.count_kind != "own"
-        return ["missing-gradients"] * misses_gradients + ["groups"] * bool(
-            shares_more or self.kept_options
-        )
+        is_unread = {
+            "missing-gradients": shares_more or self.count_kind != "own",
+            "groups": shares_more or self.kept_options,
+            "non-finite": self.drops_non_finite or any(map(_may_part_on_nan, self.nodes())),
+        }
+        return [feature for feature in is_unread if is_unread[feature]]
 
     def nodes(self) -> Iterator[Node]:
         outcomes = (x for each in self.variants for x in (each.later, each.first, each.starts) if x)
@@ -71,6 +78,20 @@ class Formula:
         with suppress(ArithmeticError, ValueError, TypeError):
             return not any(value_of(each, options) for each in self.refused)
         return False
+
+
+def is_a_switch(x: Node) -> bool:
+    """A test of an option against 0."""
+    return x.op == "ne" and x.args[0].op == "option" and x.args[1] is ZERO
+
+
+def _may_part_on_nan(x: Node) -> bool:
+    """A test on a NaN takes a rule to the second side, and the code perhaps to the first."""
+    if x.op != "where" or not x.args[0].data:
+        return False
+    sources = ("p", "g", "state", "total", "sum", "matmul")
+    first, second = ({y for y in walk([side]) if y.op in sources} for side in x.args[1:])
+    return not second <= first
 
 
 def started(later: Outcome, starts: Mapping[str, Node]) -> Outcome:

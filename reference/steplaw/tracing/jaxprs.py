@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from steplaw.tracing.machines import Keywords, Machine
-from steplaw.tracing.nodes import ONE, SIZE, Node, const, leaf
+from steplaw.tracing.nodes import SIZE, Node, const, leaf
 from steplaw.tracing.operations import extreme, where
-from steplaw.tracing.paths import PATH, NeedsNumbersError, refuse
+from steplaw.tracing.paths import PATH, NeedsNumbersError, place_of, refuse
 from steplaw.tracing.symbols import (
     NUMPY,
     OPERATIONS,
@@ -18,6 +19,8 @@ from steplaw.tracing.symbols import (
     Scalar,
     Tensor,
     apply,
+    axis_of,
+    cells_of,
     has_symbols,
     is_symbol,
     is_tensor,
@@ -89,15 +92,16 @@ def _example(x: Any) -> Any:
 def _run(closed: Any, inputs: Sequence[Any], rank: int) -> list[Any]:
     jaxpr = getattr(closed, "jaxpr", closed)
     values = dict(zip(jaxpr.invars, inputs, strict=True))
-    values |= {
-        x: _constant(y, rank)
-        for x, y in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True)
-    }
+    constants = dict(zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True))
 
     def read(variable: Any) -> Any:
-        return _constant(variable.val, rank) if hasattr(variable, "val") else values[variable]
+        if hasattr(variable, "val"):
+            return _constant(variable.val, rank)
+        return values[variable] if variable in values else _constant(constants[variable], rank)
 
     for equation in jaxpr.eqns:
+        frames = getattr(equation.source_info.traceback, "frames", ())
+        PATH.get().place = place_of((each.file_name, each.line_num) for each in frames)
         name, how, operands = equation.primitive.name, equation.params, map(read, equation.invars)
         if inner := how.get("call_jaxpr", how.get("jaxpr") if name in ("jit", "pjit") else None):
             results = _run(inner, list(operands), rank)
@@ -156,18 +160,10 @@ def _primitive(name: str, how: Keywords, operands: list[Any]) -> Any:
             axes = [own.get(n, UNIT) for n in range(len(how["shape"]))]
             pairs = zip(axes, how["shape"], strict=True)
             return x.view_with([a if a.places else _axis_of(length) for a, length in pairs])
-        case "reshape" | "squeeze" if not x.axes or name == "squeeze":
-            return (
-                apply("squeeze", x)
-                if name == "squeeze"
-                else x.view_with([UNIT] * len(how["new_sizes"]))
-            )
         case "reshape":
-            sides = [_axis_of(length).length for length in how["new_sizes"]]
+            axes = [_axis_of(length) for length in how["new_sizes"]]
             return apply(
-                "reshape",
-                x,
-                [-1 if each.op != "side" and each is not ONE else Scalar(each) for each in sides],
+                "reshape", x, [-1 if len(a.places) > 1 else Scalar(a.length) for a in axes]
             )
         case "dot_general" if how["dimension_numbers"] == ((every_axis, every_axis), ((), ())):
             return apply("vdot", *operands)
@@ -179,10 +175,21 @@ def _primitive(name: str, how: Keywords, operands: list[Any]) -> Any:
 
 
 def _axis_of(length: int) -> Axis:
-    places = tuple(n for n, side in _SIDES.items() if length % side == 0)
-    if math.prod(_SIDES[n] for n in places) != length:
-        refuse("it makes a tensor whose sides are not the parameter's")
-    return Axis(leaf("side", places[0]) if len(places) == 1 else SIZE, places) if places else UNIT
+    sides = [Axis(leaf("side", n), (n,)) for n, side in _SIDES.items() if length % side == 0]
+    return axis_of(cells_of(sides) if math.prod(map(_length, sides)) == length else const(length))
+
+
+@cache
+def _unoptimized() -> dict[str, Any]:
+    """XLA compiles thrice as fast under these options, if this version has them."""
+    import jax
+
+    options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda x: -x, compiler_options=options)(1.0)
+    except RuntimeError:
+        return {}
+    return options
 
 
 class OfOptax(Machine):
@@ -191,31 +198,44 @@ class OfOptax(Machine):
     def __init__(self, factory: Callable[..., Any], params: list[Any], keywords: Keywords) -> None:
         import jax
 
-        def init(params: list[Any], keywords: Keywords) -> Any:
-            return factory(**keywords).init(params)
-
         self._factory, self.params, self._keywords = factory, params, dict(keywords)
-        state = call(init, params=params, keywords=self._keywords)
+        self._compiled: dict[object, Callable[..., Any]] = {}
+        state = self._call(self._init, params=params)
         leaves, self._structure = jax.tree.flatten_with_path(state, is_leaf=is_symbol)
         self._state: dict[str, Any] = {}
         for path, value in leaves:
             words = [str(getattr(key, "name", getattr(key, "key", ""))) for key in path]
             name = next(filter(None, reversed(words)), "state")
+            name += "'" * getattr(path[-1], "idx", 0) * (len(params) > 1)  # of a later parameter
             while name in self._state:
                 name += "_"
             self._state[name] = value
 
     def step(self, grads: list[Any]) -> None:
+        leaves = list(self._state.values())
+        self.params, leaves = self._call(self._update, params=self.params, grads=grads, old=leaves)
+        self._state.update(zip(list(self._state), leaves, strict=True))
+
+    def _init(self, params: list[Any], keywords: Keywords) -> Any:
+        return self._factory(**keywords).init(params)
+
+    def _update(self, params: list[Any], grads: list[Any], old: Any, keywords: Keywords) -> Any:
         import jax
 
-        def update(params: list[Any], grads: list[Any], leaves: Any, keywords: Keywords) -> Any:
-            state = jax.tree.unflatten(self._structure, leaves)
-            updates, state = self._factory(**keywords).update(grads, state, params)
-            return [p + u for p, u in zip(params, updates, strict=True)], jax.tree.leaves(state)
+        state = jax.tree.unflatten(self._structure, old)
+        updates, state = self._factory(**keywords).update(grads, state, params)
+        return [p + u for p, u in zip(params, updates, strict=True)], jax.tree.leaves(state)
 
-        given = {"params": self.params, "grads": grads, "leaves": list(self._state.values())}
-        self.params, leaves = call(update, **given, keywords=self._keywords)
-        self._state.update(zip(list(self._state), leaves, strict=True))
+    def _call(self, method: Callable[..., Any], **given: Any) -> Any:
+        """Without `jit`, XLA compiles each operation for each shape, which takes seconds."""
+        import jax
+
+        if has_symbols(given):
+            return call(method, **given, keywords=self._keywords)
+        if (key := (method, repr(self._keywords))) not in self._compiled:
+            with_options = partial(method, keywords=dict(self._keywords))
+            self._compiled[key] = jax.jit(with_options, compiler_options=_unoptimized())
+        return self._compiled[key](**given)
 
     def roots(self, index: int = 0) -> dict[str, Any]:
         return {"shared": self._state, "group": self._keywords}

@@ -16,18 +16,8 @@ from steplaw.tracing.paths import Outcome
 SHORTEST_NAMED = 30  # characters, of a part that is used twice
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "floordiv": "//"}
 _SIGNS |= {"gt": ">", "ne": "!=", "and": "and"}
-_BINDING = {
-    "where": 0,
-    "and": 1,
-    "not": 2,
-    "gt": 3,
-    "ne": 3,
-    "add": 4,
-    "sub": 4,
-    "neg": 5,
-    "pow": 7,
-}
-_BINDING |= dict.fromkeys(["mul", "div", "mod", "floordiv"], 5)
+_BINDING = {"where": 0, "and": 1, "not": 2, "gt": 3, "ne": 3, "add": 4, "sub": 4, "pow": 7}
+_BINDING |= dict.fromkeys(["neg", "mul", "div", "mod", "floordiv"], 5)
 _ATOM = 9
 
 
@@ -70,10 +60,9 @@ class Writer(ABC):
 
     def _longest_part(self, x: Node) -> Node | None:
         parts = [each for each in x.args if self.may_name(each)]
-        parts = parts or [
-            y for each in x.args if each not in self._names for y in each.args if self.may_name(y)
-        ]
-        return max(parts, key=lambda each: len(self.text(each)), default=None)
+        unnamed = [each for each in x.args if each not in self._names]
+        inner = [y for each in unnamed for y in each.args if self.may_name(y)]
+        return max(parts or inner, key=lambda each: len(self.text(each)), default=None)
 
     def _named(self, x: Node, name: str) -> tuple[str, str]:
         text = self.text(x)
@@ -236,11 +225,8 @@ class Python(Writer):
         if exponent.op == "const" and exponent.is_whole:
             if exponent.label <= 3:
                 return f"{self.text(base, _ATOM)} ** {number(exponent.label)}", _BINDING["pow"]
-            return self.usual(
-                make(
-                    "mul", make("pow", base, const(exponent.label - 2)), make("pow", base, const(2))
-                )
-            )
+            rest, square = (make("pow", base, const(n)) for n in (exponent.label - 2, 2))
+            return self.usual(make("mul", rest, square))
         if exponent.is_whole and not (base.op == "const" and base.label > 1):
             return self.call("ar.power", base, self._plain.text(exponent))
         return self.call("ar.real_power", self._plain.text(base), exponent)

@@ -43,9 +43,10 @@ def signature_of(target: Any, skip: int) -> tuple[dict[str, Any], dict[str, str]
     return {x.name: x.default for x in named}, {x.name: str(x.annotation) for x in named}
 
 
-def torch_library() -> tuple[Library, Callable[[Array], Any]]:
+def in_torch(kind: Kind) -> Kind:
     torch = sys.modules["torch"]
-    return Library(torch.Tensor, torch.float32, torch.device("cpu")), torch.tensor
+    library = Library(torch.Tensor, torch.float32, torch.device("cpu"))
+    return kind._replace(library=library, from_numpy=torch.tensor)
 
 
 def uses_torch(target: Any) -> bool:
@@ -98,6 +99,8 @@ class Roles(NamedTuple):
     grad: str
     counter: str | None
     state: Sequence[str]
+    counts: Sequence[str]  # state that is one number, as PyTorch's `state_steps` is
+    lists: Sequence[str]  # those that take one value for each parameter
 
 
 class OfAFunction(Machine):
@@ -107,29 +110,39 @@ class OfAFunction(Machine):
         self, call: Callable[..., Any], roles: Roles, params: list[Any], keywords: Keywords
     ) -> None:
         self._call, self._roles, self.params, self._keywords = call, roles, params, dict(keywords)
-        self._states = [{name: _zeros_like(p) for name in roles.state} for p in params]
+        self._states = [{x: _zeros(p, x in roles.counts) for x in roles.state} for p in params]
         self._counts = [{"t": 0} for _ in params]
 
     def step(self, grads: list[Any]) -> None:
-        roles = self._roles
-        for n, (grad, state, counted) in enumerate(
-            zip(grads, self._states, self._counts, strict=True)
+        roles, rows = self._roles, []
+        for p, g, state, counted in zip(
+            self.params, grads, self._states, self._counts, strict=True
         ):
             counted["t"] = counted["t"] + 1
-            given = {roles.param: self.params[n], roles.grad: grad, **state}
-            given |= {roles.counter: counted["t"]} if roles.counter else {}
-            result = self._call(**given, **self._keywords)
-            if isinstance(result, tuple | list):
-                self.params[n] = result[0]
-                state.update(zip(roles.state, result[1:], strict=True))
-            elif result is not None:
-                self.params[n] = result
+            count = {roles.counter: counted["t"]} if roles.counter else {}
+            rows.append({roles.param: p, roles.grad: g, **state, **count})
+        for together in [rows] if roles.lists else [[row] for row in rows]:
+            self._step_together(together)
+        self.params = [row[roles.param] for row in rows]
+        self._states = [{name: row[name] for name in roles.state} for row in rows]
+
+    def _step_together(self, rows: list[dict[str, Any]]) -> None:
+        roles = self._roles
+        given = rows[0] | {name: [row[name] for row in rows] for name in roles.lists}
+        result = self._call(**given, **self._keywords)
+        if isinstance(result, tuple) or (isinstance(result, list) and not roles.lists):
+            given.update(zip([roles.param, *roles.state], result, strict=True))
+        elif result is not None:
+            given[roles.param] = result
+        for n, row in enumerate(rows):
+            row.update({name: x[n] if name in roles.lists else x for name, x in given.items()})
 
     def roots(self, index: int = 0) -> dict[str, Any]:
         return {"own": [self._states[index], self._counts[index]], "group": self._keywords}
 
 
-def _zeros_like(p: Any) -> Any:
-    if is_symbol(p):
-        return apply("zeros_like", p)
-    return np.zeros_like(p) if isinstance(p, np.ndarray) else p * 0
+def _zeros(p: Any, is_one_number: bool) -> Any:
+    if type(p) is np.ndarray:
+        return np.zeros(() if is_one_number else p.shape, p.dtype)
+    zeros = apply("zeros_like", p) if is_symbol(p) else p * 0
+    return zeros.sum() if is_one_number else zeros

@@ -47,6 +47,11 @@ class Node:
         return all(each.op in ops for each in self.inputs)
 
     @property
+    def data(self) -> frozenset["Node"]:
+        """Those of its inputs that come of tensors."""
+        return frozenset(each for each in self.inputs if each.op in ("p", "g", "state"))
+
+    @property
     def is_plain(self) -> bool:
         """Whether a rule can work it out in Python."""
         return self.reads_only("count", "side", "size")
@@ -116,6 +121,8 @@ def _folded(op: str, args: tuple[Node, ...]) -> Node | None:
             return ZERO
         case "mul" | "div" if x is ZERO or (y is ZERO and op == "mul"):
             return ZERO
+        case "div" if y.op == "div" and y.args[1] is ZERO:  # a way to switch a term off
+            return ZERO
         case "mul" | "div" | "pow" if y is ONE:
             return x
         case "mul" if x is ONE:
@@ -134,6 +141,9 @@ def _folded(op: str, args: tuple[Node, ...]) -> Node | None:
             return x.args[0] if x.op == op else x
         case "max" | "min" if x is y or y is const(math.inf if op == "min" else -math.inf):
             return x
+        case "min" if y.op == "mul" and const(math.inf) in y.args:  # a limit that is switched off
+            [factor] = set(y.args) - {const(math.inf)} or [ONE]
+            return make("where", make("gt", ZERO, factor), y, x)
         case "not" if x.op == "not":
             return x.args[0]
         case "and" if x.op == "const" or y.op == "const":

@@ -6,7 +6,7 @@ from typing import Any
 
 from steplaw.tracing.nodes import ONE, ZERO, Node, const, make, rewritten
 from steplaw.tracing.paths import refuse
-from steplaw.tracing.symbols import OPERATIONS, Operation, cellwise
+from steplaw.tracing.symbols import OPERATIONS, Operation, apply, cellwise
 
 LARGEST_POWER, TWO = 8, const(2)
 
@@ -150,7 +150,7 @@ named("clamp_max", lambda x, max: _clamp(x, None, max))
 named("lerp", _lerp)
 named("where", where)
 named("masked_fill", lambda x, mask, value: where(mask, value, x))
-named("nan_to_num", lambda x, *_, **__: x * 1)
+named("nan_to_num", lambda x, *_, **__: where(apply("isfinite", x), x, 0))
 
 
 def _either_sign(x: Node) -> tuple[Node, Node]:

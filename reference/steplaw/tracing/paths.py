@@ -2,11 +2,10 @@
 
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path as FilePath
 from traceback import walk_stack
-from types import FrameType
 from typing import NoReturn, TypeAlias
 
 from steplaw.errors import CheckError
@@ -38,13 +37,13 @@ class Path:
         self.decisions: dict[Node, bool] = {}
         self.error: Exception | None = None
         self.doubt: Exception | None = None  # an error, unless the code is about to raise its own
-        self.rank, self.first_step = (
-            0,
-            1,
-        )  # of the parameter, and the earliest that this step can be
+        self.rank = 0  # of the parameter
+        self.first_step = 1  # the earliest that this step can be
         self.is_preparing = False  # this step only makes state, which symbols will replace
         self.is_stepping = False
         self.has_read_the_rank = False
+        self.drops_non_finite = False  # over the reals, 0 * x and isnan(x) do not depend on x
+        self.place = ""  # in the user's code, if that is not on the stack
         self.kept_options: set[str] = set()  # on whose first values a step has branched
 
     def decide(self, test: Node) -> bool:
@@ -76,18 +75,18 @@ def as_now(x: Node) -> Node:
     return rewritten(x, lambda each: leaf("option", each.label) if each.op == "given" else None)
 
 
-def place_of(frames: Iterator[tuple[FrameType, int]]) -> str:
+def place_of(lines: Iterable[tuple[str, int]]) -> str:
     """The first of these that is in the user's code."""
-    for frame, line in frames:
-        file = frame.f_code.co_filename
+    for file, line in lines:
         is_standard = file.startswith((_STANDARD, "<")) and _INSTALLED not in file
-        if not (file.startswith(_OURS) or is_standard):
+        if not (file.startswith(_OURS) or is_standard or f"{_INSTALLED}/jax/" in file):
             return f"{file.rpartition(f'{_INSTALLED}/')[2]}, line {line}: "
     return ""
 
 
 def refusal(why: str) -> UnreadableError:
-    return UnreadableError(place_of(walk_stack(sys._getframe())) + why)
+    lines = ((frame.f_code.co_filename, line) for frame, line in walk_stack(sys._getframe()))
+    return UnreadableError((PATH.get().place or place_of(lines)) + why)
 
 
 def refuse(why: str, needs: Node | None = None) -> NoReturn:

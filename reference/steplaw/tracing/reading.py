@@ -2,17 +2,17 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from numbers import Real
-from traceback import walk_tb
+from traceback import extract_tb
 from typing import Any
 
 from steplaw.errors import words_of
 from steplaw.tracing import slots
 from steplaw.tracing.formula import NEW_PARAM, RANKS, Formula, Variant, needed, started
 from steplaw.tracing.machines import Machine
-from steplaw.tracing.nodes import GRAD, ONE, PARAM, SIZE, ZERO, Node, count, leaf, rewritten
+from steplaw.tracing.nodes import GRAD, ONE, PARAM, SIZE, ZERO, Node, count, leaf, rewritten, walk
 from steplaw.tracing.paths import (
     NeedsNumbersError,
     Outcome,
@@ -75,14 +75,10 @@ class _Reader:
         return self._formula
 
     def _by_rank(self, ranks: tuple[int, ...]) -> dict[int, Variant]:
-        by_rank = {USUAL_RANK: self._variant(USUAL_RANK)}
+        by_rank = {USUAL_RANK: (usual := self._variant(USUAL_RANK))}
         for rank in (each for each in ranks if each != USUAL_RANK):
-            try:
-                by_rank[rank] = (
-                    self._variant(rank) if self._has_read_the_rank else by_rank[USUAL_RANK]
-                )
-            except UnreadableError:
-                continue  # the formula then says for which ranks it holds
+            with suppress(UnreadableError):  # the formula then says for which ranks it holds
+                by_rank[rank] = self._variant(rank) if self._has_read_the_rank else usual
         return by_rank
 
     def _variant(self, rank: int) -> Variant:
@@ -93,22 +89,23 @@ class _Reader:
                 break
             except _MoreStateError:
                 self._formula.counters.clear()
+        later_drops = self._formula.drops_non_finite
         first = self._merged(partial(self._first, rank))
         starts = {name: self._now(self._starts.get(name, ZERO)) for name in later if name}
-        first = {
-            name: rewritten(x, lambda x: starts.get(x.label, ZERO) if x.op == "state" else None)
-            for name in later
-            for x in [first.get(name, starts.get(name, ZERO))]
-        }
-        is_like_later = first == started(later, starts)
-        return Variant((), later, None if is_like_later else first, starts if is_like_later else {})
+        first = {name: first.get(name, leaf("state", name)) for name in later}
+        put_off = [starts.get(x.label, ZERO) for x in walk(first.values()) if x.op == "state"]
+        self._formula.copies_parameter |= any(PARAM in each.inputs for each in put_off)
+        first = started(first, starts)
+        if first != started(later, starts) or _needs_shaped_state(later):
+            return Variant((), later, first, {})
+        self._formula.drops_non_finite = later_drops  # the rule multiplies by its zeros too
+        return Variant((), later, None, starts)
 
     def _merged(self, run: Callable[[Path], Outcome]) -> Outcome:
         paths = every_path(partial(self._guarded, run))
-        refused = (all_of(decisions) for decisions, outcome in paths if outcome is None)
-        self._formula.refused += [x for x in refused if x not in self._formula.refused]
         if (outcome := merged(paths)) is None:
             raise self._raised[1]
+        self._formula.refused |= {all_of(decisions) for decisions, x in paths if x is None}
         return outcome
 
     def _guarded(self, run: Callable[[Path], Outcome], path: Path) -> Outcome | None:
@@ -119,7 +116,9 @@ class _Reader:
                 return None
             raise
         except Exception as error:
-            place = place_of(reversed(list(walk_tb(error.__traceback__))))
+            place = place_of(
+                (x.filename, x.lineno or 0) for x in extract_tb(error.__traceback__)[::-1]
+            )
             raised = UnreadableError(f"{place}on symbols, it raises {words_of(error)}")
             if not all(test.reads_only("option") for test in path.decisions):
                 path.error = path.error or raised
@@ -129,6 +128,7 @@ class _Reader:
         finally:
             self._has_read_the_rank |= path.has_read_the_rank
             self._formula.kept_options |= path.kept_options
+            self._formula.drops_non_finite |= path.drops_non_finite
 
     def _now(self, x: Node) -> Node:
         self._formula.kept_options |= {each.label for each in x.inputs if each.op == "given"}
@@ -167,7 +167,7 @@ class _Reader:
         built = _nodes(_kept(machine))
         self._formula.copies_parameter |= any(PARAM in each.inputs for each in built.values())
         kept = self._step(machine, rank)
-        path.is_preparing, path.first_step = False, 2
+        path.is_preparing, path.drops_non_finite, path.first_step = False, False, 2
         state, counters = self._with_symbols(machine, built, kept)
         machine.params[0].storage_.node = PARAM
         before = _nodes(_kept(machine))
@@ -203,12 +203,13 @@ class _Reader:
                 continue
             else:
                 state.append(slot)
+                if built.get(slot, ZERO).op == "option":  # the code goes on to set it
+                    self._formula.kept_options.add(built[slot].label)
                 symbol = leaf("state", name := self._name(slot))
                 born = value.storage_.at_birth if is_tensor(value) else ZERO
                 self._starts[name] = built.get(slot, ZERO if GRAD in born.inputs else born)
-                is_whole = is_tensor(value) and value.axes == machine.params[0].axes
-                if not is_whole:
-                    self._formula.kinds[name] = "reduced"
+                if not is_tensor(value) or value.axes != machine.params[0].axes:
+                    self._formula.small_slots.add(slot)
             slots.put(machine.roots(), slot, _holding(value, symbol))
         return state, counters
 
@@ -223,12 +224,11 @@ class _Reader:
         formula = self._formula
         laters = [each.later for each in formula.variants]
         used = {name for later in laters for name in later if name}
-        formula.kinds = {
-            name: formula.kinds.get(name, "like_param")
-            for name in self._names.values()
-            if name in used
-        }
-        following = {x for slot, x in self._names.items() if slot[0] != "own" and x in used}
+        names = {slot: name for slot, name in self._names.items() if name in used}
+        formula.small_slots &= names.keys()
+        for slot, name in names.items():
+            formula.kinds[name] = "reduced" if slot in formula.small_slots else "like_param"
+        following = {name for slot, name in names.items() if slot[0] != "own"}
         formula.shares_state = any(formula.kinds[name] == "reduced" for name in following)
         for _ in list(following):
             following -= {
@@ -239,6 +239,12 @@ class _Reader:
                 if each.op not in ("option", "count") and each.label not in following
             }
         formula.kinds |= {x: "follows_count" for x in following if formula.kinds[x] == "reduced"}
+
+
+def _needs_shaped_state(later: Outcome) -> bool:
+    """A rule's state starts as one number, which has no axes."""
+    operands = (y for x in walk(later.values()) if x.op in ("sum", "matmul") for y in x.args)
+    return any(each.inputs.isdisjoint([PARAM, GRAD]) for each in operands)
 
 
 def _for_one_cell(variant: Variant) -> Variant:

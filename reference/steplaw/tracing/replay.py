@@ -40,6 +40,7 @@ class Trial(NamedTuple):
     counts: Sequence[int]  # of its steps
     scale: float = 1.0  # of its gradients
     halves_the_rate: bool = False  # after the first step, as a schedule might
+    has_other_neighbours: bool = False  # the first parameter's data are the same, but no other's
 
 
 class Step(NamedTuple):
@@ -62,15 +63,9 @@ def trials(formula: Formula, others: Iterable[Formula] = ()) -> Iterator[Trial]:
     """They fall on both sides of what the formulas compare an option or the count with."""
     usual, dyadic = formula.subject.usual, dyadic_values(formula)
     on = {name: min(pair) if name == "lr" else pair[0] for name, pair in dyadic.items()}
-    tests = [
-        x
-        for each in (formula, *others)
-        for x in each.nodes()
-        if x.op in ("gt", "ne", "mod", "max", "min")
-    ]
-    by_rank: list[list[tuple[int, ...]]] = [
-        [s for s in each if len(s) in formula.ranks] for each in _SHAPES
-    ]
+    nodes = [x for each in (formula, *others) for x in each.nodes()]
+    tests = [x for x in nodes if x.op in ("gt", "ne", "mod", "max", "min")]
+    by_rank = [[shape for shape in each if len(shape) in formula.ranks] for each in _SHAPES]
     shapes, early = cycle(filter(None, by_rank)), range(1, STEPS + 1)
     found = [Trial(on, next(shapes), range(1, LONGEST_RUN + 1)), Trial(usual, next(shapes), early)]
     found += [Trial(on, next(shapes), early, scale) for scale in (1e-3, 30.0)]
@@ -79,16 +74,17 @@ def trials(formula: Formula, others: Iterable[Formula] = ()) -> Iterator[Trial]:
         found.append(Trial(on, next(shapes), early, halves_the_rate=True))
     for name in usual:
         limits = sorted(_limits(tests, "option", name))
-        between = [
-            (low + high) / 2
-            for low, high in pairwise([0, *limits, 3 * max(limits, default=0)])
-            if high
-        ]
+        ends = [0, *limits, 3 * max(limits, default=0)]
+        between = [(low + high) / 2 for low, high in pairwise(ends) if high]
         for value in {*limits, *between} - {on[name]} if limits != [0] else [0.0]:
             found.append(Trial(on | {name: value}, next(shapes), early))
     late = {int(x) for x in _limits(tests, "count") if LONGEST_RUN - 2 < x < LAST_STEP - 3}
+    rates = {x.args[0].label for x in nodes if x.op == "pow" and x.args[0].op == "option"}
     for t in sorted({1000, *late}) if formula.counters else ():
         found.append(Trial(on, next(shapes), [1, *range(t - 2, t + 3)]))
+        slow = dict.fromkeys(rates, 1 - 2.0 ** -t.bit_length())  # whose powers have not yet faded
+        if rates and t in late:
+            found.append(Trial(on | slow, next(shapes), [1, min(4 * t, LAST_STEP)]))
     return (each for each in found if formula.takes(each.options))
 
 
@@ -99,10 +95,29 @@ def _limits(tests: list[Node], op: str, label: str | None = None) -> set[float]:
 
 
 def recorded(formula: Formula, trial: Trial) -> list[Step]:
+    return _run(formula, trial)[0]
+
+
+def couples_parameters(formula: Formula, trial: Trial) -> bool:
+    """Whether a parameter's neighbours leave any mark on it, or on its state."""
+
+    def marks(trial: Trial) -> str:
+        steps, machine = _run(formula, trial)
+        kept = slots.slots_of(machine.roots())
+        state = [kept[slot] for slot in kept if slot in formula.small_slots]
+        return str([x.tolist() if hasattr(x, "dtype") else x for x in (steps[-1].after[0], *state)])
+
+    trial = trial._replace(shapes=[trial.shapes[0]] * 2, counts=range(1, STEPS + 1))
+    return marks(trial) != marks(trial._replace(has_other_neighbours=True))
+
+
+def _run(formula: Formula, trial: Trial) -> tuple[list[Step], Machine]:
     subject, generator = formula.subject, np.random.default_rng(0)
 
     def drawn(scale: float) -> list[Array]:
-        values = (generator.standard_normal(shape).round(2) for shape in trial.shapes)
+        values = [generator.standard_normal(shape).round(2) for shape in trial.shapes]
+        if trial.has_other_neighbours:
+            values[1:] = [1e9 * each**2 for each in values[1:]]
         return [np.asarray(scale * np.where(x == 0, 1, x), np.float32) for x in values]
 
     def seen() -> list[Array]:
@@ -119,7 +134,7 @@ def recorded(formula: Formula, trial: Trial) -> list[Step]:
             before, grads = seen(), drawn(trial.scale)
             machine.step([*map(subject.kind.from_numpy, grads)])
             steps.append(Step(t, options, before, grads, seen()))
-    return steps
+    return steps, machine
 
 
 def _set_rate(machine: Machine, rate: float) -> bool:
@@ -161,9 +176,7 @@ def judged(
             _, expected, _, wrong = next(compare(bounds, after, {}))
             if wrong.any():
                 at = int(wrong.argmax())
-                return Witness(
-                    step, n, at, float(expected.value[at]), float(expected.error[at])
-                ), finest
+                return Witness(step, n, at, expected.value[at], expected.error[at]), finest
             states[n] = bounds.state
             if step.t > 1:
                 finest = min(finest, resolution_of(bounds.param, ranges.flat(p), contract))
@@ -173,11 +186,8 @@ def judged(
 def words_for(trial: Trial, witness: Witness, whose: str) -> Iterator[str]:
     step, at = witness.step, witness.cell
     is_joined = len(step.before) < len(trial.shapes)
-    shape = (
-        "all parameters"
-        if is_joined
-        else f"a parameter of shape {list(step.before[witness.parameter].shape)}"
-    )
+    sides = list(step.before[witness.parameter].shape)
+    shape = "all parameters" if is_joined else f"a parameter of shape {sides}"
     p, g, got = (str(each[witness.parameter].reshape(-1)[at]) for each in step[2:])
     yield f"at step {step.t}, in cell {at} of {shape}, with p={p} and g={g}"
     yield "under " + "  ".join(f"{name}={value:g}" for name, value in trial.options.items())

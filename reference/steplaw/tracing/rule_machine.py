@@ -21,9 +21,8 @@ def values_for(rule: Rule, keywords: Keywords) -> dict[str, Any]:
     """The rule's options, from an optimizer's keywords. They may be symbols."""
     values: dict[str, Any] = dict(rule.assumed)
     for spelling in rule.spelled_for(keywords, keywords.get("betas")):
-        for name, value in zip(
-            spelling.options, spelling.decode(keywords[spelling.keyword]), strict=True
-        ):
+        decoded = spelling.decode(keywords[spelling.keyword])
+        for name, value in zip(spelling.options, decoded, strict=True):
             values[name] = rule.option(name).off if value is None else value
     automatic = (o for o in rule.options if o.automatic and values[o.name] is AUTOMATIC)
     return values | {o.name: o.automatic(FLOAT32) for o in automatic if o.automatic}

@@ -1,6 +1,6 @@
 """Reads a formula, confirms it beside the real code, and sets it beside a rule's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,6 +22,7 @@ from steplaw.tracing.reading import formula_of
 from steplaw.tracing.rule_machine import as_subject, values_for
 from steplaw.tracing.shown import Shown, rule_in
 from steplaw.tracing.subject import Subject
+from steplaw.tracing.writing import under
 
 Run: TypeAlias = tuple[replay.Trial, list[replay.Step]]
 
@@ -35,9 +36,7 @@ _SCOPE = (
 
 def shown(subject: Subject, against: Rule | None, names_rule: bool) -> Shown:
     formula = confirmed(subject)
-    lines = [f"{as_text(subject.name)} computes:", *writing.page(formula)]
-    if fixed := _fixed(formula):
-        lines += wrap(f"read with {fixed}", WIDTH, subsequent_indent="  ")
+    lines = [f"{as_text(subject.name)} computes:", *writing.page(formula), *_fixed(formula)]
     found = Shown("", writing.source(formula))
     if against:
         is_same, words = _compared(formula, against)
@@ -48,32 +47,35 @@ def shown(subject: Subject, against: Rule | None, names_rule: bool) -> Shown:
     return replace(found, text="\n".join(lines))
 
 
-def _fixed(formula: Formula) -> str:
+def _fixed(formula: Formula) -> list[str]:
     """What is off, as most switches are, goes without saying unless it was given."""
     subject = formula.subject
-    return listed(
-        {
-            k: x
-            for k, x in subject.fixed.items()
-            if k in subject.given or (isinstance(x, int | float | str | tuple) and x)
-        }
-    )
+    on = {k for k, x in subject.fixed.items() if isinstance(x, int | float | str | tuple) and x}
+    fixed = {k: x for k, x in subject.fixed.items() if k in on or k in subject.given}
+    return wrap(f"read with {listed(fixed)}", WIDTH, subsequent_indent="  ") if fixed else []
 
 
 def confirmed(subject: Subject) -> Formula:
-    formula = formula_of(subject)
+    try:
+        formula = formula_of(subject)
+    except UnreadableError:  # the plainer reason, if it has one, is that it does not run at all
+        _recorded(Formula(subject), replay.Trial(subject.usual, [(3, 4)], [1]))
+        raise
     try:
         runs = _runs(formula)
     except UnreadableError:  # on symbols, one number fits any shape that real tensors must have
         runs = _runs(formula := formula_of(subject, RANKS[1:]))
-    if not (problem := _disagreement(formula, runs)):
-        return formula
     ops = {each.op for each in formula.nodes()}
-    has_totals = "total" in ops and ops.isdisjoint(["size", "side", "sum", "transposed", "matmul"])
+    if "total" not in ops or not replay.couples_parameters(formula, runs[0][0]):
+        if problem := _disagreement(formula, runs):
+            raise UnreadableError(problem)
+        return formula
     joint = replace(formula, has_joint_totals=True)
-    if has_totals and len(formula.variants) == 1 and not _disagreement(joint, runs):
-        return joint
-    raise UnreadableError(problem)
+    uses_shapes = len(formula.variants) > 1 or ops & {"size", "side", "sum", "transposed", "matmul"}
+    if problem := "it also uses each one's shape" if uses_shapes else _disagreement(joint, runs):
+        how = "a rule can say that only if all its sums are over all parameters"
+        raise UnreadableError(f"its parameters affect each other, and {how}; but {problem}")
+    return joint
 
 
 def _runs(formula: Formula) -> list[Run]:
@@ -87,9 +89,8 @@ def _recorded(formula: Formula, trial: replay.Trial) -> list[replay.Step]:
         return replay.recorded(formula, trial)
     except Exception as error:
         shapes = " and ".join(str(list(each)) for each in trial.shapes)
-        raise UnreadableError(
-            f"on real tensors of {shapes}, it raises {words_of(error)}"
-        ) from error
+        how = f"built on a list of real tensors of {shapes}, and stepped with gradients alone"
+        raise UnreadableError(f"{how}, it raises {words_of(error)}") from error
 
 
 def _disagreement(formula: Formula, runs: list[Run]) -> str | None:
@@ -158,15 +159,10 @@ def _settings(formula: Formula, rule: Rule) -> Iterator[Formula]:
     subject = formula.subject
     spellings = rule.spelled_for(subject.kind.defaults, subject.kind.defaults.get("betas"))
     spelled = {each.keyword for each in spellings}
-    foreign = [
-        x for keyword, names in subject.spelled.items() if keyword not in spelled for x in names
-    ]
+    foreign = [x for k, names in subject.spelled.items() if k not in spelled for x in names]
     subject = subject.with_numbers_for(foreign)
-    flags = {
-        k: x
-        for k, x in subject.fixed.items()
-        if k in spelled - subject.given.keys() and isinstance(x, bool)
-    }
+    left_open = spelled - subject.given.keys()
+    flags = {k: x for k, x in subject.fixed.items() if k in left_open and isinstance(x, bool)}
     for values in product(*([x, not x] for x in flags.values())):
         given = {**subject.given, **dict(zip(flags, values, strict=True))}
         is_as_read = values == tuple(flags.values()) and not foreign
@@ -184,14 +180,10 @@ def _compared(formula: Formula, rule: Rule) -> tuple[bool | None, list[str]]:
         is_shown = is_shown and _is_same(yours, rules)
         for keyword, value in yours.subject.fixed.items():
             flags.setdefault(keyword, set()).add(repr(value))
-    fixed: Mapping[str, object] = {
-        k: x for k, x in yours.subject.fixed.items() if len(flags[k]) == 1
-    }
+    fixed = {k: x for k, x in yours.subject.fixed.items() if len(flags[k]) == 1}
     scope = wrap(f"It was read with {listed(fixed)}.", WIDTH) if fixed else []
-    if list(formula.ranks) != list(RANKS):
-        scope.append(
-            f"It was read only for parameters whose numbers of dimensions are {formula.ranks}."
-        )
+    if formula.ranks != list(RANKS):
+        scope.append(f"It was read only for parameters with {formula.ranks} dimensions.")
     if kept := ", ".join(sorted(yours.kept_options)):
         scope.append(f"It keeps using the first value of {kept}, which must therefore not change.")
     if is_shown:
@@ -199,10 +191,8 @@ def _compared(formula: Formula, rule: Rule) -> tuple[bool | None, list[str]]:
     why = "algebra does not show them to be the same"
     if not find_spec("sympy"):
         why = 'the algebra needs SymPy: pip install "steplaw[algebra]"'
-    return None, [
-        f"CANNOT TELL from {name}",
-        f"They agree on each input that was tried, but {why}.",
-    ]
+    agreement = f"They agree on each input that was tried, but {why}."
+    return None, [f"CANNOT TELL from {name}", agreement]
 
 
 def _difference(yours: Formula, rules: Formula | None, rule: Rule) -> list[str]:
@@ -213,12 +203,8 @@ def _difference(yours: Formula, rules: Formula | None, rule: Rule) -> list[str]:
         control = trial._replace(counts=[1, replay.LONGEST_RUN])
         if witness.step.t > replay.LONGEST_RUN and _witness(yours, rule, control):
             continue
-        lines = ["yours:", *(f"  {line}" for line in writing.page(yours))]
-        if rules:
-            lines += ["the rule's:", *(f"  {line}" for line in writing.page(rules))]
-        lines += [
-            "on the real code:",
-            *(f"  {x}" for x in replay.words_for(trial, witness, "the rule")),
-        ]
-        return [*lines, *wrap(f"read with {fixed}", WIDTH)] if (fixed := _fixed(yours)) else lines
+        lines = under("yours:", writing.page(yours))
+        lines += under("the rule's:", writing.page(rules)) if rules else []
+        lines += under("on the real code:", replay.words_for(trial, witness, "the rule"))
+        return [*lines, *_fixed(yours)]
     return []

@@ -33,14 +33,8 @@ Namespace: TypeAlias = dict[str, Any]
 
 _MODELLED = ("math", "numpy", "torch")
 _UNREPEATABLE = ("random", "secrets", "time", "datetime", "uuid")
-_NOT_THE_USERS = {
-    *sys.stdlib_module_names,
-    *_MODELLED,
-    "jax",
-    "jaxlib",
-    "steplaw",
-    "typing_extensions",
-}
+_LIBRARIES = (*_MODELLED, "jax", "jaxlib", "steplaw", "typing_extensions")
+_NOT_THE_USERS = {*sys.stdlib_module_names, *_LIBRARIES}
 
 
 def _home(value: object) -> str:
@@ -118,9 +112,8 @@ def _outline(value: object, depth: int) -> object:
     if inspect.isgenerator(value):
         return _outline(inspect.getgeneratorlocals(value), depth - 1)
     is_an_instance = _is_the_users(type(value).__module__) or type(value).__module__ == "types"
-    return (
-        _outline(getattr(value, "__dict__", None), depth - 1) if depth and is_an_instance else None
-    )
+    fields = getattr(value, "__dict__", None) if depth and is_an_instance else None
+    return None if fields is None else _outline(fields, depth - 1)
 
 
 class _Module:
@@ -219,9 +212,8 @@ _BUILT_IN: dict[str, Any] = {
 def standing_in(code: list[Any], library: Library) -> Iterator[None]:
     namespaces = {id(x.__globals__): x.__globals__ for x in code if not isinstance(x, type)}
     with ExitStack() as stack:
-        stack.enter_context(
-            mock.patch.dict(NUMBER_CLASSES, {n: _BUILT_IN[n] for n in NUMBER_CLASSES})
-        )
+        classes = {name: _BUILT_IN[name] for name in NUMBER_CLASSES}
+        stack.enter_context(mock.patch.dict(NUMBER_CLASSES, classes))
         for names in namespaces.values():
             new = {name: _stand_in(value, library) for name, value in names.items()}
             changed = {name: x for name, x in new.items() if x is not names[name]}

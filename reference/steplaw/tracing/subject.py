@@ -1,6 +1,7 @@
 """The code that is to be read: its kind, and which of its keywords are symbols."""
 
 import inspect
+import math
 import re
 import sys
 from collections.abc import Callable, Collection, Mapping
@@ -9,7 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from steplaw.errors import CheckError
-from steplaw.subjects.functions.names import ROLE_OF, Role
+from steplaw.subjects.functions.names import ROLE_OF, Role, is_plural, readings
 from steplaw.tracing import jaxprs
 from steplaw.tracing.machines import (
     Keywords,
@@ -18,8 +19,8 @@ from steplaw.tracing.machines import (
     OfAFunction,
     OfPyTorch,
     Roles,
+    in_torch,
     signature_of,
-    torch_library,
     uses_torch,
 )
 
@@ -47,23 +48,30 @@ class Subject:
         found: dict[str, tuple[str, ...]] = {}
         for keyword, default in self.kind.defaults.items():
             name = _RENAMED.get(keyword, keyword)
-            is_real = _REAL.fullmatch(name) or "float" in self.kind.annotations.get(keyword, "")
+            annotation = self.kind.annotations.get(keyword, "")
+            may_be_a_count = type(default) is int and re.search(r"\bint\b", annotation)
+            is_real = _REAL.fullmatch(name) or ("float" in annotation and not may_be_a_count)
             if keyword in self.given or keyword == "chosen":
                 continue
-            if keyword == "betas" and (default is REQUIRED or _are_floats(default)):
+            is_open = default is REQUIRED or (type(default) is int and default >= 0)
+            if self.is_tuple(keyword):
+                stem = "beta" if keyword == "betas" else keyword
                 length = 2 if default is REQUIRED else len(default)
-                found[keyword] = tuple(f"beta{n + 1}" for n in range(length))
-            elif (
-                name == "lr"
-                or (_are_floats([default]) and 0 <= default < float("inf"))
-                or (is_real and (default is REQUIRED or (type(default) is int and default >= 0)))
-            ):
+                found[keyword] = tuple(f"{stem}{n + 1}" for n in range(length))
+            elif name == "lr" or _is_an_option(default) or (is_real and is_open):
                 found[keyword] = (name,)
         if ("lr",) not in found.values():
             raise CheckError("it has no lr or learning_rate that can be a symbol")
         taken = [name for names in found.values() for name in names]
         unique = {k: x for k, x in found.items() if k == "betas" or taken.count(x[0]) == 1}
         return dict(sorted(unique.items(), key=lambda each: each[1] != ("lr",)))
+
+    def is_tuple(self, keyword: str) -> bool:
+        """Of options."""
+        default = self.kind.defaults[keyword]
+        if isinstance(default, tuple | list):
+            return bool(default) and all(map(_is_an_option, default))
+        return keyword == "betas" and default is REQUIRED
 
     @cached_property
     def defaults(self) -> dict[str, float | None]:
@@ -90,7 +98,7 @@ class Subject:
 
     def keywords(self, value_of: Callable[[str], object]) -> dict[str, Any]:
         values = {keyword: tuple(map(value_of, names)) for keyword, names in self.spelled.items()}
-        return {**self.given, **{k: x if k == "betas" else x[0] for k, x in values.items()}}
+        return {**self.given, **{k: x if self.is_tuple(k) else x[0] for k, x in values.items()}}
 
     def with_numbers_for(self, options: Collection[str]) -> "Subject":
         usual = self.keywords(self.usual.__getitem__)
@@ -98,8 +106,8 @@ class Subject:
         return replace(self, given={**self.given, **fixed})
 
 
-def _are_floats(values: object) -> bool:
-    return isinstance(values, tuple | list) and all(type(each) is float for each in values)
+def _is_an_option(default: object) -> bool:
+    return type(default) is float and 0 <= default < math.inf
 
 
 def subject_of(name: str, target: Any, given: Keywords) -> Subject:
@@ -113,19 +121,21 @@ def subject_of(name: str, target: Any, given: Keywords) -> Subject:
     is_pytorchs = torch and issubclass(target, torch.optim.Optimizer)
     build = partial(OfPyTorch if is_pytorchs else OfAClass, target)
     kind = Kind(build, *signature_of(target, skip=1))
-    if is_pytorchs or uses_torch(target):
-        library, from_numpy = torch_library()
-        kind = kind._replace(library=library, from_numpy=from_numpy)
-    return Subject(name, target, kind, given)
+    return Subject(
+        name, target, in_torch(kind) if is_pytorchs or uses_torch(target) else kind, given
+    )
 
 
 def _kind_of_function(target: Any, given: Mapping[str, object]) -> Kind:
     defaults, annotations = signature_of(target, skip=0)
-    named = {ROLE_OF.get(name.lower()): name for name in reversed(defaults)}
+    plural = {ROLE_OF.get(readings(name)[-1]): name for name in defaults if is_plural(name)}
+    single = {ROLE_OF.get(name.lower()): name for name in reversed(defaults)}
+    takes_lists = Role.GRADIENT in plural.keys() - single.keys()
+    named = single | plural if takes_lists else single
     jax = sys.modules.get("jax")
     if Role.GRADIENT not in named and jax and defaults.keys() & {"lr", "learning_rate"}:
         build = partial(jaxprs.OfOptax, target)
-        return Kind(build, defaults, annotations, from_numpy=jax.numpy.array, is_python=False)
+        return Kind(build, defaults, annotations, is_python=False)
     if not {Role.PARAMETER, Role.GRADIENT} <= named.keys():
         raise CheckError("it is a function, but its arguments name no parameter p and gradient g")
     placed = [named.get(role) for role in (Role.PARAMETER, Role.GRADIENT, Role.COUNT)]
@@ -136,14 +146,13 @@ def _kind_of_function(target: Any, given: Mapping[str, object]) -> Kind:
         and name not in (*placed, *given, "betas")
         and not (_REAL.fullmatch(_RENAMED.get(name, name)) or "'float'" in annotations[name])
     ]
-    roles = Roles(named[Role.PARAMETER], named[Role.GRADIENT], named.get(Role.COUNT), state)
+    lists = [name for name in filter(None, [*placed, *state]) if takes_lists and is_plural(name)]
+    counts = [name for name in state if name == named.get(Role.STATE_STEPS)]
+    roles = Roles(named[Role.PARAMETER], named[Role.GRADIENT], placed[2], state, counts, lists)
     options = {name: x for name, x in defaults.items() if name not in (*placed, *state)}
-    kind = Kind(partial(OfAFunction, target, roles), options, annotations)
     modules = [x for x in inspect.unwrap(target).__globals__.values() if inspect.ismodule(x)]
     if jax and any(each in (jax, jax.numpy) for each in modules):
         build_in_jax = partial(OfAFunction, partial(jaxprs.call, target), roles)
-        return kind._replace(build=build_in_jax, from_numpy=jax.numpy.array, is_python=False)
-    if uses_torch(target):
-        library, from_numpy = torch_library()
-        return kind._replace(library=library, from_numpy=from_numpy)
-    return kind
+        return Kind(build_in_jax, options, annotations, from_numpy=jax.numpy.array, is_python=False)
+    kind = Kind(partial(OfAFunction, target, roles), options, annotations)
+    return in_torch(kind) if uses_torch(target) else kind

@@ -110,20 +110,9 @@ def _reflected(name: str) -> Operation:
 for _operator, _name in _OPERATORS.items():
     setattr(Symbol, f"__{_operator}__", _forward(_name))
     setattr(Symbol, f"__r{_operator}__", _reflected(_name))
-for _name in [
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "eq",
-    "ne",
-    "neg",
-    "abs",
-    "invert",
-    "getitem",
-    "setitem",
-    "round",
-]:
+for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
+    setattr(Symbol, f"__{_name}__", _forward(_name))
+for _name in ("neg", "abs", "invert", "getitem", "setitem", "round"):
     setattr(Symbol, f"__{_name}__", _forward(_name))
 
 
@@ -270,6 +259,17 @@ def cells_of(axes: Sequence[Axis]) -> Node:
     return result
 
 
+def axis_of(length: Node) -> Axis:
+    """Of one side of the parameter, or of several that are flattened."""
+    sides = [n for n in range(-PATH.get().rank, 0) if {leaf("side", n), SIZE} & length.inputs]
+    axes = [Axis(leaf("side", n), (n,)) for n in sides]
+    if len(axes) == 1 and length in (axes[0].length, SIZE):
+        return axes[0]
+    if length is not cells_of(axes):
+        refuse("it makes a tensor whose sides are not the parameter's")
+    return Axis(length, tuple(sides))
+
+
 def apply(name: str, *args: Any, **more: Any) -> Any:
     """Any operation of PyTorch or NumPy: in place, on lists, or into `out`."""
     if name.startswith("_foreach_"):
@@ -331,7 +331,7 @@ def _fit(left: tuple[Axis, ...], right: tuple[Axis, ...]) -> bool:
 
 def cellwise(formula: Callable[..., Node], *operands: Any) -> Any:
     axes, nodes = aligned(*operands)
-    tensor = next(filter(is_tensor, operands), None)
-    if tensor is None:
-        return Scalar(formula(*nodes))
-    return Tensor(formula(*nodes), axes, tensor.library)
+    node, tensor = formula(*nodes), next(filter(is_tensor, operands), None)
+    if any(each.data - node.data for each in nodes):
+        PATH.get().drops_non_finite = True
+    return Scalar(node) if tensor is None else Tensor(node, axes, tensor.library)

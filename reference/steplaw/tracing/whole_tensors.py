@@ -1,11 +1,14 @@
 """What the operations that make, view, copy and reduce tensors do to symbols."""
 
+import math
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from functools import partial, partialmethod
+from typing import Any, NoReturn
 
-from steplaw.tracing.nodes import CONDITIONS, ONE, ZERO, Node, const, make
-from steplaw.tracing.operations import extreme, named, power, where
+import numpy as np
+
+from steplaw.tracing.nodes import CONDITIONS, ONE, SIZE, ZERO, Node, const, make
+from steplaw.tracing.operations import extreme, named, where
 from steplaw.tracing.paths import PATH, refuse
 from steplaw.tracing.symbols import (
     UNIT,
@@ -15,6 +18,7 @@ from steplaw.tracing.symbols import (
     Shape,
     Tensor,
     apply,
+    axis_of,
     cells_of,
     cellwise,
     is_tensor,
@@ -22,19 +26,9 @@ from steplaw.tracing.symbols import (
     store,
 )
 
-MAKERS = [
-    "zeros",
-    "ones",
-    "full",
-    "empty",
-    "tensor",
-    "as_tensor",
-    "scalar_tensor",
-    "array",
-    "asarray",
-    "float32",
-    "float64",
-]
+_FILLERS = ("zeros", "ones", "empty", "full")
+_CONVERTERS = ("tensor", "as_tensor", "scalar_tensor", "array", "asarray", "float32", "float64")
+MAKERS = _FILLERS + _CONVERTERS
 
 
 def _rank(x: Tensor) -> int:
@@ -78,13 +72,9 @@ def _like(x: Tensor, fill_value: object, *_: object, **more: object) -> Tensor:
 
 def made(library: Library, name: str, *args: Any, **more: Any) -> Any:
     """By one of `MAKERS`."""
-    if name in ("zeros", "ones", "empty", "full"):
-        sizes = more.get(
-            "size",
-            args[0]
-            if name == "full"
-            else _listed(args[:1] if library.tensor.__name__ == "ndarray" else args),
-        )
+    if name in _FILLERS:
+        takes_one_size = name == "full" or library.tensor is np.ndarray
+        sizes = more.get("size", _listed(args[:1] if takes_one_size else args))
         value = more.pop("fill_value", args[-1]) if name == "full" else float(name == "ones")
         return _like(Tensor(ZERO, _axes_for(sizes), library), value, **more)
     value = args[0]
@@ -99,10 +89,7 @@ def made(library: Library, name: str, *args: Any, **more: Any) -> Any:
 def _axes_for(sizes: Any) -> list[Axis]:
     if isinstance(sizes, Shape):
         return list(sizes.axes)
-    lengths = [node_of(each) for each in (sizes if isinstance(sizes, tuple | list) else [sizes])]
-    if any(each is not ONE and each.op != "side" for each in lengths):
-        refuse("it makes a tensor whose sides are not the parameter's")
-    return [UNIT if x is ONE else Axis(x, (x.label,)) for x in lengths]
+    return [axis_of(node_of(each)) for each in _listed([sizes])]
 
 
 def _reshaped(x: Tensor, *sizes: Any) -> Tensor:
@@ -111,7 +98,7 @@ def _reshaped(x: Tensor, *sizes: Any) -> Tensor:
     if isinstance(wanted, Shape) and places == [n for axis in wanted.axes for n in axis.places]:
         return x.view_with(wanted.axes)
     lengths, rest = [node_of(each) for each in wanted], [axis for axis in x.axes if axis.places]
-    free = lengths.index(const(-1)) if const(-1) in lengths else len(lengths)
+    free = next((n for n, each in enumerate(lengths) if each in (const(-1), SIZE)), len(lengths))
     ends: list[list[Axis]] = [[], []]
     for end, listed in enumerate([lengths[:free], lengths[:free:-1]]):
         for length in listed:
@@ -120,7 +107,8 @@ def _reshaped(x: Tensor, *sizes: Any) -> Tensor:
             ends[end].append(UNIT if length is ONE else rest.pop(-end))
     if rest and free == len(lengths):
         refuse("it cuts a tensor up in a way that steplaw does not model")
-    middle = [Axis(cells_of(rest), tuple(n for axis in rest for n in axis.places))]
+    flat = Axis(cells_of(rest), tuple(n for axis in rest for n in axis.places))
+    middle = rest if len(rest) == 1 else [flat]
     return x.view_with([*ends[0], *middle[: len(lengths) - free], *ends[1][::-1]])
 
 
@@ -205,12 +193,11 @@ def size_of(axes: Sequence[Axis], is_all: bool = True) -> Node:
 def _norm(x: Tensor, p: Any = 2, dim: Any = None, keepdim: bool = False, **more: Any) -> Tensor:
     p = more.pop("ord", p)
     order = const(2) if p is None or (type(p) is str and p == "fro") else node_of(p)
-    if order is ONE:
-        return summed(apply("abs", x), dim, keepdim, **more)
-    if order is not const(2):
-        refuse("of norms, only the orders 1 and 2 are modelled", needs=order)
-    squares = cellwise(lambda node: power(node, const(2)), x)
-    result: Tensor = apply("sqrt", summed(squares, dim, keepdim, **more))
+    if order.op != "const" or order.label in (0, math.inf, -math.inf):
+        refuse("of norms, only those of a fixed, finite order are modelled", needs=order)
+    cells = x if order.label % 2 == 0 else apply("abs", x)
+    total = summed(apply("pow", cells, order.label), dim, keepdim, **more)
+    result: Tensor = apply("pow", total, 1 / order.label)
     return result
 
 
@@ -218,8 +205,12 @@ def _normalized(x: Tensor, p: Any = 2, dim: Any = 1, eps: Any = 1e-12) -> Any:
     return apply("div", x, extreme("max", _norm(x, p, dim, True), eps))
 
 
+def _cosine(x: Tensor, y: Tensor, dim: int = 1, eps: Any = 1e-8) -> Tensor:
+    return summed(_normalized(x, 2, dim, eps) * _normalized(y, 2, dim, eps), dim)
+
+
 def _variance(x: Tensor, dim: Any = None, unbiased: bool | None = None, **more: Any) -> Any:
-    is_numpy = x.library.tensor.__name__ == "ndarray"
+    is_numpy = x.library.tensor is np.ndarray
     lost = more.pop("correction", more.pop("ddof", not is_numpy if unbiased is None else unbiased))
     dim = more.pop("axis", dim)
     squares = apply("square", apply("sub", x, summed(x, dim, True, is_mean=True)))
@@ -244,12 +235,31 @@ def _product(a: Tensor, b: Tensor) -> Any:
     return Tensor(make("matmul", *nodes), axes, a.library)
 
 
+class _Extreme(Scalar):
+    """The largest or the smallest cell. A comparison with it is one with all cells, or with any."""
+
+    def __init__(self, op: str, cells: Tensor) -> None:
+        self._op, self._cells = op, cells
+
+    @property
+    def _node(self) -> NoReturn:  # type: ignore[override]
+        refuse(f"steplaw has no error bound for the {self._op}imum over a tensor's cells")
+
+    def compared(self, other: object, how: str) -> Any:
+        needs_one = (how in ("gt", "ge")) == (self._op == "max")
+        return apply("any" if needs_one else "all", apply(how, self._cells, _number(other)))
+
+
+for _how in ("lt", "le", "gt", "ge"):
+    setattr(_Extreme, f"__{_how}__", partialmethod(_Extreme.compared, how=_how))
+
+
 def _largest(op: str, x: Any, other: Any = None, **more: object) -> Any:
     if is_tensor(other):
         return extreme(op, x, other)
-    if other is not None or more or any(axis.places for axis in x.axes):
-        refuse(f"steplaw has no error bound for the {op}imum over a tensor's cells")
-    return _copy(x)
+    if other is not None or more:
+        refuse(f"steplaw has no error bound for the {op}imum along an axis")
+    return _Extreme(op, x) if any(axis.places for axis in x.axes) else _copy(x)
 
 
 def _any(x: Any) -> Any:
@@ -262,8 +272,8 @@ def _joined(tensors: Sequence[Tensor]) -> Any:
     return _copy(tensors[0])
 
 
-def _split(x: Tensor, sizes: Sequence[object]) -> list[Tensor]:
-    if len(sizes) != 1:
+def _split(x: Tensor, sizes: Sequence[object] | int) -> list[Tensor]:
+    if x.axes[0].places if isinstance(sizes, int) else len(sizes) != 1:
         refuse("it cuts a tensor up in a way that steplaw does not model")
     return [x]
 
@@ -291,6 +301,7 @@ named("item", _number)
 named("cat concatenate", _joined)
 named("stack", lambda tensors: _unsqueezed(_joined(tensors), 0))
 named("normalize", _normalized)
+named("cosine_similarity", _cosine)
 named("unbind", tuple)
 named("split", _split)
 named("numel nelement", lambda x: Scalar(size_of(x.axes)) if x.axes else 1)
@@ -301,7 +312,7 @@ named("is_floating_point is_contiguous", lambda x: True)
 named("is_tensor", is_tensor)
 named("view reshape", _reshaped)
 named("view_as reshape_as", lambda x, other: _reshaped(x, other.shape))
-named("expand_as", lambda x, other: cellwise(lambda node, _: node, x, other))
+named("expand_as", lambda x, other: apply("add", x, _like(other, 0)))
 named("flatten ravel", _flattened)
 named("unsqueeze expand_dims", _unsqueezed)
 named("squeeze", _squeezed)

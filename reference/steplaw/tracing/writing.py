@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from steplaw.report.describe import as_text
 from steplaw.tracing.formula import NEW_PARAM, RANKS, Formula, Variant
@@ -10,8 +10,10 @@ from steplaw.tracing.lines import Mathematics, Python, number
 from steplaw.tracing.nodes import ZERO
 from steplaw.tracing.paths import Outcome
 
+TAB = "    "
 # Pairs with few bits. Options get different ones, so that a port cannot swap two unseen.
 _DYADIC = [(0.5, 0.75), (0.75, 0.5), (0.25, 0.125), (0.125, 0.5), (0.5, 0.25), (2.0, 1.5)]
+_USUAL = {"lr": (1.0, 0.25), "beta1": (0.5, 0.75), "beta2": (0.75, 0.875), "beta3": (0.875, 0.5)}
 
 
 def equations(outcome: Outcome, formula: Formula) -> list[str]:
@@ -19,22 +21,23 @@ def equations(outcome: Outcome, formula: Formula) -> list[str]:
     return [f"{name} = {text}" for name, text in writer.lines(outcome)]
 
 
+def under(heading: str, lines: Iterable[str], indent: str = "  ") -> list[str]:
+    return [heading, *(indent + line for line in lines)]
+
+
 def page(formula: Formula) -> Iterator[str]:
     for variant in formula.variants:
         if list(variant.ranks) != list(RANKS):
             yield f"for parameters with {_either(variant.ranks)} dimensions:"
         if variant.first:
-            yield "the first step:"
-            yield from (f"  {line}" for line in equations(variant.first, formula))
+            yield from under("the first step:", equations(variant.first, formula))
             yield "later steps:"
         yield from (f"  {line}" for line in equations(variant.later, formula))
-        writer = Mathematics(())
-        if starts := [
-            f"{as_text(n)} = {writer.text(x)}" for n, x in variant.starts.items() if x is not ZERO
-        ]:
-            yield f"at first {', '.join(starts)}" + ", and the other state is 0" * (
-                len(starts) < len(variant.starts)
-            )
+        starts = {name: x for name, x in variant.starts.items() if x is not ZERO}
+        words = [f"{as_text(name)} = {Mathematics(()).text(x)}" for name, x in starts.items()]
+        if starts:
+            others = "" if starts == variant.starts else ", and the other state is 0"
+            yield f"at first {', '.join(words)}{others}"
     if formula.has_joint_totals:
         yield "each sum is over all parameters"
 
@@ -49,12 +52,11 @@ def dyadic_values(formula: Formula) -> dict[str, tuple[float, float]]:
     usual, chosen = formula.subject.usual, dict[str, tuple[float, float]]()
     for n, name in enumerate(usual):
         turn = (n - 1) % (len(_DYADIC) - 1)
-        pairs = [*[(1.0, 0.25)] * (name == "lr"), *_DYADIC[turn:-1], *_DYADIC]
+        pairs = [*_DYADIC[turn:-1], *_DYADIC]
         others = [usual | {key: pair[end] for key, pair in chosen.items()} for end in (0, 1)]
-        is_a_rate = re.fullmatch(r"beta\d", name)
         taken = (
             pair
-            for pair in [*_DYADIC[:2][:: (-1) ** (n + 1)] * bool(is_a_rate), *pairs]
+            for pair in [_USUAL.get(name, pairs[0]), *pairs]
             if all(formula.takes(each | {name: x}) for each in (usual, *others) for x in pair)
         )
         chosen[name] = next(taken, (usual[name], usual[name]))
@@ -73,8 +75,7 @@ def source(formula: Formula) -> str:
         "from steplaw import Option, Rule, Stepped",
         "",
         "",
-        "def step(ar, o, p, g, state, t):",
-        *(f"    {line}" for line in body),
+        *under("def step(ar, o, p, g, state, t):", body, TAB),
         "",
         "",
         "RULE = Rule(",
@@ -101,6 +102,9 @@ def _quoted(text: str) -> str:
 
 
 def _options(formula: Formula) -> Iterator[str]:
+    subject = formula.subject
+    tuples = {k: x for k, x in subject.spelled.items() if subject.is_tuple(k) and k != "betas"}
+    aliases = {x: f"{k}[{n}]" for k, names in tuples.items() for n, x in enumerate(names)}
     for name, pair in dyadic_values(formula).items():
         default = formula.subject.defaults[name]
         words = [_quoted(name), *([] if default is None else [repr(default)])]
@@ -109,6 +113,8 @@ def _options(formula: Formula) -> Iterator[str]:
             words.append(f"realistic=({formula.subject.usual[name] or min(pair)},)")
         if name in formula.constant_options:
             words.append("changeable=False")
+        if name in aliases:
+            words.append(f"aliases=[{_quoted(aliases[name])}]")
         yield f"Option({', '.join(words)})"
 
 
@@ -118,23 +124,18 @@ def _variant(variant: Variant, formula: Formula, writer: Python) -> list[str]:
         state = [f"{_quoted(n)}: {writer.new_name(n)}" for n in outcome if n != NEW_PARAM]
         if len(", ".join(state)) < 60:
             return [*lines, f"return Stepped(new_p, {{{', '.join(state)}}})"]
-        return [
-            *lines,
-            "state = {",
-            *(f"    {x}," for x in state),
-            "}",
-            "return Stepped(new_p, state)",
-        ]
+        lines += under("state = {", (f"{x}," for x in state), TAB)
+        return [*lines, "}", "return Stepped(new_p, state)"]
 
     state, lines = [name for name in variant.later if name != NEW_PARAM], []
     if variant.first:
         own = [name for name in state if formula.kinds[name] != "follows_count"]
-        lines.append(f"if {_quoted(own[0])} not in state:" if own else "if t == 1:")
-        lines += [f"    {line}" for line in block(variant.first)]
+        test = f"if {_quoted(own[0])} not in state:" if own else "if t == 1:"
+        lines += under(test, block(variant.first), TAB)
     for name in state:
         start = Python(formula.kinds, False).text(variant.starts.get(name, ZERO))
         lines.append(f"{writer.variables[name]} = state.get({_quoted(name)}, {start})")
     lines += block(variant.later)
     if variant is formula.variants[-1]:
         return lines
-    return [f"if len(ar.shape(p)) in {list(variant.ranks)}:", *(f"    {line}" for line in lines)]
+    return under(f"if len(ar.shape(p)) in {list(variant.ranks)}:", lines, TAB)
