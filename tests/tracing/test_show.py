@@ -310,3 +310,15 @@ def test_code_conforms_to_the_rule_that_is_read_from_it(step):
     assert report.conforms, str(report)
     says_nothing_of_nan = step in (drops_nan, multiplies_by_zero, branches_on_nan)
     assert ("--without non-finite" in str(report)) == says_nothing_of_nan
+
+
+def test_state_that_is_still_zero_after_the_first_step_is_a_number():
+    def step(p, g, m, v, t, lr=0.1):
+        if t > 1:
+            m += g / (1 + v)
+            p -= lr * m
+        v[...] = g * g
+
+    shown = read(step)
+    assert "new_m = ar.zero" in shown.source
+    assert steplaw.check(shown.rule, step, quick=True, jobs=0, shrink=False).conforms

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import wraps
 from traceback import walk_tb
-from typing import Any, Generic, Literal, TypeAlias
+from typing import Any, Generic, Literal, TypeAlias, TypeGuard
+
+import numpy as np
 
 from steplaw.errors import CheckError, words_of
 from steplaw.numbers.arithmetic import Arithmetic, N
@@ -60,7 +62,7 @@ def guarded(step: Step, kinds: Mapping[str, StateKind]) -> Step:
         except Exception as error:
             raise RuleError(f"{_place_of(error, step)}: {words_of(error)}") from error
         is_stepped = isinstance(stepped, Stepped) and isinstance(stepped.state, Mapping)
-        if not is_stepped or not isinstance(stepped.param, type(p)):
+        if not is_stepped or not _is_number(stepped.param, p):
             raise RuleError(f"{_place(step, 'return')}: it must return Stepped(param, state)")
         if not ar.spreads_over(stepped.param, p):
             raise RuleError(f"{_place(step, 'return')}: the new parameter has another shape")
@@ -73,10 +75,16 @@ def guarded(step: Step, kinds: Mapping[str, StateKind]) -> Step:
     return guarded_step
 
 
+def _is_number(value: object, p: N) -> TypeGuard[N]:
+    """Of p's arithmetic. NumPy has two types for one, where a constant is no array."""
+    of_numpy = np.ndarray | np.floating
+    return isinstance(value, of_numpy if isinstance(p, of_numpy) else type(p))
+
+
 def _problem(ar: Arithmetic[N], kind: str | None, value: object, p: N) -> str | None:
     if kind in (None, "counter"):
         return 'is not declared as "like_param" or "reduced" in the rule\'s `state`'
-    if not isinstance(value, type(p)):
+    if not _is_number(value, p):
         return "is no number of the arithmetic"
     if kind == "like_param" and not ar.spreads_over(value, p):
         return 'does not have the parameter\'s shape, so declare it as "reduced"'
