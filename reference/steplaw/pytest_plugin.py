@@ -1,4 +1,4 @@
-"""The pytest plugin: one test for each check of a rule.
+"""The pytest plugin: one test for each suite of a rule's cases.
 
 Every run of any version of pytest loads this module. So it imports the oracle only inside
 functions, and asks nothing recent of pytest.
@@ -42,10 +42,10 @@ def conformance_tests(
     dtype: FormatName | Sequence[FormatName] = "float32",
     **arguments: Unpack[CheckKeywords],
 ) -> Callable[..., None]:
-    """A test for each check of the rule. Assign it to a name that starts with `test`.
+    """A test for each suite of the rule's cases. Assign it to a name that starts with `test`.
 
     The arguments are those of `steplaw.check`, except that `dtype` may be a list, and that
-    `project` defaults to pytest's rootdir. The checks that are selected run together, once.
+    `project` defaults to pytest's rootdir. The suites that are selected run together, once.
     """
     __tracebackhide__ = True
     from steplaw import api
@@ -60,40 +60,40 @@ def conformance_tests(
     plans = {name: _plan(known, subject, name, arguments) for name in names}
     if not plans:
         raise CheckError("dtype lists no format: give at least one, such as float32")
-    checks = {name: _checks(plan) for name, plan in plans.items()}
+    suites = {name: _suites(plan) for name, plan in plans.items()}
     outcomes: dict[str, _Outcome] = {}
 
     def run(dtype: str, selected: list[str], root: Path) -> _Outcome:
         keywords: CheckKeywords = {"project": root, **arguments}
-        if len(selected) < len(checks[dtype]):
+        if len(selected) < len(suites[dtype]):
             keywords["case"] = plans[dtype].selecting(selected)
         try:
             return _Outcome(api.check(known, subject, dtype=dtype, **keywords))
         except (CheckError, OSError) as error:
-            # A few checks alone may be too little for a verdict, and each can still pass.
-            is_part = isinstance(error, NoEvidenceError) and len(selected) < len(checks[dtype])
+            # A few suites alone may be too little for a verdict, and each can still pass.
+            is_part = isinstance(error, NoEvidenceError) and len(selected) < len(suites[dtype])
             return _Outcome(getattr(error, "report", None) if is_part else None, str(error))
 
     tests = [
         pytest.param(name, each, id=f"{name}-{each}" if is_list else each)
-        for name in checks
-        for each in checks[name]
+        for name in suites
+        for each in suites[name]
     ]
 
-    @pytest.mark.parametrize(("dtype", "check"), tests)
-    def test(request: pytest.FixtureRequest, dtype: str, check: str) -> None:
+    @pytest.mark.parametrize(("dtype", "suite"), tests)
+    def test(request: pytest.FixtureRequest, dtype: str, suite: str) -> None:
         title = f"{request.node.parent.nodeid}::{request.node.originalname}"
-        selected = sorted(_selected(request, dtype), key=checks[dtype].index)
+        selected = sorted(_selected(request, dtype), key=suites[dtype].index)
         if (key := f"{title} {dtype} {selected}") not in outcomes:
             root = Path(request.config.rootpath)
             outcomes[key] = _once_for_all_workers(request, key, lambda: run(dtype, selected, root))
         report, no_verdict = outcomes[key]
         if report is None:
             pytest.fail(f"steplaw: {no_verdict}", pytrace=False)
-        summary = list(_summary(title, report, is_part=len(selected) < len(checks[dtype])))
+        summary = list(_summary(title, report, is_part=len(selected) < len(suites[dtype])))
         setattr(request.node, _SUMMARY, "\n  ".join(summary))
-        request.node.user_properties += _properties(report, check, is_first=check == selected[0])
-        _show(request, report, check, selected)
+        request.node.user_properties += _properties(report, suite, is_first=suite == selected[0])
+        _show(request, report, suite, selected)
 
     return test
 
@@ -106,19 +106,19 @@ def _plan(rule: RuleName, subject: SubjectName, dtype: str, given: CheckKeywords
     return replace(plan_of(**planned), profile=given.get("profile"))
 
 
-def _checks(plan: Plan) -> list[str]:
+def _suites(plan: Plan) -> list[str]:
     """Those that have a case, whatever the subject."""
     from steplaw.errors import CheckError
     from steplaw.examining.no_verdict import SELECTION_HINT
 
-    checks = [check.id for check in plan.checks if any(plan.cases([check]))]
-    if not checks:
+    suites = [each.id for each in plan.checks if any(plan.cases([each]))]
+    if not suites:
         raise CheckError(f"no case of {plan.rule.name} matches {plan.only!r}; {SELECTION_HINT}")
-    return checks
+    return suites
 
 
 def _selected(request: pytest.FixtureRequest, dtype: str) -> set[str]:
-    """The checks of this test function that are to run. Every xdist worker knows them all."""
+    """The suites of this test function that are to run. Every xdist worker knows them all."""
     node = request.node
     siblings = (
         item.callspec.params
@@ -127,7 +127,7 @@ def _selected(request: pytest.FixtureRequest, dtype: str) -> set[str]:
         and (item.parent, item.originalname) == (node.parent, node.originalname)
     )
     every = (node.callspec.params, *siblings)
-    return {str(each["check"]) for each in every if each["dtype"] == dtype}
+    return {str(each["suite"]) for each in every if each["dtype"] == dtype}
 
 
 def _once_for_all_workers(
@@ -150,37 +150,37 @@ def _once_for_all_workers(
         return outcome
 
 
-def _show(request: pytest.FixtureRequest, report: Report, check: str, selected: list[str]) -> None:
+def _show(request: pytest.FixtureRequest, report: Report, suite: str, selected: list[str]) -> None:
     failures, known = (
-        [each for each in report.findings if each.severity == severity and check in each.checks]
+        [each for each in report.findings if each.severity == severity and suite in each.checks]
         for severity in ("failure", "known")
     )
     if known and not failures:
         reason = "; ".join(f"{each.reason} [{each.id}]" for each in known)
         request.applymarker(pytest.mark.xfail(reason=reason))
     if shown := failures or known:
-        described = (_described(each, report, check, selected) for each in shown)
+        described = (_described(each, report, suite, selected) for each in shown)
         pytest.fail("\n\n".join(described), pytrace=False)
-    if check in report.why_untested:
-        pytest.skip(f"not tested: {report.why_untested[check]}")
+    if suite in report.why_untested:
+        pytest.skip(f"not tested: {report.why_untested[suite]}")
 
 
-def _described(finding: Finding, report: Report, check: str, selected: list[str]) -> str:
+def _described(finding: Finding, report: Report, suite: str, selected: list[str]) -> str:
     """Its first line is what pytest's short summary shows. Only one test has the example."""
-    cases = [case for case in finding.cases if case.startswith(f"{check}/")]
+    cases = [case for case in finding.cases if case.startswith(f"{suite}/")]
     in_full = next(each for each in finding.checks if each in selected)
     example = replace(finding, severity="failure")
     return (
         f"{finding.text} [{finding.id}]\n"
-        f"in {len(cases)} of this check's {report.tested[check]} cases, first in {cases[0]}"
-    ) + (f"\n\n{example}" if check == in_full else f"; the test of {in_full} shows it in full")
+        f"in {len(cases)} of this suite's {report.tested[suite]} cases, first in {cases[0]}"
+    ) + (f"\n\n{example}" if suite == in_full else f"; the test of {in_full} shows it in full")
 
 
-def _properties(report: Report, check: str, is_first: bool) -> list[tuple[str, object]]:
-    """For JUnit. What belongs to no one check goes with the first."""
+def _properties(report: Report, suite: str, is_first: bool) -> list[tuple[str, object]]:
+    """For JUnit. What belongs to no one suite goes with the first."""
     from steplaw.report.report import blind_kinds_in_words
 
-    notes = (x for x in report.notes if check in x.checks or (is_first and not x.checks))
+    notes = (x for x in report.notes if suite in x.checks or (is_first and not x.checks))
     found: list[tuple[str, object]] = [("note", f"{x.text} [{x.id}]") for x in notes]
     if report.resolution is not None:
         found.append(("resolution", report.resolution))
@@ -193,15 +193,16 @@ def _properties(report: Report, check: str, is_first: bool) -> list[tuple[str, o
 
 def _summary(title: str, report: Report, is_part: bool) -> Iterator[str]:
     from steplaw.report.report import blind_kinds_in_words, resolution_in_words
+    from steplaw.report.untested import in_few_lines
 
-    verdict = "fails none of the selected checks" if is_part else "conforms"
+    verdict = "fails none of the selected suites" if is_part else "conforms"
     verdict = verdict if report.conforms else "DOES NOT CONFORM"
     yield f"{title}: {report.subject} against {report.rule} in {report.dtype} {verdict}"
     if report.profiles:
         yield f"bits  matches {' and '.join(report.profiles)}"
     yield from (str(each) for each in report.findings if each.severity != "failure")
     yield from (f"stale {each}" for each in report.stale_deviations)
-    yield from (f"not tested: {each}" for each in report.not_tested)
+    yield from in_few_lines(report.not_tested)
     if report.resolution is not None:
         yield f"resolution: {resolution_in_words(report.resolution)}"
     if report.blind_kinds:

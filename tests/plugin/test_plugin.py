@@ -4,10 +4,12 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import ml_dtypes  # noqa: F401  # here, since pytester unloads what a run imports, and it loads once
 import pytest
 
 import steplaw
-import steplaw.api  # here, since pytester unloads whatever a run imports and NumPy loads only once
+import steplaw.api  # and so does NumPy
+from steplaw.report.untested import in_few_lines
 from tests.protocol import kernels
 
 pytest_plugins = "pytester"
@@ -58,7 +60,7 @@ def _run(pytester, *arguments):
 
 
 def _junit(path):
-    """For each check, the element that says how it did not pass."""
+    """For each suite, the element that says how it did not pass."""
     cases = ElementTree.parse(path).iter("testcase")
     return {re.search(r"\[(.*)\]", each.get("name"))[1]: each.find("*[@message]") for each in cases}
 
@@ -68,20 +70,20 @@ def _is_skip(element):
 
 
 @pytest.mark.slow
-def test_each_check_gets_the_verdict_and_the_findings_of_a_whole_run(pytester, project):
+def test_each_suite_gets_the_verdict_and_the_findings_of_a_whole_run(pytester, project):
     path = project("'sgd.tape', ZeroesNaN, quick=True")
     result = _run(pytester, "--junitxml=junit.xml")
     report = steplaw.check("sgd.tape", f"{path}:ZeroesNaN", quick=True)
     shown = _junit(pytester.path / "junit.xml")
     assert list(shown) == list(report.tested) and report.failures
-    for check, element in shown.items():
-        touching = [each for each in report.failures if check in each.checks]
-        expected = "failure" if touching else None if report.tested[check] else "skipped"
-        assert getattr(element, "tag", None) == expected, check
+    for suite, element in shown.items():
+        touching = [each for each in report.failures if suite in each.checks]
+        expected = "failure" if touching else None if report.tested[suite] else "skipped"
+        assert getattr(element, "tag", None) == expected, suite
         for each in touching:
             call = f"steplaw.check('sgd.tape', ZeroesNaN, case={each.cases[0]!r})"
             is_in_full = str(each).partition("again: ")[0] in element.text and call in element.text
-            assert is_in_full == (check == each.checks[0]) and each.id in element.text
+            assert is_in_full == (suite == each.checks[0]) and each.id in element.text
     assert any(len(each.checks) > 1 for each in report.failures)
     listed = ElementTree.parse(pytester.path / "junit.xml").iter("property")
     properties = {(each.get("name"), each.get("value")) for each in listed}
@@ -95,12 +97,12 @@ def test_each_check_gets_the_verdict_and_the_findings_of_a_whole_run(pytester, p
         [
             "*= steplaw =*",
             "test_mine.py::test_it: test_mine:ZeroesNaN against sgd.tape * DOES NOT CONFORM",
-            *(f"  not tested: {each}" for each in report.not_tested),
+            *(f"  {line}" for line in in_few_lines(report.not_tested)),
         ]
     )
 
 
-def test_k_selects_among_checks_and_dtypes_and_each_dtype_is_checked_once(pytester, project):
+def test_k_selects_among_suites_and_dtypes_and_each_dtype_is_checked_once(pytester, project):
     project(
         "'sgd.tape', Right, dtype=['float16', np.float64, 'float32'], case='rule', progress=print"
     )
@@ -116,7 +118,7 @@ def test_k_runs_only_what_it_selects_and_gives_no_verdict_on_the_rest(pytester, 
     result.assert_outcomes(passed=2)
     ran = set(re.findall(r"running (\S+)", result.stdout.str()))
     assert ran == {"edges/refusals", "behaviour/ranks", "diagnosis"}
-    result.stdout.fnmatch_lines(["* fails none of the selected checks"])
+    result.stdout.fnmatch_lines(["* fails none of the selected suites"])
 
 
 def test_notes_pass_unless_the_run_is_strict(pytester, project):
@@ -146,7 +148,7 @@ def test_a_deviation_excuses_no_other_finding(pytester, project):
     _run(pytester).assert_outcomes(failed=1)
 
 
-def test_a_check_that_the_rule_has_no_case_for_is_no_test(pytester, project):
+def test_a_suite_that_the_rule_has_no_case_for_is_no_test(pytester, project):
     project("'sgd.autodiff', Right, case='edges'")  # this dialect refuses nothing
     collected = _run(pytester, "--collect-only", "-q").stdout.str()
     assert "edges/zeros" in collected and "edges/refusals" not in collected
@@ -206,7 +208,9 @@ def test_under_xdist_the_work_and_the_summary_come_once_with_a_stale_deviation(p
     assert result.ret == 0 and result.parseoutcomes()["passed"] > 20
     assert (pytester.path / "log").read_text().count("diagnosis") == 1
     assert result.stdout.str().count("  stale deviation no longer occurs: finding nan-zeroed;") == 1
-    result.stdout.fnmatch_lines(["  note  *accepts-refused*", "  not tested: resuming*"])
+    result.stdout.fnmatch_lines(
+        ["  note  *accepts-refused*", "  not tested, since the subject lacks it:*"]
+    )
     assert _junit(pytester.path / "junit.xml")["behaviour/search"] is None
 
 
@@ -248,6 +252,6 @@ def test_from_an_installed_wheel_the_example_project_conforms_but_for_its_deviat
     tested = output(".env/bin/pytest")
     assert re.search(r"= \d+ passed, \d+ skipped, \d+ xfailed in", tested[-1])
     checked = output(".env/bin/steplaw", "check", "sgd", "mine.py:MySGD")
-    verdict = [line for line in checked if line.startswith(("known", "note", "not tested:"))]
+    verdict = [line for line in checked if line.startswith(("known", "note", "not tested"))]
     assert verdict and all(f"  {line}" in tested for line in verdict)
     assert "steplaw test vectors" in "".join(output(".env/bin/steplaw", "vectors", "--schema"))
