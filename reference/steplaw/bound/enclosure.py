@@ -256,14 +256,15 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
         if not parts:
             return self.zero
         total = reduce(Enclosure.__add__, (self._summed(each, axis=None) for each in parts))
-        return self._accumulated(total, max(each.terms for each in parts))
+        cells = sum(np.size(each.value) for each in parts)
+        return self._accumulated(total, max(each.terms for each in parts), cells)
 
-    def counted_terms(self, terms: int, of_one_cell: int) -> int:
-        """One more than the additions that a product can meet, in a sum over cells."""
+    def counted_terms(self, terms: int, of_one_cell: int, cells: int) -> int:
+        """One more than the additions that a product can meet, in a sum over so many cells."""
         return terms
 
-    def _accumulated(self, total: Enclosure, of_one_cell: int) -> Enclosure:
-        terms, tally = self.counted_terms(total.terms, of_one_cell), total.tally
+    def _accumulated(self, total: Enclosure, of_one_cell: int, cells: int) -> Enclosure:
+        terms, tally = self.counted_terms(total.terms, of_one_cell, cells), total.tally
         if terms == total.terms:
             return total
         tally = tally and replace(tally, terms=np.minimum(tally.terms, terms))
@@ -381,12 +382,13 @@ class EnclosureArithmetic(Arithmetic[Enclosure]):
 
     def sum_along(self, x: Enclosure, *axes: int) -> Enclosure:
         """In any order."""
-        return self._accumulated(self._summed(x, axis=axes, keepdims=True), x.terms)
+        total = self._summed(x, axis=axes, keepdims=True)
+        return self._accumulated(total, x.terms, np.size(x.value) // _count(total.value))
 
     def matrix_product(self, a: Enclosure, b: Enclosure) -> Enclosure:
         """A new input, whose error is taken on magnitudes, so that any grouping has the same."""
         terms = min((a.reach != 0).sum(-1).max(), (b.reach != 0).sum(-2).max())
-        roundings = a.roundings + b.roundings + self.counted_terms(int(terms), 1)
+        roundings = a.roundings + b.roundings + self.counted_terms(int(terms), 1, a.value.shape[-1])
         growth, reach = self.growth(roundings), _product_of_sizes(a.reach, b.reach)
         magnitude = _product_of_sizes(a.magnitude, b.magnitude)
         of_a, of_b = (_spread(x.inherited, x.value.shape) for x in (a, b))

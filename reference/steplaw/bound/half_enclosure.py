@@ -41,13 +41,17 @@ class HalfArithmetic(EnclosureArithmetic):
         """The wider number may have been rounded at random, to either neighbour."""
         return Range(values, 2 * self.roundoff * abs(values) + self.underflow, np.False_)
 
-    def counted_terms(self, terms: int, of_one_cell: int) -> int:
-        """Short sums, in any order, are then added in pairs or in float32."""
+    def counted_terms(self, terms: int, of_one_cell: int, cells: int) -> int:
+        """Short sums, in any order, are then added in pairs or in float32.
+
+        Zeros do not make the pairs fewer: one term may meet another in each of them.
+        """
         short = SHORT_SUM * of_one_cell
         if terms <= short:
             return terms
         in_float32 = terms * _FLOAT32.roundoff / self.fmt.unit_roundoff
-        return min(terms, short + math.ceil(math.log2(terms / short)) + math.ceil(in_float32))
+        pairs = math.ceil(math.log2(cells / SHORT_SUM))
+        return min(terms, short + pairs + math.ceil(in_float32))
 
     def inexact(self, value: Cells, error: Cells, may_overflow: Cells) -> Enclosure:
         return _counted(super().inexact(value, error, may_overflow), NARROWED)

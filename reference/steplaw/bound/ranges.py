@@ -46,9 +46,10 @@ def select(mask: Cells, chosen: Range, otherwise: Range) -> Range:
 
 def between(low: Cells, high: Cells, may_overflow: Cells = False) -> Range:
     middle = (low + high) / 2
-    is_exact = (high - middle == middle - low) & (middle + (high - middle) == high)
+    half = high - middle
+    is_exact = (half == middle - low) & (middle + half == high) & (middle - half <= low)
     spare = np.where(is_exact, 0.0, 2 * FLOAT64.unit_roundoff * (abs(low) + abs(high)))
-    return Range(middle, abs(high - middle) + spare, may_overflow)
+    return Range(middle, abs(half) + spare, may_overflow)
 
 
 def rounded(known: Range, fmt: Format, down: grid.Direction, up: grid.Direction) -> Range:
