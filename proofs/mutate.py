@@ -63,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "modules",
         nargs="*",
-        default=["rules", "spec", "numbers.enclosure"],
+        default=["rules", "spec", "bound"],
         help="such as rules.adam, or spec (default: %(default)s)",
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="show every mutant")

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from proofs.outcome import Outcome, all_of, undecided
 
 Claims: TypeAlias = Iterator[Outcome]
@@ -30,7 +32,8 @@ class Theorem:
 
     def _decide(self, arguments: Mapping[str, Any]) -> Outcome:
         try:
-            return all_of(self.claims(**arguments))
+            with np.errstate(all="ignore"):  # which the bound leaves to its caller
+                return all_of(self.claims(**arguments))
         except Exception as error:  # a crash refutes nothing, and must not hide the other rows
             return undecided(f"{type(error).__name__}: {error}")
 

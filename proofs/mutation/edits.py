@@ -1,8 +1,10 @@
 """The ways in which one place in a function is made wrong."""
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from copy import copy
+
+from spec.histories import Sum
 
 _OPERATORS: dict[type[ast.AST], list[type[ast.operator]]] = {
     ast.Add: [ast.Sub, ast.Mult],
@@ -14,6 +16,10 @@ _OPERATORS: dict[type[ast.AST], list[type[ast.operator]]] = {
     ast.MatMult: [ast.Mult],
     ast.BitAnd: [ast.BitOr],
     ast.BitOr: [ast.BitAnd],
+    ast.BitXor: [ast.BitOr],
+    ast.LShift: [ast.RShift],
+    ast.RShift: [ast.LShift],
+    ast.Mod: [ast.FloorDiv],
 }
 _COMPARISONS: dict[type[ast.AST], list[type[ast.cmpop]]] = {
     ast.Eq: [ast.NotEq],
@@ -69,13 +75,15 @@ _NO_NUMBERS = ("ar", "o", "now", "state", "history", "self")  # a swap with one 
 _COUNTS = {"t": "t", "now": "now.count"}  # by the parameter that brings one
 
 
-def edits(definition: ast.FunctionDef, sums: Collection[str]) -> Iterator[tuple[ast.AST, str]]:
-    """Nodes, each with the text that replaces it. `sums` are names of the spec's `Sum`s."""
+def edits(
+    definition: ast.FunctionDef, scope: Mapping[str, object]
+) -> Iterator[tuple[ast.AST, str]]:
+    """Nodes, each with the text that replaces it. `scope` is that of the function's module."""
     parameters = [each.arg for each in definition.args.args]
     bound = set(parameters)
     for node in _in_order(definition.body):
         yield from ((node, ast.unparse(each)) for each in _other_operations(node))
-        yield from ((node, text) for text in _other_values(node, sums))
+        yield from ((node, text) for text in _other_values(node, scope))
         match node:
             case ast.If(test) | ast.IfExp(test):
                 yield from ((test, "True"), (test, "False"))
@@ -139,17 +147,22 @@ def _commuting(function: str, arguments: list[str]) -> set[int]:
     return _COMMUTING.get(function, set())
 
 
-def _other_values(node: ast.AST, sums: Collection[str]) -> list[str]:
+def _other_values(node: ast.AST, scope: Mapping[str, object]) -> list[str]:
     match node:
         case ast.Constant(bool(value)):
             return [str(not value)]
         case ast.Constant(int(value) | float(value)):
             return [repr(value + 1)]
+        case ast.Name(name, ast.Load()) if type(scope.get(name)) in (int, float):
+            return [f"{name} + 1"]
         case ast.Name(ctx=ast.Load()) | ast.Attribute(ctx=ast.Load()):
             return _NAMES.get(ast.unparse(node), [])
-        case ast.Call(ast.Name(name), [ast.Name("now")]) if name in sums:
+        case ast.Call(ast.Name(name), [ast.Name("now")]) if isinstance(scope.get(name), Sum):
             return [f"{name}(now.before)"]
         case ast.Call(function, arguments) if not any(type(x) is ast.Starred for x in arguments):
             operands = [f"({ast.unparse(each)})" for each in arguments]
-            return [form.format(*operands) for form in _CALLS.get(ast.unparse(function), [])]
+            forms = _CALLS.get(ast.unparse(function), [])
+            if len(operands) == 1 and "{1}" in forms:  # the largest of a sequence
+                return [f"next(iter{operands[0]})"]
+            return [form.format(*operands) for form in forms]
     return []

@@ -9,23 +9,25 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any, TypeAlias
 from unittest import mock
 
 import spec
 from proofs.mutation.edits import edits
-from spec.histories import Sum
-from steplaw import rules
-from steplaw.rules import step
+from proofs.provers import code
+from steplaw import bound, rules
+from steplaw.rules import step, uses
 
 Line: TypeAlias = tuple[str, int]  # a module, and where one of its statements begins
 
-ENCLOSURE = "steplaw.bound.enclosure"
-MODULES = [
-    *(f"{x.__name__}.{m.name}" for x in (rules, spec) for m in pkgutil.iter_modules(x.__path__)),
-    ENCLOSURE,
-]
+
+def _modules_in(package: ModuleType) -> list[str]:
+    return [each.name for each in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
+
+
+BOUND = _modules_in(bound)
+MODULES = [*_modules_in(rules), *_modules_in(spec), *BOUND]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,22 +43,21 @@ class Function:
 
     @contextmanager
     def running(self, definition: ast.FunctionDef) -> Iterator[None]:
-        original = self.loaded.__code__
-        tree = ast.fix_missing_locations(ast.Module([definition], []))
-        compiled = compile(tree, original.co_filename, "exec").co_consts
-        self.loaded.__code__ = next(each for each in compiled if isinstance(each, CodeType))
-        self._forget()
         try:
-            yield
+            with code.running(self.loaded, definition):
+                _forget(self.module.__name__)
+                yield
         finally:
-            self.loaded.__code__ = original
-            self._forget()
+            _forget(self.module.__name__)
 
-    def _forget(self) -> None:
-        for value in vars(self.module).values():
-            if hasattr(value, "cache_clear") and value.__module__ == self.module.__name__:
+
+def _forget(module: str) -> None:
+    """The modules of the bound remember each other's results."""
+    for name in BOUND if module in BOUND else [module]:
+        for value in vars(import_module(name)).values():
+            if hasattr(value, "cache_clear") and value.__module__ == name:
                 value.cache_clear()
-        for each in functions(self.module.__name__):
+        for each in functions(name):
             for memory in each.memories:
                 memory.clear()
 
@@ -106,22 +107,21 @@ def _undecorated(module: ModuleType, value: Any, definition: ast.FunctionDef) ->
 
 
 def _computes(module: str, definition: ast.FunctionDef) -> bool:
-    """The other functions only declare a rule, or are a decorator."""
+    """The other functions only declare or inspect a rule, or are a decorator."""
     parameters = list(map(ast.unparse, definition.args.args))
     if module.startswith(rules.__name__):
-        return module != step.__name__ and any(
+        return module not in (step.__name__, uses.__name__) and any(
             each.endswith(("[N]", "o: Options")) for each in parameters
         )
     return "operation: Operation" not in parameters
 
 
 def mutants(name: str) -> Iterator[Mutant]:
-    sums = [each for each, value in vars(import_module(name)).items() if isinstance(value, Sum)]
     for function in functions(name):
         # A walk meets outer statements first, so the innermost one has the last word.
         statements = (x for x in ast.walk(function.definition) if isinstance(x, ast.stmt))
         lines = {node: each.lineno for each in statements for node in ast.walk(each)}
-        for node, text in edits(function.definition, sums):
+        for node, text in edits(function.definition, vars(function.module)):
             (parsed,) = ast.parse(text).body
             wrong = parsed if isinstance(node, ast.stmt) else parsed.value  # type: ignore[attr-defined]
             yield Mutant(function, node, wrong, (name, lines[node]))

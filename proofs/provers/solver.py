@@ -45,7 +45,7 @@ def decide(
     replay: Callable[[Valuation], Outcome],
 ) -> Outcome:
     """Proves the goal, or hands Z3's counterexample to `replay`, which has the last word."""
-    query, solver = _ask(tactics, z3.And(*given, z3.Not(goal)))
+    query, solver = ask(tactics, z3.And(*given, z3.Not(goal)))
     _record(query)
     if query.answer == "unsat":
         return PROVED
@@ -63,10 +63,10 @@ def is_valid(tactics: tuple[str, ...], formula: Term) -> bool:
 
 @cache
 def _negation(tactics: tuple[str, ...], formula: Term) -> Query:
-    return _ask(tactics, z3.And(z3.Not(formula)))[0]
+    return ask(tactics, z3.And(z3.Not(formula)))[0]
 
 
-def _ask(tactics: Sequence[str], formula: Term) -> tuple[Query, Any]:
+def ask(tactics: Sequence[str], formula: Term) -> tuple[Query, Any]:
     context = z3.Context()
     solver = z3.Then(*tactics, ctx=context).solver()
     solver.set(rlimit=RESOURCE_LIMIT)

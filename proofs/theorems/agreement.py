@@ -19,11 +19,11 @@ from proofs.induction import Induction, any_past, in_every_case, same_point
 from proofs.outcome import PROVED, Outcome, all_of, refuted
 from proofs.provers.branches import Path
 from proofs.provers.cells import AnyMap
-from proofs.provers.counts import ANY_STEP, Count
+from proofs.provers.counts import ANY_STEP, LATER_STEP, Count
 from proofs.provers.identities import equal
 from proofs.provers.symbols import Real, options, run, run_on_tensors
 from proofs.theorem import Claims, Theorem, by_enumeration, by_sympy
-from spec.histories import Resumed
+from spec.histories import History, Resumed
 from spec.principles import Point, exact
 from spec.tensors import Cells, tensor
 from steplaw.rules import adafactor, muon, regression
@@ -219,21 +219,23 @@ def muon_table_equals_spec(read: str = _TABLE) -> Claims:
 
 @by_sympy("muon", control="a stack is flattened", read=lambda tensors: "flattened")
 def muon_tensors_equal_spec(read: Callable[[str], str] = lambda tensors: tensors) -> Claims:
-    """Over the reals, under `tensors=flattened` and `tensors=stacked`, a first step of one
-    iteration gives the spec's parameter, for any cells of a 2×1×2 or a 2×1×2×1 tensor. That is
-    with `eps=added`, without momentum or decay, and for any rate, eps and coefficients."""
+    """Over the reals, under `tensors=flattened` and `tensors=stacked`, any step of one iteration
+    gives the spec's parameter, for any cells of a 2×1×2 or a 2×2×1×1 tensor. That is with
+    `eps=added`, without momentum or decay, and for any rate, eps and coefficients."""
     lr, eps, a, b, c = symbols("lr eps a b c", positive=True)
     shared = {"lr": lr, "eps": eps, "momentum": 0, "weight_decay": 0, "ns_steps": 1}
-    for tensors, shape in product(("stacked", "flattened"), ((2, 1, 2), (2, 1, 2, 1))):
+    for tensors, shape in product(("stacked", "flattened"), ((2, 1, 2), (2, 2, 1, 1))):
         rule = muon.MUON.choose(tensors=read(tensors), eps="added")
         o = options(rule.options_type, **shared, ns_a=a, ns_b=b, ns_c=c)
         p, g = (symarray(name, shape) for name in "pg")
         choices = {"tensors": tensors, "eps": "added"}
+        start = Resumed(History(ANY_STEP, Cells(shape), choices), p)
         [expected] = spec.muon.trajectory(
-            p, [g], **shared, nesterov=False, ns_coefficients=(a, b, c), choices=choices
+            start, [g], **shared, nesterov=False, ns_coefficients=(a, b, c), choices=choices
         )
         yield equal(
-            [*run_on_tensors(muon.step, o, p, g, {}, t=1).param.flat], [*expected.param.flat]
+            [*run_on_tensors(muon.step, o, p, g, {}, t=LATER_STEP).param.flat],
+            [*expected.param.flat],
         )
 
 
@@ -255,10 +257,9 @@ def adafactor_axes_equal_spec(read: Callable[[Any], Iterable[int]] = tuple) -> C
     control="eps is left out",
     step=with_options(drivers.regression_step, lambda o: {"eps": o.eps - o.eps}),
 )
-def regression_equals_spec(step: Step = drivers.regression_step) -> Claims:
-    """Over the reals, every update of `regression` on up to three coordinates gives the weights and
-    accumulators that its spec gives by differentiating the loss. By induction, under either
-    accumulator rule: for any start and rows, and any options, which may change at each update."""
+def small_regression_equals_spec(step: Step = drivers.regression_step) -> Claims:
+    """The statement of regression-equals-spec holds too where each loop is run pass by pass, and
+    the spec itself differentiates the loss: for one owner of up to three coordinates."""
     rule, values = regression.REGRESSION, {x: Symbol(x) for x in ("lr", "momentum", "eps")}
 
     def one_update(path: Path) -> Outcome:

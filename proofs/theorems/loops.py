@@ -67,9 +67,9 @@ def _sparse_step(before: Point, count: Any, rows: Sequence[int], grads: Any) -> 
     read=lambda listed: [*dict(listed).items()],
 )
 def sparse_equals_spec(read: Callable[[Any], Any] = list) -> Claims:
-    """Over the reals, every `step_sparse` of `optim.Caffe2Storm` on a vector of two rows gives the
-    parameter and the state that its spec gives. By induction: each step lists up to three rows, in
-    any order and with any repeats, and has options of its own."""
+    """Over the reals, every `step_sparse` of `optim.Caffe2Storm` gives the parameter and the state
+    that its spec gives, also where each loop is run pass by pass: on a vector of two rows, of which
+    each step lists up to three, in any order and with any repeats."""
     listings = [each for length in (2, 1, 3) for each in product(range(2), repeat=length)]
 
     def one_step(path: Path) -> Outcome:

@@ -4,13 +4,11 @@ The theorems of error_bound.py would also hold of a bound that allows everything
 every fault. These pin it from above.
 """
 
-import operator
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from itertools import product
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from sympy import (
@@ -33,15 +31,14 @@ from sympy import (
 )
 
 from proofs.outcome import PROVED, Outcome, refuted
-from proofs.provers.arrays import MATH, Symbolic, expression
+from proofs.provers.arrays import Symbolic, expression
 from proofs.provers.inequalities import holds
 from proofs.theorem import Claims, by_enumeration, by_z3
 from proofs.theorems.error_bound import unknown
 from spec.principles import exact
-from steplaw.bound import enclosure
 from steplaw.bound.enclosure import Enclosure, EnclosureArithmetic, Range
 from steplaw.bound.tally import Tally
-from steplaw.numbers.formats import FLOAT32, FLOAT64
+from steplaw.numbers.formats import FLOAT32
 
 a, b, c, least = symbols("a b c least", real=True)
 e, e1, e2 = symbols("e e1 e2", nonnegative=True)
@@ -135,55 +132,6 @@ def inputs_are_tight(roundings: int = 1) -> Claims:
     yield _has(y.ar.converted(y), magnitude=y.magnitude, roundings=4)
 
 
-def _general_parts(x: Enclosure) -> tuple[Any, Any]:
-    growth = Symbolic(_growth(x.roundings))
-    return growth * x.magnitude, x.roundings * x.ar.underflow * (1 + growth) * x.reach
-
-
-@by_z3("oracle", control="a result is said to be exact only if it has a bit to spare", spare=2)
-def ranges_are_tight(spare: int = 1) -> Claims:
-    """The error that the oracle applies is exactly the one in its formula, and is 0 whenever the
-    result can be stored as a multiple of its grain. A rounding is counted in the format and in
-    float64 alone, and a subnormal is lost only where it may be flushed. In float32 the growth is
-    finite for 2 roundings, and infinite for 2^40."""
-    for tracks_grain in (False, True):
-        x = _operand("x", 2, 3, tracks_grain)
-        error = expression(sum(_general_parts(x)) + x.inherited)
-        fits = expression(spare * x.magnitude < x.grain * 2**FLOAT32.precision)
-        is_normal = expression(x.grain >= FLOAT32.smallest_normal)
-        is_exact = And(tracks_grain, fits, is_normal, ~_is_marked(x))
-        error = Piecewise((0, is_exact), (error, True))
-        yield _has(x.range(), value=x.value, error=error, may_overflow=_is_marked(x))
-    roundoff, lost = FLOAT32.unit_roundoff + FLOAT64.unit_roundoff, FLOAT32.smallest_subnormal
-    yield _has(EnclosureArithmetic(FLOAT32, flushes=False), roundoff=roundoff, underflow=lost)
-    ar, lost = EnclosureArithmetic(FLOAT32), lost + FLOAT32.smallest_normal
-    yield _has(ar, underflow=lost)
-    yield holds(S(ar.growth(2) <= 3 * roundoff and ar.growth(2**40) == np.inf))
-    shown = exact(roundoff) * Abs(a) + exact(lost)
-    yield _has(ar.shown(Symbolic(a)), value=a, error=shown, may_overflow=False)
-
-
-@by_z3("oracle", control="a store is said to cost no rounding", store=0)
-def tallied_ranges_are_tight(store: int = 1) -> Claims:
-    """In a half format, the error of one, two or three products is the least of the bounds that
-    apply to it, with one rounding more for a store. Underflow is left out exactly where no partial
-    result can be subnormal."""
-    for terms, more in ((1, 0), (2, store), (3, 0)):
-        tally = Tally(np.float64(3), np.float64(terms), Symbolic(least))
-        x = replace(_operand("x", 20, 3), tally=tally)
-        rounding, underflow = map(expression, _general_parts(x))
-        size, magnitude = expression(abs(x.value)), expression(x.magnitude)
-        whole, before = _growth(tally.roundings + more), _growth(3) * magnitude
-        split = [before + whole * (size + expression(x.inherited) + before)] if terms == 2 else []
-        rounding = Min(rounding, whole * magnitude, *split, evaluate=False)
-        left = size - expression(x.inherited) - rounding
-        smallest = Min(least, left, evaluate=False) if terms <= 2 else 0
-        needed = exact(FLOAT32.smallest_normal) * expression(x.reach)
-        is_normal = smallest * (1 - _growth(x.roundings)) >= needed
-        error = rounding + Piecewise((0, is_normal), (underflow, True)) + expression(x.inherited)
-        yield _has(x.stored() if terms == 2 else x.range(), error=error)
-
-
 @by_z3("oracle", control="a root is said to be allowed 4 roundings", allowance=4)
 def roots_and_reciprocals_are_tight(allowance: int = 8) -> Claims:
     """The error of a reciprocal, and of a square root before its allowance of 8 roundings, is
@@ -233,28 +181,6 @@ def selections_are_tight(is_shut: Any = lambda: c <= -e) -> Claims:
         inherited=Max(a + e1, b + e2) - Max(a, b),
         may_overflow=marks[0] | marks[1],
     )
-
-
-@by_z3("oracle", control="2 less the rate is said to be its complement", one=2)
-def tallies_and_complements_are_passed_on(one: int = 1) -> Claims:
-    """A sum or a product has the sum or the product of its operands' tallies, if both have one.
-    Where a rate holds its complement, that is what an exact 1 less the rate gives, and no other
-    number does. Tallied roundings grow as others do. The counts are checked on one pair."""
-    x, y, plain = _operand("x", 2, 3), _operand("y", 5, 7), _operand("z", 1, 1)
-    x.tally, y.tally = Tally(2.0, 3.0, 5.0), Tally(7.0, 11.0, 13.0)
-    for operation in (operator.add, operator.mul):
-        yield holds(S(astuple(operation(x, y).tally) == astuple(operation(x.tally, y.tally))))
-        untallied = operation(x, plain), operation(plain, x)
-        yield holds(S(all(each.tally is None for each in untallied)))
-    for value, error in ((1, 0), (2, 0), (1, 1)):
-        rate = replace(plain, complement=y)
-        z = replace(plain, value=np.float64(value), inherited=np.float64(error)) - rate
-        is_one = (value, error) == (one, 0)
-        yield _has(z, value=y.value if is_one else value - plain.value)
-    ar: Any = EnclosureArithmetic(FLOAT32)
-    ar.roundoff, ar.underflow = Symbolic(e1), Symbolic(e2)
-    with mock.patch.object(enclosure, "math", MATH):
-        yield holds(Eq(expression(ar.growths(2)), (1 + e1 + e2) ** 2 - 1))
 
 
 @by_z3("oracle", control="the operand's range is said to count twice", times=2)

@@ -20,7 +20,6 @@ from proofs.provers.inequalities import holds
 from proofs.provers.monomials import ExpansionArithmetic
 from proofs.provers.solver import FLOATS, is_valid
 from proofs.provers.symbols import run
-from proofs.theorems.regression import placements
 from steplaw.bound.enclosure import EnclosureArithmetic
 from steplaw.numbers import softfloat
 from steplaw.numbers.formats import FLOAT16, FLOAT32, Format
@@ -119,12 +118,6 @@ def test_every_path_is_taken_once():
         ([x >= 1, x < 2], "middling"),
         ([x < 1], "small"),
     ]
-
-
-def test_placements_are_all_there():
-    found = {tuple(each) for each in placements(3, 2)}
-    assert len(found) == math.factorial(3) * 4
-    assert {((), (2, 0, 1)), ((1,), (2, 0))} <= found
 
 
 def doubling_never_lowers(inputs):
