@@ -11,7 +11,8 @@ from steplaw.cli import main
 from steplaw.rules import BUILT_IN
 from tests.diagnosis.truth import FALSE, TRUE, faulty_subjects, graded
 from tests.protocol.speaker import greeting_of, results_of
-from tests.subjects import adaptive, misses, own_rules, wrong_adagrad
+from tests.subjects import adaptive, misses, own_rules, regression, wrong_adagrad
+from tests.subjects.newer import base as newer
 from tests.subjects.newer.wrong_muon import FourIterations
 
 pytestmark = pytest.mark.slow
@@ -49,6 +50,22 @@ class RootOfThreeHalves(adaptive.Adam):
         return super().root(x * self.n(1.0001))
 
 
+class AveragesTheRate(newer.Adadelta):
+    def average(self, old, new, beta):
+        return super().average(old, beta, beta)
+
+
+class NeverCounts(adaptive.Adagrad):
+    def count(self, state):
+        return 0
+
+
+class NoEpochs(regression.Trainer):
+    def advance(self, state):
+        super().advance(state)
+        state["epoch"] = 0
+
+
 BFLOAT16 = {"dtype": "bfloat16"}
 # Whether a line is true is model-labelled: each failure must match the pattern.
 LINES = [
@@ -62,6 +79,9 @@ LINES = [
     (SharesItsCount, {"quick": True}, "^cause: all parameters share one step count"),
     (DecaysTheNewWeight, {"quick": True}, "^cause: .*after"),
     (RootOfThreeHalves, {"quick": True}, r"^cause: .*1\.000|^seen"),
+    (AveragesTheRate, {"quick": True}, r"^cause: .*\(1 - rho\) \* rho; .*\(1 - rho\) \* rho`"),
+    (NeverCounts, {"quick": True}, "^cause: the step count stays at 0"),
+    (NoEpochs, {"quick": True}, "^cause: the counter epoch in its state stays at 0"),
     (own_rules.Adopt, {"quick": True}, "^seen: .*from step 1 on.*nothing moves"),
 ]
 

@@ -43,9 +43,7 @@ def offering(base, keywords):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_any_choices_with_any_of_the_options_are_recognized(family):
     rule, rng = BUILT_IN[family], random.Random(family)
-    # `identify` finds another count only in a rule whose parameters always show it.
-    shows_count = family not in ("adagrad", "adadelta", "muon", "rmsprop")
-    chosen = rng.choice([x for x in rule.dialects() if shows_count or x["count"] == rule.count])
+    chosen = rng.choice(list(rule.dialects()))
     optional = [x.keyword for x in rule.upstream_spellings if x.options[0] in rule.assumed]
     needed = [x.keyword for x in rule.upstream_spellings if x.keyword not in optional]
     keywords = [*needed, *rng.sample(optional, rng.randint(0, len(optional)))]
@@ -55,6 +53,15 @@ def test_any_choices_with_any_of_the_options_are_recognized(family):
     assert not fails(
         rule_named(found.rule, found.choices), subject, "float32", "accuracy/realistic"
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rule", "choices"),
+    [("adadelta", {"count": "group"}), ("muon", {"correction": "momentum", "count": "shared"})],
+)
+def test_a_count_is_found_that_the_default_dialect_does_not_read(rule, choices):
+    assert steplaw.identify(fast_twin(rule).dialect(**choices), jobs=0).choices == choices
 
 
 @pytest.mark.slow

@@ -57,7 +57,7 @@ def checks_of(rule: Rule) -> tuple[Check, ...]:
         ),
         ([warm_up.OF_BEHAVIOUR], uses.warm_up),
         (groups.CHECKS, rule.takes_groups),
-        ([groups.OF_COUNTS], rule.takes_groups and uses.count),
+        ([groups.OF_COUNTS], rule.takes_groups and "count" in rule.choices),
         (scaling.CHECKS, has_one_plain_gradient),
         ([x for x in storage.CHECKS if rule.takes_empty or x is not storage.OF_EMPTY], True),
         ([huge.CHECK], not (uses.shapes or rule.ranks)),

@@ -59,13 +59,17 @@ class Position(NamedTuple):
     def with_parameters(self, changed: Mapping[int, Parameter]) -> "Position":
         return self._replace(params=tuple(changed.get(i, x) for i, x in enumerate(self.params)))
 
-    def with_counts(self, index: int) -> Bounds:
-        """Of a parameter that was stepped, with its counters among the state."""
-        bounds, count = self.stepped[index], self.params[index].steps
+    def counters_of(self, index: int) -> dict[str, int]:
+        count = self.params[index].steps
         counts = [count] * len(self.rule.counters)
         if "targets" in self.setting:  # the update, the epoch and the cursor
             counts = [count, *divmod(count, np.size(self.setting["targets"]))]
-        counters = dict(zip(self.rule.counters, map(ranges.exactly, counts), strict=True))
+        return dict(zip(self.rule.counters, counts, strict=True))
+
+    def with_counts(self, index: int) -> Bounds:
+        """Of a parameter that was stepped, with its counters among the state."""
+        bounds = self.stepped[index]
+        counters = {name: ranges.exactly(x) for name, x in self.counters_of(index).items()}
         return bounds._replace(state={**counters, **bounds.state}) if counters else bounds
 
     def after_seeing(self, frame: Frame) -> "Position":

@@ -54,6 +54,17 @@ class Referee:
             self._runs.sort(key=lambda run: run is not against)
         return against is None
 
+    def passing(self, alike: list[Choices]) -> list[Choices]:
+        """All or none, perhaps under another count: the screen may not have seen that choice."""
+        if self.passes(alike[0]):
+            return alike
+        if "count" not in self._rule.choices:
+            return []
+        values = self._rule.open_choices["count"].values
+        counts = [{"count": each} for each in values if each != alike[0]["count"]]
+        right = [count for count in counts if self.passes({**alike[0], **count})]
+        return [{**chosen, **count} for count in right for chosen in alike]
+
 
 def undecided(rule: Rule, offer: Offer, referee: Referee) -> dict[str, list[str]]:
     """For each choice that the subject leaves open, the values that the runs cannot tell apart."""

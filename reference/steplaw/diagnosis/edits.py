@@ -14,7 +14,7 @@ import numpy as np
 from steplaw.cases.case import Values
 from steplaw.diagnosis.hypothesis import FORMULA_DIFFERS, Explanation, Hypothesis
 from steplaw.diagnosis.screen import Witness
-from steplaw.diagnosis.sites import Edits, Site, editable
+from steplaw.diagnosis.sites import Edits, Site, editable, expression
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.arrays import Cells
 from steplaw.rules.options import Option, Options
@@ -31,6 +31,7 @@ _OF_A_NUMBER = (
     "ar.one / it",
     "ar.sign(it)",
 )
+_AVERAGE = "rate * old + (ar.one - rate) * new"
 _OF_A_COUNT = ("it - 1", "it + 1", "2 * it", "1")
 _WORDS, _IT = re.compile(r"[\w.]+|[-+*/]"), re.compile(r"\bit\b")
 _SIZES = tuple(10.0**exponent for exponent in range(-12, 4))
@@ -103,6 +104,12 @@ class Editor:
                 forms += ["it * {}", "it / {}", "it * (ar.one - {})", "it / (ar.one - {})"]
             yield from (_edit({site: form.format(name)}) for name in names for form in forms)
 
+    def of_every_average(self) -> Iterator[Hypothesis]:
+        """One helper computes all the moving averages, and it has the slip."""
+        averages = {site: parts for site, _ in self._numbers() if (parts := _as_average(site.node))}
+        for form in _slips_in(expression(_AVERAGE)) if averages else ():
+            yield _edit({site: _filled(form, parts) for site, parts in averages.items()})
+
     def constants(self) -> Iterator[Family]:
         """A number in the formula is another, or a factor or a term has crept in."""
         for site, _ in self._numbers():
@@ -174,6 +181,37 @@ def _simplified(node: ast.expr, value: object) -> list[str]:
         case ast.Call(_, arguments):
             return list(map(ast.unparse, arguments))
     return []
+
+
+def _as_average(node: ast.expr) -> dict[str, str]:
+    """The parts of `_AVERAGE`, if the expression has that form."""
+    match node:
+        case ast.BinOp(
+            ast.BinOp(rate, ast.Mult(), old), ast.Add(), ast.BinOp(weight, ast.Mult(), new)
+        ):
+            if isinstance(weight, ast.BinOp) and isinstance(weight.op, ast.Mult):
+                new = ast.BinOp(weight.right, ast.Mult(), new)  # an average of squares
+            return {"rate": ast.unparse(rate), "old": ast.unparse(old), "new": ast.unparse(new)}
+    return {}
+
+
+def _slips_in(node: ast.expr) -> Iterator[str]:
+    """Each way to write a part of `_AVERAGE` with one simple edit."""
+    text = ast.unparse(node)
+    yield from (_filled(form, {"it": text}) for form in _OF_A_NUMBER)
+    yield from ("ar.zero", "ar.one", "rate", "old", "new", *_simplified(node, np.float64()))
+    if isinstance(node, ast.BinOp):
+        left, right, sign = (
+            ast.unparse(node.left),
+            ast.unparse(node.right),
+            _OPERATORS[type(node.op)],
+        )
+        yield from (f"({each}) {sign} ({right})" for each in _slips_in(node.left))
+        yield from (f"({left}) {sign} ({each})" for each in _slips_in(node.right))
+
+
+def _filled(form: str, parts: Mapping[str, str]) -> str:
+    return _WORDS.sub(lambda word: f"({parts[word[0]]})" if word[0] in parts else word[0], form)
 
 
 def mistaken_options(options: Sequence[Option]) -> Iterator[Hypothesis]:

@@ -178,6 +178,7 @@ class Explanation:
             for position in self.positions(case):
                 yield np.concatenate([param.cells.value for param in position.params])
 
+    @np.errstate(all="ignore")
     def moments(self, run: Run, is_strict: bool = False) -> list[Moment]:
         """Up to the first that is wrong. If strict, an inf or NaN that it predicts must be seen."""
         check = check_of(self.rule, run.case)

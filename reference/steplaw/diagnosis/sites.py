@@ -163,6 +163,8 @@ class _WritingOut(ast.NodeTransformer):
             case ast.BinOp(one, ast.Sub(), ast.BinOp(also_one, ast.Sub(), x)):
                 if ast.unparse(one) == ast.unparse(also_one) == "ar.one":
                     return x
+            case ast.BinOp(ast.BinOp(ast.UnaryOp(ast.USub(), x), ast.Mult(), y), ast.Add(), rest):
+                return ast.BinOp(rest, ast.Sub(), ast.BinOp(x, ast.Mult(), y))
         return node
 
 

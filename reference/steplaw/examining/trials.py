@@ -83,7 +83,7 @@ class Trial:
         rule, offer, probed = self.plan.rule, self.subject.offer, self._probed
         nearest = alike_dialects(rule, rule.dialects(may_be_on(rule, offer)), probed)
         referee = Referee(rule, probed)
-        passing = (chosen for alike in nearest if referee.passes(alike[0]) for chosen in alike)
+        passing = (chosen for alike in nearest for chosen in referee.passing(alike))
         named = namings(rule, offer, passing, self.subject.name)
         best = (each for each in named if self._referee.passes(each[1].chosen))
         return next(chain(best, named), None)

@@ -78,7 +78,7 @@ class Evidence:
         wanted = {each for each in kinds_in(rule, run.case) if not self._kinds.get(each)}
         self._kinds |= dict.fromkeys(wanted, bool(judgement.failures))
         if wanted and judgement.could_fail and not judgement.failures:
-            self._kinds |= dict.fromkeys(kinds_judged(rule, run, wanted), True)
+            self._kinds |= dict.fromkeys(kinds_judged(rule, run, judgement.moments, wanted), True)
 
     def _refine(self, case: Case, resolution: float) -> None:
         if resolution < min(self._finest[False], 1):

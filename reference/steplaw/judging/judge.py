@@ -41,6 +41,7 @@ class Judgement:
     resolution: float = math.inf  # see allowed.resolution_of
     state_shown: dict[str, bool] = field(default_factory=dict)  # for the state that the rule has
     is_undecided: bool = False  # by its whole-run test
+    moments: list[Moment] | None = None  # unless its tensors were judged as one
 
     @property
     def failures(self) -> list[Symptom]:
@@ -114,7 +115,7 @@ def _wrong_value(
 ) -> Symptom | None:
     """All else that is seen on the way goes into the judgement."""
     start = Position.at_start(rule, case, measures_moves=check.is_statistical)
-    seen = list(moments(start, trace))
+    seen = judgement.moments = list(moments(start, trace))
     for moment in seen:
         _weigh(moment, judgement)
         if check.level.watches_memory:

@@ -1,6 +1,6 @@
 """The kinds of tensor that a case has, and those on which a wrong step would have shown."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -9,7 +9,7 @@ from steplaw.bound.ranges import flat
 from steplaw.cases.case import Case, Run, Step, Values
 from steplaw.cases.position import Position
 from steplaw.cases.rehearsal import decay_of
-from steplaw.judging.moments import moments
+from steplaw.judging.moments import Moment, moments
 from steplaw.numbers.arrays import Array
 from steplaw.rules.rule import Rule
 
@@ -31,10 +31,12 @@ def kinds_in(rule: Rule, case: Case) -> set[str]:
 
 
 @np.errstate(all="ignore")
-def kinds_judged(rule: Rule, run: Run, wanted: Collection[str]) -> set[str]:
+def kinds_judged(
+    rule: Rule, run: Run, seen: Iterable[Moment] | None, wanted: Collection[str]
+) -> set[str]:
     """Those among them on which a subject fails if it stands still, and if it only decays."""
     found: set[str] = set()
-    for moment in moments(Position.at_start(rule, run.case), run.trace):
+    for moment in seen or moments(Position.at_start(rule, run.case), run.trace):
         for index, bounds in moment.position.stepped.items():
             options = moment.position.options_of(index)
             if not (new := {*kinds_of(rule, moment.before[index], options)} & {*wanted} - found):

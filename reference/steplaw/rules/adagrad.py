@@ -59,7 +59,7 @@ ADAGRAD = Rule(
     choices={
         "eps": common.EPS_AND_ROOT,
         "decay": common.DECAY,
-        "count": replace(COUNT, needs="lr_decay"),
+        "count": COUNT,
     },
     step=step,
     profiles=(PLAIN, TORCH_FMA),

@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 from steplaw.diagnosis.hypothesis import Hypothesis
-from steplaw.diagnosis.known import gradients, options, regression, state
+from steplaw.diagnosis.known import counts, gradients, options, regression, state
 from steplaw.diagnosis.sites import editable
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, Format
 from steplaw.rules import sgd
@@ -40,7 +40,7 @@ def known_faults(rule: Rule, fmt: Format) -> tuple[Hypothesis, ...]:
     return (
         *listed("any", rule),
         *of_family,
-        *sorted([*options.of_options(rule, narrower), *options.of_count(rule)], key=_is_rare),
+        *sorted([*options.of_options(rule, narrower), *counts.of_count(rule)], key=_is_rare),
         *state.of_state(rule),
         *(listed("gradients", rule) if is_given_gradients else ()),
         *(map(gradients.rounded_to, narrower) if is_given_gradients else ()),

@@ -10,11 +10,10 @@ from steplaw.bound import ranges
 from steplaw.bound.enclosure import Range
 from steplaw.cases.case import Operation, Resume, Step, Values
 from steplaw.cases.following import Advance, with_results
-from steplaw.cases.position import Parameter, Position
+from steplaw.cases.position import Position
 from steplaw.diagnosis.hypothesis import Hypothesis
-from steplaw.diagnosis.known.detours import at_steps, before, each_alone, narrowed
+from steplaw.diagnosis.known.detours import at_steps, each_alone, narrowed
 from steplaw.numbers.formats import Format
-from steplaw.rules import step as steps
 from steplaw.rules.lookup import relatives_of
 from steplaw.rules.options import Option
 from steplaw.rules.rule import Rule
@@ -40,32 +39,6 @@ def other_choices(rule: Rule, of: Rule | None = None) -> Iterator[Hypothesis]:
             text += f", as in {', '.join(alike[:3])}" if alike else ""
             id = _ADAMS_IDS.get(id, id) if rule.family == "adam" else id
             yield Hypothesis(id, text, choice.clause, choices={name: value})
-
-
-def of_count(rule: Rule) -> Iterator[Hypothesis]:
-    if not rule.uses.count:
-        return
-    clause = {"adam": "bias-correction", "adagrad": "rate-decay"}.get(rule.family, "the-update")
-    table: list[tuple[str, str, Callable[[int], int]]] = [
-        ("counts-from-zero", "steps are counted from 0, not from 1", lambda t: t - 1),
-        ("counts-from-two", "the step count is one too high", lambda t: t + 1),
-        ("count-stuck", "the step count never advances", lambda t: 1),
-    ]
-    for id, text, count in table:
-        yield Hypothesis(id, text, clause, around_step=partial(_counting, count))
-    # The same, where the count that the state shows is off as well.
-    for (id, text, _), start in zip(table, (-1, 1), strict=False):
-        yield Hypothesis(id, text, clause, detour=before(Step, partial(_starting_at, start)))
-    twice = before(Step, lambda param: param._replace(steps=param.steps + 1))
-    yield Hypothesis("count-doubled", "each step is counted twice", clause, detour=twice)
-
-
-def _counting(count: Callable[[int], int], step: steps.Step) -> steps.Step:
-    return lambda ar, o, p, g, state, t, *second: step(ar, o, p, g, state, count(t), *second)
-
-
-def _starting_at(start: int, param: Parameter) -> Parameter:
-    return param if param.state else param._replace(steps=start)
 
 
 def of_options(rule: Rule, narrower: list[Format]) -> Iterator[Hypothesis]:
