@@ -65,6 +65,6 @@ def test_the_command_gives_the_rows_of_the_page_and_resumes(tmp_path, capsys, mo
 def test_the_command_for_a_gpu_says_that_there_is_none(capfd, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setattr(gpu, "COMMANDS", [gpu.COMMANDS[0], *gpu.COMMANDS[-2:]])
+    monkeypatch.setattr(gpu, "COMMANDS", [*gpu.COMMANDS[:2], gpu.COMMANDS[-1]])
     assert gpu.main() == 2
-    assert len(re.findall("no device cuda|no usable CUDA device", capfd.readouterr().err)) == 3
+    assert len(re.findall("no device cuda|no usable CUDA device", capfd.readouterr().out)) == 3
