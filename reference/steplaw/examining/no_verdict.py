@@ -19,7 +19,7 @@ from steplaw.rules.rule import Rule
 _CELLS_HINT = "if it takes only whole tiles or long sides, give --cells N or --smallest-side N"
 _ARRAYS_HINT = "if a function or class cannot take NumPy arrays, give --arrays torch, jax or cupy"
 SELECTION_HINT = (
-    f"select a level ({', '.join(LEVELS)}), a check such as rule/first-step, or a case of a report"
+    f"select a level ({', '.join(LEVELS)}), a suite such as rule/first-step, or a case of a report"
 )
 
 
