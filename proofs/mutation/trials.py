@@ -14,6 +14,8 @@ from types import ModuleType
 from typing import NamedTuple, NoReturn
 from unittest import mock
 
+import z3
+
 import proofs
 import spec
 import steplaw
@@ -84,6 +86,8 @@ def _remembering_proofs() -> Iterator[None]:
         if (*tactics, formula) in proved:
             return Query(formula, "unsat"), None
         query, asked = ask(tactics, formula)
+        if query.answer == "unknown" and asked.reason_unknown() == "timeout":
+            raise TimeoutError
         if query.answer == "unsat":
             proved.add((*tactics, formula))
         return query, asked
@@ -173,8 +177,10 @@ def _how_caught(theorem: Theorem, seconds: float) -> str | None:
 
     signal.signal(signal.SIGVTALRM, give_up)
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    z3.set_param(timeout=round(1000 * seconds))  # no signal interrupts Z3
     outcome = theorem.check()
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    z3.reset_params()
     if outcome.verdict is Verdict.UNDECIDED:
         return None if "TimeoutError" in outcome.detail else "stopped"
     return "refuted" if outcome.verdict is Verdict.REFUTED else None

@@ -4,7 +4,7 @@ Nothing here overflows, and arithmetic in float64 is taken over the reals.
 """
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from types import SimpleNamespace
@@ -25,8 +25,9 @@ from steplaw.judging import randomness
 from steplaw.judging.roundings import Rounding
 from steplaw.numbers import grid
 from steplaw.numbers.arrays import dtype_of
+from steplaw.numbers.codes import CODES
 from steplaw.numbers.formats import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Format
-from steplaw.numbers.precision import COMPENSATED, MASTER, NEAREST, STOCHASTIC, Precision
+from steplaw.numbers.precision import COMPENSATED, MASTER, NEAREST, STOCHASTIC, TRUNCATED, Precision
 from steplaw.optim.stores import COMPENSATION, Store
 from steplaw.rules.sgd import SGD
 
@@ -320,25 +321,40 @@ def hidden_numbers_survive_a_restart(gaps: int = 1) -> Claims:
     return (for_all(partial(claim, *each)) for each in product(HALVES, (MASTER, COMPENSATED)))
 
 
+def _ways_to_store() -> Iterator[dict[str, Any]]:
+    """What the resolution and `visible` read, of every contract that the oracle can hold."""
+    formats, found = [None, *FORMATS.values()], []
+    states, updates = [*formats, *CODES.values()], (None, *UPDATES, TRUNCATED)
+    for fmt, compute, grad, state, update in product(
+        FORMATS.values(), formats, formats, states, updates
+    ):
+        contract = ContractBound(fmt, Precision(compute, grad, state, update), True, False, None)
+        way = {"fmt": fmt, "rounds_on_store": contract.rounds_on_store}
+        if contract.rounds_on_store:
+            way["update"] = contract.update
+        if way not in found:
+            found.append(way)
+            yield way
+
+
 @by_z3(
     "oracle", control="a quarter of the resolution is said to be enough", is_long=True, share=0.25
 )
 def resolution_holds_after_a_store(share: float = 1) -> Claims:
     """If a cell's move is off by its resolution or more, the oracle refuses the result, whichever
-    neighbour of it is stored. In every format with nothing declared, and in both half formats under
-    compute=float32 with `nearest`, `stochastic`, `master` or `compensated`."""
+    neighbour of it is stored. In every format, for every `compute`, `grad`, `state` and `update`,
+    and for a store that truncates."""
 
-    def claim(contract: ContractBound, x: Inputs) -> Claim:
+    def claim(way: Mapping[str, Any], x: Inputs) -> Claim:
+        # It holds nothing else, so code that reads more of a contract stops the proof.
+        arithmetic = SimpleNamespace(fmt=SimpleNamespace(unit_roundoff=x.size("roundoff")))
+        contract: Any = SimpleNamespace(**way, ar=arithmetic)
         known, move, off = _range(x), x.real("move"), x.real("off")
         start = known.value - move
         length = abs(known.value - start)
-        wrong = known.value + off
-        stored = _either_neighbour(x, wrong, contract.fmt)
+        stored = _either_neighbour(x, known.value + off, contract.fmt)
         is_off = abs(off) >= resolution_of(known, start, contract) * length * share
-        return Claim(Allowed.of(contract.visible(known)).refuses(stored), [move != 0, is_off])
+        allowed = Allowed.of(ContractBound.visible(contract, known))
+        return Claim(allowed.refuses(stored), [move != 0, is_off])
 
-    contracts = [_contract(fmt, None, None) for fmt in FORMATS.values()]
-    contracts += [
-        _contract(*each) for each in product(HALVES, (NEAREST, STOCHASTIC, MASTER, COMPENSATED))
-    ]
-    return (for_all(partial(claim, each)) for each in contracts)
+    return (for_all(partial(claim, way)) for way in _ways_to_store())
