@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from proofs.mutation.mutants import MODULES, Mutant, mutants
-from proofs.mutation.survivors import NOT_PROVED, SURVIVORS
+from proofs.mutation.survivors import SURVIVORS
 from proofs.mutation.trials import Record, try_mutants
 from proofs.theorems import all_theorems
 
@@ -37,11 +37,9 @@ def run(scopes: Sequence[str], record: Record, verbose: bool = False) -> bool:
         changes, all_theorems(), record, {m for m in changes if _entry(m) in listed}
     )
     alive = [each for each in changes if str(each) not in record.caught]
-    unproved = [m for m in alive if m.line not in reached and m.function.name in NOT_PROVED]
-    explained = [m for m in alive if _entry(m) in listed and m not in unproved]
-    unexplained = [m for m in alive if m not in explained and m not in unproved]
+    explained = [each for each in alive if _entry(each) in listed]
+    unexplained = [each for each in alive if each not in explained]
     stale = [f"{function}: {change}" for function, change in listed.keys() - map(_entry, explained)]
-    stale += NOT_PROVED - {each.function.name for each in unproved}
     stale = sorted(each for each in stale if _is_in(each, scopes))
     catches = {each: record.caught[str(each)] for each in changes if each not in alive}
     for mutant, catch in catches.items() if verbose else ():
@@ -52,7 +50,6 @@ def run(scopes: Sequence[str], record: Record, verbose: bool = False) -> bool:
         print(f"STALE     {entry}")
     counts = Counter(catch.how for catch in catches.values())
     counts["survive, and are explained"] = len(explained)
-    counts["lie in code that is only tested"] = len(unproved)
     counts["survive unexplained"] = len(unexplained)
     print(f"{len(changes)} mutants: {', '.join(f'{n} {what}' for what, n in counts.items())}")
     return not (unexplained or stale)

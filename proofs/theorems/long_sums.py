@@ -30,7 +30,7 @@ def long_sums_count_their_additions(run: int = RUN) -> Claims:
     with one or three products in a cell, and with all, 40 or 5 cells that are not zero: the count
     covers the additions that a product meets in short sums that are then added in pairs. It exceeds
     that by no more than 1, and one for each rounding that a float32 sum could amount to."""
-    lengths = [*range(1, 301), *(2**n + each for n in range(9, 33) for each in (-1, 0, 1))]
+    lengths = [*range(301), *(2**n + each for n in range(9, 33) for each in (-1, 0, 1))]
     for fmt, cells, products, most in product((BFLOAT16, FLOAT16), lengths, (1, 3), (2**33, 40, 5)):
         terms = products * min(cells, most)
         additions = min(terms, products * run + _pairs(cells, run)) - 1
@@ -85,21 +85,42 @@ def long_sums_are_sound_and_pinned(lost_bits: int = 0) -> Claims:
             parts = [ar.cells(each) for each in np.split(cells, 2)]
             for known in (ar.sum([x]), ar.sum(parts), ar.sum_along(rows, 1)):
                 yield pinned(f"a sum of {length}", known.range(), [found], of_sum)
-            known = ar.matrix_product(rows, ar.cells(np.ones((length, 3))))
-            yield pinned(f"a row of {length}", known.range(), [found], next(shares))
+            stack, ones, of_product = (
+                np.tile(cells, (1, 2, 1)),
+                np.ones((1, 2, length)),
+                next(shares),
+            )
+            for a, b in ((stack, ones), (ones, stack)):
+                known = ar.matrix_product(ar.cells(a), ar.cells(b.swapaxes(1, 2)))
+                yield pinned(f"a row of {length}", known.range(), [found], of_product)
     ar, cells = bound_for(BFLOAT16), next(_worst_cells(4096, BFLOAT16.unit_roundoff))
     found = _in_runs_and_pairs(rounder(BFLOAT16), 2 * cells, RUN)
-    yield pinned(
-        "a sum of sums", ar.sum([ar.cells(cells) + ar.cells(cells)]).range(), [found], 0.488
-    )
+    doubled = ar.cells(cells) + ar.cells(cells)
+    for parts, of_sums in (([doubled], 0.488), ([ar.zero, doubled], 0.476)):
+        yield pinned("a sum of sums", ar.sum(parts).range(), [found], of_sums)
+
+
+@by_enumeration("oracle", control="a short sum is said to have 15 cells", run=RUN - 1)
+def zeros_add_nothing_to_a_long_sum(run: int = RUN) -> Claims:
+    """For up to 40 cells, all but one of them zero: the general bound counts the zeros only in a
+    sum of up to 16. In bfloat16 such a sum is exact, even beside a row that has no zeros."""
+    for length in range(1, 41):
+        cells = 3 * np.eye(1, length)
+        ar = bound_for(FLOAT32)
+        yield is_so(
+            f"{length} cells", ar.sum([ar.cells(cells)]).terms == (1 if length > run else length)
+        )
+        ar = bound_for(BFLOAT16)
+        sums = ar.sum_along(ar.cells(np.concatenate([cells, np.ones((1, length))])), 1)
+        yield is_so("it is exact", sums.range().error[0] == 0)
 
 
 @by_enumeration("oracle", control="an operand may be off by twice its error", slack=2)
 def matrix_products_are_sound_and_pinned(slack: int = 1) -> Claims:
     """In a format with 5 bits, for all rows and columns of two cells in ±[1, 2) with 4 bits: their
     product lies within the bound, also where they are tiny, or known only within a range, or where
-    it is multiplied again. One of each comes within a factor of 16. A cell without a bound spoils
-    no cell that meets it with a zero."""
+    it is multiplied again, or is multiplied out over a difference. One of each comes within a
+    factor of 16. A cell without a bound spoils no cell that meets it with a zero."""
     ar, r, sizes = EnclosureArithmetic(SMALL), rounder(SMALL, flushes=True), numbers(4, [0])
     rows, columns = np.stack(every(sizes, sizes), 1), np.stack(every(sizes, signed(sizes)))
 
@@ -110,16 +131,26 @@ def matrix_products_are_sound_and_pinned(slack: int = 1) -> Claims:
     ends = (1 - slack / 4, 1 + slack / 4)
     found = [each for s, t in product(ends, ends) for each in products(rows * s, columns * t)]
     yield pinned("inexact a @ b", ar.matrix_product(a, b).range(), found, 0.79)
+    difference = ar.cells(2 * rows) - ar.cells(rows)
+    found = [
+        r(x - y)
+        for s in ends
+        for x, y in zip(products(2 * rows, columns * s), products(rows, columns * s), strict=True)
+    ]
+    yield pinned("2a @ b - a @ b", ar.matrix_product(difference, b).range(), found, 0.208)
     for scale, closest, closest_later in ((1, 0.31, 0.276), (2.0**-15, 0.151, 0.104)):
         known = ar.matrix_product(ar.cells(rows * scale), ar.cells(columns))
         found = products(rows * scale, columns)
         yield pinned("a @ b", known.range(), found, closest)
+        yield is_so("its reach covers it", known.reach >= known.magnitude)
         regrouped = [*(r(5 * each) for each in found), *products(r(5 * scale * rows), columns)]
         yield pinned("5 * a @ b", (ar.cells(5) * known).range(), regrouped, closest_later)
     errors, plain = np.array([[np.inf, 0], [0, 0]]), ar.cells(np.array([[0.0, 3], [3, 0]]))
     lost = ar.within(Range(np.ones((2, 2)), errors, np.False_))
+    clean = ar.matrix_product(ar.cells(lost.value), plain).inherited.ravel()
     for known, cell in ((ar.matrix_product(lost, plain), 1), (ar.matrix_product(plain, lost), 2)):
         is_lost = np.arange(4) == cell
-        yield is_so("one cell is lost", np.isinf(known.inherited).ravel() == is_lost)
-        yield is_so("the others are not", known.inherited.ravel()[~is_lost] < 1)
+        yield is_so("one cell is lost", known.inherited.ravel() == np.where(is_lost, np.inf, clean))
         yield is_so("it may overflow", known.range().may_overflow)
+    both = ar.matrix_product(lost, lost).magnitude
+    yield is_so("two lost cells do not cancel", np.isinf(both) == [[True, True], [True, False]])

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from proofs.provers.witnesses import every, is_so, numbers, over, pinned, rounder
+from proofs.provers.witnesses import SMALL, every, is_so, numbers, over, pinned, rounder
 from proofs.theorem import Claims, by_enumeration
 from steplaw.bound.enclosure import Enclosure, EnclosureArithmetic, Range
 from steplaw.bound.gpu_enclosure import gpu_bound_for
@@ -46,7 +46,8 @@ def _input(x: Enclosure) -> Range:
 def powers_are_sound_and_pinned(units: int = 4) -> Claims:
     """In float32, for ten rates and four counts: a power that is four units off, a running product
     and a power through a logarithm lie within the bound. So do a count's power to an option and an
-    inverse cube root, by `pow` or through a logarithm. One of each comes within a factor of 4."""
+    inverse cube root, by `pow` or through a logarithm. One of each comes within a factor of 4,
+    or of 5 in a format with 5 bits. No rate's power has an error above 1."""
     ar, r = bound_for(FLOAT32), _FLOAT32
 
     def power(count: int, base: float) -> tuple[Range, list[Cells]]:
@@ -65,12 +66,19 @@ def powers_are_sound_and_pinned(units: int = 4) -> Claims:
         x = numbers(9, [exponent])
         roots = [*_off(x ** (-1 / 3), units), r(x ** r(-1 / 3)), r(np.exp(r(r(np.log(x)) / -3)))]
         yield pinned("x^(-1/3)", _input(ar.inverse_cbrt(ar.cells(x))), roots, closest)
+    small, r = EnclosureArithmetic(SMALL), rounder(SMALL)
+    ways = [*_off(r(3.1) ** r(-0.7), units, SMALL), _by_logarithm(r, 3.1, -0.7)]
+    yield pinned("3.1^c with 5 bits", _input(small.real_power(3.1, small.scalar(-0.7))), ways, 0.21)
+    yield is_so("0^-c is inf", ar.real_power(0, ar.scalar(-0.5)).value == np.inf)
     yield pinned("a tiny power", _input(ar.real_power(2, ar.scalar(-127))), [0.0], 0.5)
     for each in (ar, gpu_bound_for(FLOAT32), bound_for(BFLOAT16)):
         for zero in (each.power(each.scalar(0), 3), ar.real_power(0, ar.scalar(0.5))):
             yield is_so("a power of 0 is 0", zero.magnitude == 0)
         late = each.power(each.scalar(1 - 2**-40), 2**30)
         yield is_so("no power leaves [0, 1]", late.inherited <= (2 if each is not ar else 1))
+    for each in (ar, bound_for(BFLOAT16)):
+        gone = each.power(each.decay_rate(each.scalar(0.5)), 2**40)
+        yield is_so("not even one that underflows", gone.inherited == 1)
     wide = bound_for(FLOAT64, False)
     tiny = _input(wide.power(wide.scalar(0.5), 1075))
     yield pinned("a power below all numbers", tiny, [FLOAT64.smallest_subnormal], 1)
@@ -81,7 +89,7 @@ def half_powers_are_sound_and_pinned(direction: grid.Direction = np.rint) -> Cla
     """In both half formats, for ten rates and four counts: the power of a rate that is narrowed,
     or whose complement is, lies within the bound. It may be a running product, or be taken through
     a logarithm, or in float32. For a rate that would round to 1, so does 1 less its power, taken in
-    float32. One of each comes within a factor of 6."""
+    float32. So do 0.9^-1 and 1.1^1. One of each comes within a factor of 6."""
 
     def power(ar: EnclosureArithmetic, count: int, rate: float) -> tuple[Range, list[Cells]]:
         r, known = rounder(ar.fmt), ar.power(ar.decay_rate(ar.scalar(rate)), count)
@@ -107,6 +115,12 @@ def half_powers_are_sound_and_pinned(direction: grid.Direction = np.rint) -> Cla
         ar = bound_for(fmt, False)
         for count, share in zip(_COUNTS, closest, strict=True):
             yield pinned(f"rate^{count}", *over(_RATES, partial(power, ar, count)), share)
+    yield is_so("a count of 0 rounds nothing", power(ar, 0, 0.9)[0].error < ar.roundoff / 2)
+    for rate, count, share in ((0.9, -1, 0.621), (1.1, 1, 0.655)):
+        known = ar.power(ar.decay_rate(ar.scalar(rate)), count).range()
+        yield pinned(
+            f"{rate}^{count}", known, [rounder(FLOAT16)(rounder(FLOAT16)(rate) ** count)], share
+        )
     yield pinned("an option's power", *over(_RATES, partial(of_option, ar)), 0.171)
     yield pinned("1 - rate^t", *over(_COUNTS, partial(correction, ar)), 0.243)
     rate = ar.decay_rate(ar.scalar(0.9999))

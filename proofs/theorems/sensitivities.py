@@ -44,6 +44,7 @@ _PROGRAMS: list[tuple[Program, Array]] = [
         lambda ar, x, y: ar.sum_along(x, 1) * y + ar.sum_along(y, 0),
         _X.sum(1, keepdims=True) * _Y + _Y.sum(0),
     ),
+    (lambda ar, x, y: ar.transposed(ar.rearranged(x, np.ravel)), _X.ravel()),
     (lambda ar, x, y: ar.sum([x, y]) * x, (_X.sum() + _Y.sum()) * _X),
     (lambda ar, x, y: Traced(ar, _CUBE) * ar.sum_along(x, 0), _CUBE * _X.sum(0)),
     (lambda ar, x, y: ar.transposed(Traced(ar, _CUBE) * x), (_CUBE * _X).swapaxes(1, 2)),
@@ -65,7 +66,7 @@ def _direction(like: Array) -> Array:
 
 @by_enumeration("oracle", control="the result is weighed in another direction", turn=np.flip)
 def sensitivities_are_derivatives(turn: Callable[[Array], Array] = np.asarray) -> Claims:
-    """For 18 programs on 2 by 3 matrices, which use every operation: the traced result is NumPy's.
+    """For 19 programs on 2 by 3 matrices, which use every operation: the traced result is NumPy's.
     The allowance for a rounding that moves either input is, to four digits, what such a move does
     to a weighted sum of the result."""
     for number, (program, expected) in enumerate(_PROGRAMS):
@@ -117,7 +118,8 @@ def roundings_are_weighed(alike: float = 1) -> Claims:
     """In bfloat16: the real roundings of a scalar and of the parameter come within a factor of 2 of
     the certain part. Those of other cells add as squares, but as one where the cells are alike in
     11 bits or tiny. Negating, moving and selecting cells, and the numbers 0 and 1, round nothing. A
-    narrow operand narrows the result, and a sum of n terms adds √n roundings of float32."""
+    narrow operand narrows the result, and a sum of n terms adds √n roundings of float32. A root of
+    zero passes no error on."""
     u, r, ties = BFLOAT16.unit_roundoff, rounder(BFLOAT16), np.full(4, 1 + 2.0**-8)
 
     def of_cells(cells: Any, direction: Any = 1, is_parameter: bool = False) -> Allowance:
@@ -167,6 +169,24 @@ def roundings_are_weighed(alike: float = 1) -> Claims:
         ),
         ("a sum of the parameter", lambda ar: ar.sum_along(Traced(ar, [[3], [4]], True), 1), 0, 5),
         ("a long sum", lambda ar: ar.sum_along(Traced(ar, long), 1), 0, math.sqrt(2) / 2),
+        ("one that is not 0", lambda ar: ar.sum_along(Traced(ar, long[0] + 2**-10), 0), 1.5, 0),
+        (
+            "a product of matrices",
+            lambda ar: ar.matrix_product(Traced(ar, [[3]]), Traced(ar, [[1]])),
+            6,
+            0,
+        ),
+        ("a root of 1", lambda ar: ar.sqrt(ar.converted(Traced(ar, 1))), 1.5, 0),
+        ("a root of 0", lambda ar: ar.sqrt(ar.scalar(3) - Traced(ar, 3)), 0, 0),
+        ("0 to the 0", lambda ar: ar.power(ar.scalar(3) - Traced(ar, 3), 0), 1, 0),
+        (
+            "a stack of long products",
+            lambda ar: ar.matrix_product(
+                Traced(ar, np.ones((2, 3, 2**10))), Traced(ar, [long.T * [3, -3]] * 2)
+            ),
+            0,
+            1.5 * math.sqrt(12),
+        ),
         (
             "a long product",
             lambda ar: ar.matrix_product(

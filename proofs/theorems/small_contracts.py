@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -196,13 +196,29 @@ def narrow_inputs_are_sound_and_pinned(roundings: int = 4) -> Claims:
     yield pinned("a tiny one", contract.gradient(tiny, 2).range(), [_NEAREST(tiny / 2)], 0.469)
     yield is_so("a zero is exact", contract.gradient(0.0).inherited == 0)
     plain = contract_bound(SMALL, Precision())
-    unscaled = [_NEAREST(_ORDINARY * _NEAREST(1 / _NEAREST(2.1))), _NEAREST(_ORDINARY / 2.1)]
-    yield pinned("an unscaled one", plain.gradient(_ORDINARY, 2.1).range(), unscaled, 0.387)
+    g = signed(_ORDINARY)
+    unscaled = [_NEAREST(g * _NEAREST(1 / _NEAREST(2.1))), _NEAREST(g / 2.1)]
+    yield pinned("an unscaled one", plain.gradient(g, 2.1).range(), unscaled, 0.387)
     yield is_so("a power of two is exact", plain.gradient(_ORDINARY, 8).inherited == 0)
 
 
-def _after_a_move(contract: ContractBound, p: Array, move: Array) -> Range:
-    read = contract.parameter(carried := ranges.exactly(p))
+@by_enumeration("oracle", control="the state is declared to be as narrow", state=BFLOAT16)
+def wider_inputs_may_be_narrowed(state: Format = FLOAT16) -> Claims:
+    """For a parameter in bfloat16, and all state in [1, 2) in float16: the state may be narrowed
+    when it is read, and that comes within a factor of 2 of the bound. In float32, a shown zero may
+    be a flushed subnormal. What is shown of quantized state is what was decoded to float32."""
+    contract, x = contract_bound(BFLOAT16, Precision(state=state)), numbers(11, [0])
+    read = contract.state(ranges.exactly(x))
+    yield pinned("narrowed state", read.range(), [rounder(BFLOAT16)(x)], 0.996)
+    shown = contract_bound(FLOAT32, Precision()).shown_state(0 * x, 1)
+    yield pinned("a flushed one", shown, [FLOAT32.smallest_normal / 2], 0.5)
+    shown = contract_bound(BFLOAT16, Precision(state=CODES["torchao-8bit"])).shown_state(x, 4096)
+    yield pinned("a decoded one", shown, [x + FLOAT32.unit_roundoff / 2], 0.5)
+
+
+def _after_a_move(contract: ContractBound, p: Array, move: Array, off: float = 0) -> Range:
+    """`off` is the relative error of the parameter."""
+    read = contract.parameter(carried := ranges.exactly(p)._replace(error=off * abs(p)))
     return contract.result(carried, read, read + contract.ar.cells(move))
 
 
@@ -211,7 +227,8 @@ def compensation_is_sound_and_pinned(keeps: int = 1) -> Claims:
     """In a format with 5 bits, for every parameter in [1/4, 8) and every move with 6 bits from
     1/256 to 2: the new parameter and its rounded compensation add up to a number within the
     oracle's range, and one comes within a factor of 24 of the range's end. So it is for a subnormal
-    parameter. A move of zero loses nothing, and a sum may overflow only beyond half the range."""
+    parameter. A move of zero loses nothing, and from an exact parameter a sum may overflow only
+    beyond 0.48 of the range."""
     contract = contract_bound(SMALL, Precision(compute=FLOAT32, update=COMPENSATED))
     for scale, closest in ((1, 0.0591), (SMALL.smallest_normal / 8, 0.125)):
         p, move = every(_NEAREST(scale * _ORDINARY), scale * signed(numbers(6, range(-8, 1))))
@@ -219,9 +236,11 @@ def compensation_is_sound_and_pinned(keeps: int = 1) -> Claims:
         held = keeps * _NEAREST(p + move - shown)
         yield pinned("a compensated sum", _after_a_move(contract, p, move), [shown + held], closest)
     yield is_so("no move, no loss", _after_a_move(contract, _ORDINARY, 0 * _ORDINARY).error == 0)
-    p = numbers(SMALL.precision, range(12, 16))
-    least = p[_after_a_move(contract, p, p / 8).may_overflow].min()
-    yield comes_to("the least parameter that may overflow", least / SMALL.largest, 0.484)
+    p = signed(numbers(SMALL.precision, range(12, 16)))
+    for move, off, least in ((p / 8, 0, 0.484), (0 * p, 0, 0.516), (p / 8, 1 / 4, 0.371)):
+        is_marked = _after_a_move(contract, p, move, off).may_overflow
+        for side in (-p[is_marked & (p < 0)], p[is_marked & (p > 0)]):
+            yield comes_to("the least that may overflow", side.min() / SMALL.largest, least)
 
 
 @by_enumeration("oracle", control="a move of a whole gap is said to be lost", gaps=1)
@@ -250,12 +269,32 @@ def small_moves_must_be_lost(gaps: float = 1 / 8) -> Claims:
         yield is_so(f"{fmt.name} is flushed under {update}", is_flushed == [may_flush, False])
 
 
+@by_enumeration("oracle", control="a subnormal number is said to stay too", least=0.5)
+def sums_at_the_extremes_are_sound_and_pinned(least: float = 1) -> Claims:
+    """In bfloat16, under `nearest` and `master`: the least normal number stays exactly as it is if
+    it has no move. Under `master`, a sum of two subnormals may be flushed, which comes within a
+    factor of 20 of the bound. A sum that cannot round is exact where grains are tracked. A NaN has
+    no bound, and a step that replaces a lost parameter carries nothing of it on."""
+    p = signed(np.array([least * BFLOAT16.smallest_normal]))
+    for update in (NEAREST, MASTER):
+        contract = contract_bound(BFLOAT16, Precision(update=update))
+        yield is_so(f"it stays under {update}", _after_a_move(contract, p, 0 * p).error == 0)
+    yield pinned("a flushed sum", _after_a_move(contract, p / 4, p / 4), [0.0], 0.0622)
+    dyadic, x = contract_bound(BFLOAT16, Precision(update=MASTER), True, True), numbers(3, [0])
+    yield is_so("an exact sum", _after_a_move(dyadic, x, x).error == 0)
+    lost = Range(np.full(4, np.nan), np.full(4, np.nan), np.False_)
+    read = contract.parameter(lost)
+    yield is_so("a NaN has no bound", contract.result(lost, read, read).error == np.inf)
+    yield is_so("it is replaced", contract.result(lost, read, contract.ar.cells(x)).value == x)
+
+
 @by_enumeration("oracle", control="a move may be truncated", direction=np.trunc)
 def moves_are_sound_and_pinned(direction: grid.Direction = np.rint) -> Claims:
     """In a format with 5 bits, for a step that decays p by a share of 0.3 and adds a product: the
     move, rounded at each operation, lies within its error, and is no larger than its size. So it
     is where p is known only within a range, and where the product is tiny. One of each comes within
-    a factor of 16. Where nothing is added, the move has no error."""
+    a factor of 16, and so does the move of a step that only scales p. Where nothing is added, the
+    move has no error, and a NaN's has no bound."""
     ar, r = contract_bound(SMALL, Precision(), False).ar, rounder(SMALL, direction)
     fractions = numbers(SMALL.precision, [0])
     for scale, off, closest in (
@@ -270,6 +309,10 @@ def moves_are_sound_and_pinned(direction: grid.Direction = np.rint) -> Claims:
         yield pinned("a move", Range(x * y - 0.3 * p, move.error, np.False_), found, closest)
         yield is_so("its size covers it", np.abs(found) <= move.size)
     yield is_so("no move, no error", move_of(read, read + ar.zero).size == 0)
+    yield is_so("a NaN has no bound", move_of(read, read + ar.cells(np.nan)).error == np.inf)
+    move = move_of(read := ar.cells(fractions), read * ar.scalar(0.7))
+    found = [r(r(0.7 - 1) * fractions)]
+    yield pinned("a scaling", Range(-0.3 * fractions, move.error, np.False_), found, 0.333)
     wide = contract_bound(FLOAT64, Precision()).ar
     move = move_of(one := wide.cells(1.0), one + wide.cells(2.0**-53))
     yield pinned("a move that float64 loses", Range(0.0, move.error, np.False_), [2.0**-53], 0.25)
@@ -321,7 +364,8 @@ def stores_allow_no_more(nearest: tuple[grid.Direction, ...] = (np.rint, np.rint
 def restarts_forget_no_more(exact: float = 0) -> Claims:
     """In a format with 5 bits, under `master`: the range from which the oracle goes on is just what
     the old one has in common with the gaps beside the shown value. An exact number is kept. After
-    an inf, any finite number may come back, unless the input was not finite."""
+    an inf, any finite number may come back, unless the input was not finite. With nothing
+    declared, the oracle goes on from what is shown alone."""
     contract = contract_bound(SMALL, Precision(update=MASTER))
     value, error = every(1.5 + np.arange(-2, 3) / 64, (1 / 64, 1 / 16, 1))
     seen, no = np.full(value.size, 1.5), np.zeros(value.size, bool)
@@ -330,6 +374,9 @@ def restarts_forget_no_more(exact: float = 0) -> Claims:
     yield _admits_just("what both allow", after, low, high)
     kept = contract.after_seeing(Range(value, exact + 0 * error, no), seen + 1, no)
     yield _admits_just("an exact number", kept, value, value)
+    plain = contract_bound(SMALL, Precision())
+    after = plain.after_seeing(Range(value, error, no), seen, no)
+    yield is_so("what is shown", (after.value == seen) & (after.error == plain.behind(seen).error))
     old, is_lost = np.array([2, np.inf, np.inf]), np.array([False, False, True])
     after = contract.after_seeing(Range(old, np.ones(3), is_lost), np.full(3, np.inf), is_lost)
     yield is_so("after an inf", (after.value == [2, 0, np.inf]) & (after.error == np.inf))
@@ -363,6 +410,32 @@ def _decoded(code: Code, cells: Array, is_unsigned: bool) -> Array:
     if code.may_keep_sign and not is_unsigned:
         entries = np.where((entries == 0) & (blocks < 0), table[table < 0].max(), entries)
     return np.ravel(r(entries * scales))
+
+
+def _coded(name: str, known: Range, is_unsigned: bool = False, **changes: Any) -> Range:
+    """One block."""
+    code = replace(CODES[name], block=known.value.size, fewest_cells=1, **changes)
+    contract = contract_bound(FLOAT32, Precision(state=code))
+    return contract.stored_state(known, known.value.size, is_unsigned)
+
+
+@by_enumeration("oracle", control="a zero is said to stay under a least scale", least_scale=1e-12)
+def quantized_zeros_are_sound_and_pinned(least_scale: float = 0) -> Claims:
+    """A zero decodes to exactly zero if the table has one, or if its block has no scale. A block
+    that is subnormal may be flushed, which comes within a factor of 2 of the bound. So may one
+    whose ranges all hold zero. Where one end of a range decodes to zero and the other does not,
+    the range allows an underflow at both."""
+    tiny, no = FLOAT32.smallest_normal, np.zeros(2, bool)
+    known = _coded("bitsandbytes-8bit", ranges.exactly([0, 3]))
+    yield is_so("a zero stays", known.value[0] == known.error[0] == 0)
+    known = _coded("torchao-4bit", ranges.exactly([0, 0]), True, least_scale=least_scale)
+    yield is_so("so does a block of them", known.error == 0)
+    known = _coded("bitsandbytes-8bit", ranges.exactly([tiny / 2] * 2))
+    yield pinned("a flushed block", known, [0.0], 0.5)
+    known = _coded("torchao-fp8", Range(np.array([1.0, -1]), np.full(2, 2.0), no), least_scale=0)
+    yield pinned("ranges that hold zero", known, [0.0, np.array([3, -3]), np.array([-1, 1])], 1)
+    known = _coded("bitsandbytes-8bit", Range(np.full(2, tiny), np.array([tiny, 0]), no), True)
+    yield comes_to("the lower end", (known.value - known.error)[0] / tiny, -1)
 
 
 @by_enumeration("oracle", control="a cell may be off by twice its error", slack=2)
@@ -409,8 +482,3 @@ def quantized_state_is_sound_and_pinned(slack: int = 1) -> Claims:
             "its block",
             ((known.error == np.inf) == is_spoiled) & (known.may_overflow == is_spoiled),
         )
-    tiny = np.full(64, FLOAT32.smallest_normal / 2)
-    contract = contract_bound(FLOAT32, Precision(state=CODES["bitsandbytes-8bit"]))
-    yield pinned(
-        "a flushed block", contract.stored_state(ranges.exactly(tiny), 4096), [0 * tiny], 0.5
-    )

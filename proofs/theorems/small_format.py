@@ -4,7 +4,9 @@ Each claim runs the shipped bound, and real evaluations beside it (provers/witne
 """
 
 import math
+from collections.abc import Callable
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
@@ -21,11 +23,12 @@ from proofs.provers.witnesses import (
     signed,
 )
 from proofs.theorem import Claims, by_enumeration
-from steplaw.bound.enclosure import EnclosureArithmetic, Range
+from steplaw.bound import gpu_enclosure
+from steplaw.bound.enclosure import Enclosure, EnclosureArithmetic, Range
 from steplaw.bound.half_enclosure import HalfArithmetic, bound_for
 from steplaw.numbers import grid
-from steplaw.numbers.arrays import Cells
-from steplaw.numbers.formats import FLOAT32, FLOAT64, Format
+from steplaw.numbers.arrays import Array, Cells
+from steplaw.numbers.formats import BFLOAT16, FLOAT32, FLOAT64, Format
 
 GENERAL, HALF = EnclosureArithmetic(SMALL, flushes=False), HalfArithmetic(SMALL, flushes=False)
 _FINER = numbers(SMALL.precision + 3, range(SMALL.min_exponent - 5, SMALL.max_exponent))
@@ -69,16 +72,26 @@ def half_bound_is_sound_and_pinned(direction: grid.Direction = np.rint) -> Claim
 
 
 @by_enumeration("oracle", control="a product is said to be exact at every factor", spared=_ORDINARY)
-def half_bound_spares_what_cannot_round(spared: Cells = (0.25, 0.5, 1, 2, 4)) -> Claims:
+def half_bound_spares_what_cannot_round(spared: Cells = (0.25, -0.5, 1, -2, 4)) -> Claims:
     """In a format with 5 bits, between 1/4 and 8: the half formats' bound is 0 for a product with a
     power of two or with zero, and for a sum with a product that has a zero factor. A product with a
-    power of two that is known only within a range counts its rounding."""
+    power of two that is known only within a range counts its rounding, and so does an operation
+    with a number that has the general bound."""
     x, y = every(signed(_ORDINARY), spared)
     a, b, zero = HALF.cells(x), HALF.cells(y), HALF.cells(0 * x)
-    for result in (a * b, a * HALF.scalar(0.5), a * zero, b + zero, a + zero * a * a):
+    for result in (
+        a * b,
+        a * HALF.scalar(0.5),
+        a * zero,
+        b + zero,
+        a + zero * a * a,
+        (b + zero * a) * a,
+    ):
         yield is_so("the bound is 0", result.range().error == 0)
-    near = HALF.within(Range(y, y / 16, np.False_))
+    near = HALF.within(Range(y, abs(y) / 16, np.False_))
     yield pinned("x * y", (a * near).range(), [_NEAREST(x * y * 17 / 16)], 1)
+    for mixed in (a * GENERAL.cells(y), a + GENERAL.cells(0 * y)):
+        yield is_so("it may round", mixed.range().error > 0)
     wide = HALF.inexact(y * 33 / 32, np.float64(0), np.False_)
     yield pinned("a wider y", (a * wide).range(), [_NEAREST(x * _NEAREST(y * 33 / 32))], 0.97)
 
@@ -163,13 +176,16 @@ def overflow_is_allowed_only_near_it(share: float = 1) -> Claims:
 def equality_is_demanded_where_nothing_rounds(bits: int = SMALL.precision) -> Claims:
     """In a format with 5 bits, where grains are tracked: for odd numbers of eighths, both bounds
     demand equality of a product exactly where it has at most 5 bits. For a product of two powers of
-    two, the general one does so exactly where that is a normal number."""
+    two, the general one does so exactly where that is a normal number, and for a sum exactly where
+    it is below 32 eighths."""
     x, y = every(*[np.arange(1, 32, 2) / 8] * 2)
     ar = EnclosureArithmetic(SMALL, tracks_grain=True)
     for each in (ar, bound_for(SMALL, True, True)):
         is_exact = (each.cells(x) * each.cells(y) + each.cells(0)).range().error == 0
         has_power = (each is not ar) & ((x == 1 / 8) | (y == 1 / 8))
         yield is_so("it is exact", is_exact == ((64 * x * y < 2**bits) | has_power))
+    is_exact = (ar.cells(x) + ar.cells(y)).range().error == 0
+    yield is_so("a sum is exact", is_exact == (8 * (x + y) < 2**bits))
     x, y = every(*[2.0 ** np.arange(-10, 1)] * 2)
     is_exact = (ar.cells(x) * ar.cells(y)).range().error == 0
     yield is_so("it is exact", is_exact == (x * y >= SMALL.smallest_normal))
@@ -195,7 +211,8 @@ def shown_values_are_sound_and_pinned(precision: int = SMALL.precision) -> Claim
 def wide_bounds_are_sound_and_pinned(fmt: Format = FLOAT64) -> Claims:
     """In float64, for the first 40 reciprocals: a product of three, in any order, lies within the
     bound, and one comes within a factor of 8. So it does in float32, for a part of a step that is
-    converted to that format, or that reads an option in it."""
+    converted to that format, or that reads an option in it. A part in bfloat16 has the half
+    formats' bound."""
     factors, ar = every(*[1 / np.arange(1, 41)] * 3), bound_for(FLOAT64)
     for part, r, closest in ((None, rounder(fmt), 0.236), (FLOAT32, rounder(FLOAT32), 0.784)):
         inner = ar.in_format(part)
@@ -203,3 +220,60 @@ def wide_bounds_are_sound_and_pinned(fmt: Format = FLOAT64) -> Claims:
         products = [r(r(r(a) * r(b)) * r(c)) for a, b, c in permutations(factors)]
         yield pinned("x * y * z", (x * y * z).range(), products, closest)
     yield pinned("an option", inner.option(ar.scalar(0.1)).range(), [r(0.1)], 0.25)
+    half = ar.in_format(BFLOAT16)
+    yield is_so("doubling is exact", (half.cells(3) * half.cells(2)).range().error == 0)
+
+
+@by_enumeration("oracle", control="the root may be 24 units off in float32", units=24)
+def roots_of_options_may_pass_through_float32(units: int = 4) -> Claims:
+    """In a format with 20 bits, where float32's errors can be seen, for all options in [1, 4) with
+    8 bits: a root that is four units off in float32, and then rounded, lies within the half
+    formats' bound. One comes within a factor of 2."""
+    fmt = Format("long", precision=20, exponent_bits=8)
+    ar, off = HalfArithmetic(fmt), 2 * units * FLOAT32.unit_roundoff
+
+    def root(c: float) -> tuple[Range, list[Cells]]:
+        ways = [rounder(fmt)(math.sqrt(c) + each) for each in (off, -off)]
+        return ar.sqrt(ar.scalar(c)).range(), ways
+
+    yield pinned("sqrt(c)", *over(numbers(8, [0, 1]).tolist(), root), 0.713)
+
+
+def _cell_by_cell(x: Enclosure) -> Array:
+    tally = (x.tally.depth, x.tally.terms, x.tally.least) if x.tally else ()
+    fields = x.value, x.magnitude, x.reach, x.inherited, x.grain, x.may_overflow, *tally
+    return np.stack(np.broadcast_arrays(*fields))
+
+
+@by_enumeration("oracle", control="no factor is said to be smaller than its value", nearest=0)
+def factors_know_their_least_size(nearest: int = 1) -> Claims:
+    """For ranges around -2 to 2, and for decay rates of either sign: the half formats' bound takes
+    a factor to be no smaller than the least size in its range, and no larger. What a GPU adds to
+    the error of a factor is the same as if its range had been that much wider."""
+    value, error, more = every(signed(np.arange(1, 9) / 4), (0, 0.25, 3), (0.125, 1))
+    factor = HALF.inexact(value, error + more, np.False_)
+    half = bound_for(BFLOAT16)
+    rates = [half.decay_rate(half.scalar(rate)) for rate in (0.9, -0.9, 0.3, 0.75, 1e-5)]
+    for each in (factor, *rates):
+        off = nearest * each.inherited
+        least = abs(np.clip(0, each.value - off, each.value + off))
+        is_least = each.tally is not None and (each.tally.least == least) & (each.tally.terms == 1)
+        yield is_so("its least size", is_least)
+    moved = gpu_enclosure._moved(HALF.inexact(value, error, np.False_), more)
+    yield is_so("it is the same", _cell_by_cell(moved) == _cell_by_cell(factor))
+
+
+@by_enumeration("oracle", control="the parts are joined in reverse", order=reversed)
+def joining_changes_no_cell(order: Callable[[Any], Any] = list) -> Claims:
+    """Under both bounds, inputs that are joined from one or two parts are those of the whole. A
+    number spreads over a tensor if it has that shape or none, and an error that rows share counts
+    in each of them."""
+    for ar in (GENERAL, HALF):
+        whole = ar.cells(_FRACTIONS)
+        for parts in (1, 2):
+            joined = ar.joined([ar.cells(each) for each in order(np.split(_FRACTIONS, parts))])
+            yield is_so("the cells", np.array_equal(_cell_by_cell(joined), _cell_by_cell(whole)))
+    fits = [ar.spreads_over(x, whole) for x in (whole, ar.one, ar.cells(_FRACTIONS[:1]))]
+    yield is_so("it spreads", fits == [True, True, False])
+    rows = ar.inexact(np.ones((2, 3)), np.ones((1, 3)), np.False_)
+    yield is_so("each row has its error", ar.sum([rows]).inherited == 6)

@@ -14,7 +14,7 @@ from steplaw.bound import ranges, step
 from steplaw.bound.allowed import Allowed, resolution_of, resolutions_under
 from steplaw.bound.contract import contract_bound
 from steplaw.bound.enclosure import Range
-from steplaw.bound.step import PARAM, Bounds, Inputs, at_rest, bound, compare
+from steplaw.bound.step import PARAM, Bounds, Inputs, at_rest, bound, bounded_options, compare
 from steplaw.cases import following
 from steplaw.numbers import grid
 from steplaw.numbers.arrays import Array
@@ -38,15 +38,18 @@ def _admitted(allowed: Allowed) -> str:
 @by_enumeration("oracle", control="an overflow is said to bind a subject", overflow="inf nan")
 def allowed_values_are_those_specified(overflow: str = ANYTHING) -> Claims:
     """For each kind of range, and ten values: a finite range allows its own values, and inf and NaN
-    only if it may overflow. An unbounded one allows all, and so does an overflow. An inf that comes
-    of a non-finite input allows itself and NaN, and under an infinite option the other inf too. Two
-    cells exclude each other exactly if they allow none of those values in common."""
+    only if it may overflow or reaches above float64. An unbounded one allows all, and so does an
+    overflow. An inf that comes of a non-finite input allows itself and NaN, and under an infinite
+    option the other inf too. Two cells exclude each other exactly if they allow none of those
+    values in common."""
     kinds = [
         (Range(2, 1, False), False, True, "1.0 2.0 3.0"),
         (Range(-2.5, 0.5, False), True, True, "-3.0 -2.0"),
         (Range(3, 0, False), False, True, "3.0"),
         (Range(0, 0, True), False, True, "-inf 0.0 inf nan"),
         (Range(0.5, 0, True), True, True, "-inf 0.5 inf nan"),
+        (Range(1e200, 1e200, False), False, True, "0.0 0.5 1.0 2.0 3.0"),
+        (Range(1e308, 1e308, False), False, True, "-inf 0.0 0.5 1.0 2.0 3.0 inf nan"),
         (Range(2, INF, False), True, True, ANYTHING),
         (Range(INF, INF, False), False, True, overflow),
         (Range(INF, INF, False), True, True, "inf nan"),
@@ -57,12 +60,8 @@ def allowed_values_are_those_specified(overflow: str = ANYTHING) -> Claims:
     found = []
     for known, is_bound, finite_options, expected in kinds:
         for beside in ((), (INF,)):  # which takes the cell off the short way
-            cells = Range(
-                *(
-                    np.array([x, *[type(x)(y) if x is known[2] else y for y in beside]])
-                    for x in known
-                )
-            )
+            value, error = (np.array([x, *beside], float) for x in known[:2])
+            cells = Range(value, error, np.full(value.size, known.may_overflow))
             allowed = Allowed.of(cells, np.bool_(is_bound), finite_options)
             allowed = Allowed(*(x[0] for x in np.broadcast_arrays(*allowed)))
             yield is_so(f"{known} allows {expected}", _admitted(allowed) == expected)
@@ -103,6 +102,9 @@ def ranges_hold_their_ends(spares: bool = True) -> Claims:
     beyond = (known.error - (high - low) / 2) / np.maximum(-low, high) / FLOAT64.unit_roundoff
     yield comes_to("the roundings beyond the ends", beyond.max(), 4.86)
     yield is_so("nothing overflows", not known.may_overflow)
+    yield is_so("no error is negative", ranges.between(high, low).error >= 0)
+    ends = ranges.neighbours(Range(np.array(2.0), np.array(1.0), np.False_), FLOAT16)
+    yield is_so("ends that the format holds stay", ends == (2, 1, False))
     value, error, marked = every(
         signed(FLOAT16.largest + np.arange(-64, 65, 8)), (0, 8, INF), (0, 1)
     )
@@ -117,6 +119,8 @@ def ranges_hold_their_ends(spares: bool = True) -> Claims:
     table = ranges.spread(Range(*(x.reshape(2, 3) for x in whole)), (2, 3))
     for each in (ranges.joined([first, second]), filled, table):
         yield is_so("the cells are the same", np.array_equal(each, whole))
+    shared = ranges.spread(Range(whole.value, 0.5, False), (6,))
+    yield is_so("each cell has what all share", shared.error.tolist() == [0.5] * 6)
     yield is_so("a copy is changed", np.array_equal(zeros, np.zeros((3, 6))))
 
 
@@ -143,6 +147,7 @@ def resolutions_are_pinned(times: int = 1) -> Claims:
     yield comes_to("at best", resolution_of(*to_zero[:2], PLAIN) / FLOAT32.unit_roundoff, 2)
     still = ranges.exactly([0.0]), np.zeros(1), contract
     yield is_so("no move has none", resolutions_under(*still) == INF)
+    yield is_so("nor has a NaN", resolutions_under(ranges.exactly([NAN]), *still[1:]) == INF)
 
 
 @by_enumeration("oracle", control="what fades may change its sign", least_share=-1)
@@ -218,7 +223,8 @@ def blocks_change_no_bound(whole: Callable[[Inputs], Inputs | None] = lambda x: 
         cut = at_once.of_cells(rule, part)
         yield is_so(f"a part of {name}", _same(cut, alone.of_cells(rule, slice(None))))
         yield is_so("its state is by cell", cut.state.keys() == set(rule.cell_state))
-        plain = bound(rule, PLAIN, options, inputs).of_cells(rule, part)
+        with mock.patch.object(step, "BLOCK", 3):
+            plain = bound(rule, PLAIN, options, inputs).of_cells(rule, part)
         yield is_so("no move is measured unasked", plain.move_size is None)
 
 
@@ -256,10 +262,33 @@ def the_reference_passes(steps: int = 1) -> Claims:
         yield is_so(f"{rule.name} passes", not any(each.wrong.any() for each in compared))
         yield pinned(rule.name, bounds.param, [p.ravel()], closest)
         yield is_so("it is allowed", ~bounds.allowed.refuses(p.ravel()))
+        yield is_so("only one writes it", bool(bounds.grad) == (kind is optim.ExecuTorchSGD))
         if bounds.grad:
             yield is_so("its gradient passes", ~Allowed.of(bounds.grad).refuses(g.ravel()))
         moves = Range(inputs.param.value, bounds.move_size, np.False_)
         yield pinned(f"the move of {rule.name}", moves, [p.ravel()], largest)
+
+
+@by_enumeration("oracle", control="STORM's two gradients change places", order=reversed)
+def a_step_is_given_its_inputs(order: Callable[[Any], Any] = list) -> Claims:
+    """In float32 under `nearest`, on a 2 by 3 matrix, for Adam, Muon and STORM: the state's bound
+    is centred on what the rule makes of each input in its role, and there is one bound for each
+    cell of the parameter."""
+    contract = contract_bound(FLOAT32, Precision(update=NEAREST))
+    for rule in (BUILT_IN[name] for name in ("adam", "muon", "storm")):
+        inputs, options = _inputs(rule, 6)._replace(shape=(2, 3)), _options(rule)
+        bounds = bound(rule, contract, options, inputs)
+        yield is_so("one for each cell", bounds.param.value.shape == (6,))
+        p, g, *second = (
+            contract.ar.cells(x.value.reshape(2, 3)) for x in (inputs.param, *order(inputs.grads))
+        )
+        state = {
+            name: contract.ar.cells(x.value if name in rule.small_state else x.value.reshape(2, 3))
+            for name, x in inputs.state.items()
+        }
+        o = bounded_options(rule, contract.ar, rule.resolved(options, FLOAT32))
+        for name, new in rule.step(contract.ar, o, p, g, state, inputs.t, *second).state.items():
+            yield is_so(f"{name} of {rule.name}", bounds.state[name].value == np.ravel(new.value))
 
 
 def _wrong_cells(bounds: Bounds, param: Any, **state: Any) -> dict[str, list[int]]:
@@ -282,6 +311,8 @@ def wrong_cells_are_refused(excused: Any = (1,)) -> Claims:
         ([1, 2], {"m": [3, 4, 5]}, {PARAM: []}),
     ):
         yield is_so(f"{param} and {state}", _wrong_cells(rest, param, **state) == expected)
+    for told in compare(rest, np.array([9, 9]), {"m": np.array([9, 9])}):
+        yield is_so("it tells what was seen", (told.seen == 9) & (told.expected.value < 9))
     lost = at_rest(PLAIN, np.array([INF, 2]), {"m": np.array([INF, 4]), "sum": np.array([INF])})
     expected = {PARAM: [0], "m": [0], "sum": []}
     yield is_so("an inf stays", _wrong_cells(lost, [-INF, 2]) == {PARAM: [0]})
@@ -303,8 +334,11 @@ def wrong_cells_are_refused(excused: Any = (1,)) -> Claims:
     ):
         inputs = Inputs(ranges.exactly([p, 2]), [PLAIN.gradient(np.array([g, 1]))], {}, 1)
         bounds = bound(BUILT_IN[name], PLAIN, _options(BUILT_IN[name]) | {"lr": lr}, inputs)
-        yield is_so(f"{name} at {p}, {g}, {lr}", bounds.has_non_finite_input == binds)
-        yield is_so("the options are finite", bounds.finite_options == (lr < INF))
+        for each in (bounds, bounds.of_cells(BUILT_IN[name], slice(None))):
+            yield is_so(f"{name} at {p}, {g}, {lr}", each.has_non_finite_input == binds)
+            yield is_so("the options are finite", each.finite_options == (lr < INF))
+            is_required = binds & ~np.isfinite(each.param.value)
+            yield is_so("no finite value will do", (each.allowed.low == INF) == is_required)
 
 
 @by_enumeration("oracle", control="a part is said to have its own size", tensor_size=None)
@@ -320,6 +354,8 @@ def state_is_bounded_as_it_is_stored(tensor_size: int | None = 4096) -> Claims:
     for name, is_unsigned in (("exp_avg", False), ("exp_avg_sq", True)):
         expected = coded.stored_state(plain[name], 4096, is_unsigned)
         yield is_so(f"{name} is quantized", np.array_equal(found[name], expected))
+    found = bound(adam, coded, options, inputs).state
+    yield is_so("seven cells are too few", np.array_equal(found["exp_avg"], plain["exp_avg"]))
     found = bound(adam, PLAIN, options, inputs, state_formats={"exp_avg": BFLOAT16}).state
     narrow = ranges.neighbours(plain["exp_avg"], BFLOAT16)
     yield is_so("as it was seen", np.array_equal(found["exp_avg"], narrow))

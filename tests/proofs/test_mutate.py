@@ -7,7 +7,7 @@ from proofs import mutate
 from proofs.drivers import RULES
 from proofs.mutation import trials
 from proofs.mutation.mutants import MODULES, functions, mutants
-from proofs.mutation.survivors import NOT_PROVED, SURVIVORS
+from proofs.mutation.survivors import SURVIVORS
 from proofs.theorems import theorems_about
 
 
@@ -88,7 +88,7 @@ def test_an_unknown_module_is_a_usage_error(capsys):
 
 
 def test_explanations_name_functions_that_exist():
-    named = {*NOT_PROVED, *(name for each in SURVIVORS.values() for name in each)}
+    named = {name for each in SURVIVORS.values() for name in each}
     assert named <= {each.name for module in MODULES for each in functions(module)}
 
 
