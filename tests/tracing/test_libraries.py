@@ -6,6 +6,10 @@ import pytest
 
 import steplaw
 from steplaw.cli import main
+from steplaw.loading import loaded
+from steplaw.tracing.nodes import ON_NUMBERS
+from steplaw.tracing.showing import confirmed
+from steplaw.tracing.subject import subject_of
 from tests.audit.optimizers import last, parameters, train
 from tests.tracing.reading import read
 
@@ -14,18 +18,17 @@ pytest.importorskip("pytorch_optimizer")
 pytest.importorskip("optax")
 pytestmark = pytest.mark.live
 TIMM = "tools.findings.timm_optim"
+ELEMENTWISE = ["SGD", "Adam", "AdamW", "Adagrad", "RMSprop", "NAdam", "RAdam", "Adamax", "Adadelta"]
 
 
 @pytest.mark.parametrize("foreach", [False, True])
-@pytest.mark.parametrize(
-    "name", ["SGD", "Adam", "AdamW", "Adagrad", "RMSprop", "NAdam", "RAdam", "Adamax", "Adadelta"]
-)
+@pytest.mark.parametrize("name", ELEMENTWISE)
 def test_pytorchs_formulas_are_ours(name, foreach):
     shown = read(f"torch.optim:{name}", name.lower(), foreach=foreach)
     assert shown.is_same, str(shown)
 
 
-@pytest.mark.parametrize("name", ["sgd", "adam", "adagrad", "rmsprop", "nadam", "radam", "adamax"])
+@pytest.mark.parametrize("name", [name.lower() for name in ELEMENTWISE])
 def test_each_other_dialect_is_different(name):
     rule = steplaw.rules.BUILT_IN[name]
     cls = getattr(torch.optim, rule.class_name)
@@ -34,6 +37,11 @@ def test_each_other_dialect_is_different(name):
             # These show only beside a missing gradient, or with options that PyTorch refuses.
             if choice != "count" and (name, choice) != ("sgd", "nesterov"):
                 assert read(cls, name, {choice: value}).is_same is False, (choice, value)
+
+
+def test_sameness_says_that_a_shared_count_was_not_compared():
+    shown = read(torch.optim.Adagrad, "adagrad", {"count": "shared"})
+    assert "A shared count shows only beside a missing gradient" in str(shown)
 
 
 # Each port, with the optimizer that is its rule, and faults as changes to its text.
@@ -99,18 +107,21 @@ def test_a_port_is_held_to_a_librarys_class_with_no_rule_written(port):
     assert not any(conforms(*fault).conforms for fault in faults)
 
 
-# These have roots, powers, selections, norms, factored state, and sums over all parameters.
 DOZEN = [
-    *(f"pytorch_optimizer:{x}" for x in ("DiffGrad", "MADGRAD", "CAME", "Ranger", "Prodigy")),
-    *(f"{TIMM}:{x}" for x in ("Adan", "AdamP", "Lars")),
-    *(f"optax:{x}" for x in ("lamb", "yogi", "radam", "contrib.dowg")),
+    *(f"pytorch_optimizer:{x}" for x in ("SGDW", "MADGRAD", "CAME", "Ranger", "DiffGrad")),
+    *(f"{TIMM}:{x}" for x in ("AdamP", "Lars")),
+    *(f"optax:{x}" for x in ("lamb", "rprop", "yogi", "radam", "contrib.dowg")),
 ]
 
 
-@pytest.mark.parametrize("name", DOZEN)
-def test_a_formula_is_read_and_replayed(name):
-    shown = read(name)
-    assert "p' = " in str(shown) and shown.rule.read_from == name
+def test_a_dozen_that_have_each_operation_are_read_and_replayed():
+    used = set()
+    for name in DOZEN:
+        with loaded(name) as target:
+            used |= {x.op for x in confirmed(subject_of(name, target, {})).nodes()}
+    # No formula that is read from a library has these, or a matrix product. test_show.py does.
+    only_of_the_count = {"exp", "log", "cos", "floor", "ceil", "floordiv"}
+    assert used >= {*ON_NUMBERS, "total", "sum", "side", "size"} - only_of_the_count
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`steplaw show` on NumPy code: what it prints and writes, and that it never guesses."""
 
+import math
 from textwrap import indent
 
 import numpy as np
@@ -289,6 +290,15 @@ def is_undefined_at_step_3(p, g, t, lr=0.1):
     p -= lr * g * np.sqrt(np.abs(lr) + (t - 2) * (t - 4))
 
 
+def follows_a_schedule(p, g, t, lr=0.1):
+    stairs = math.floor(t / 3) + math.ceil(t / 5) + t // 2
+    p -= lr * g * (2 + math.cos(t)) * math.exp(-t / 2**20) / (math.log(t + 1) + stairs)
+
+
+def multiplies_matrices(p, g, lr=0.1):
+    p -= lr * (g - g @ g.T @ g / 64 if g.ndim == 2 else g)
+
+
 def takes_no_vector(p, g, lr=0.1):
     p -= lr * (g if g.ndim == 0 else g - g.sum(axis=-2, keepdims=True) / g.shape[1] / 2)
 
@@ -302,6 +312,8 @@ def takes_no_vector(p, g, lr=0.1):
         branches_on_nan,
         rests_at_first,
         is_undefined_at_step_3,
+        follows_a_schedule,
+        multiplies_matrices,
         takes_no_vector,
     ],
 )

@@ -101,7 +101,8 @@ def _run(closed: Any, inputs: Sequence[Any], rank: int) -> list[Any]:
 
     for equation in jaxpr.eqns:
         frames = getattr(equation.source_info.traceback, "frames", ())
-        PATH.get().place = place_of((each.file_name, each.line_num) for each in frames)
+        if place := place_of((each.file_name, each.line_num) for each in frames):
+            PATH.get().place = place  # within JAX's own functions, it stays that of the call
         name, how, operands = equation.primitive.name, equation.params, map(read, equation.invars)
         if inner := how.get("call_jaxpr", how.get("jaxpr") if name in ("jit", "pjit") else None):
             results = _run(inner, list(operands), rank)

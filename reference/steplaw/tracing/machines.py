@@ -62,11 +62,18 @@ def _is_named(value: object) -> bool:
     return inspect.ismodule(value) or isinstance(value, type)
 
 
+def _as_parameter(tensor: Any) -> Any:
+    parameter = sys.modules["torch"].nn.Parameter
+    if not is_symbol(tensor):
+        return parameter(tensor)
+    tensor.requires_grad, tensor.class_ = True, parameter
+    return tensor
+
+
 class OfPyTorch(Machine):
     def __init__(self, cls: Any, params: list[Any], keywords: Keywords) -> None:
-        for each in params:
-            each.requires_grad = True
-        self.params, self._optimizer = params, cls(list(params), **keywords)
+        self.params = list(map(_as_parameter, params))
+        self._optimizer = cls(list(self.params), **keywords)
         if callable(getattr(self._optimizer, "train", None)):  # as a schedule-free one needs
             self._optimizer.train()
 

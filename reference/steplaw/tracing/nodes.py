@@ -80,6 +80,7 @@ def count(offset: int = 0) -> Node:
 
 
 ZERO, ONE, PARAM, GRAD, SIZE = const(0), const(1), leaf("p"), leaf("g"), leaf("size")
+UNSET = leaf("unset")  # what `empty` leaves in memory
 
 
 def make(op: str, *args: Node, label: object = None) -> Node:

@@ -4,7 +4,7 @@ import math
 from functools import partial, reduce
 from typing import Any
 
-from steplaw.tracing.nodes import ONE, ZERO, Node, const, make, rewritten
+from steplaw.tracing.nodes import CONDITIONS, ONE, ZERO, Node, const, make, rewritten
 from steplaw.tracing.paths import refuse
 from steplaw.tracing.symbols import OPERATIONS, Operation, apply, cellwise
 
@@ -63,8 +63,14 @@ def _truth(x: Node) -> Node:
     return make("ne", x, ZERO)
 
 
+def _bit(x: Node) -> Node:
+    if x.is_plain and x.op not in CONDITIONS and x not in (ZERO, ONE):
+        refuse("it computes with the bits of a number")
+    return _truth(x)
+
+
 def _not(x: Node) -> Node:
-    return make("not", _truth(x))
+    return make("not", _bit(x))
 
 
 def _scaled(op: str, x: Any, other: Any, *, alpha: Any = 1) -> Any:
@@ -124,8 +130,9 @@ _formula("ge greater_equal", lambda x, y: make("not", make("gt", y, x)))
 _formula("le less_equal", lambda x, y: make("not", make("gt", x, y)))
 _formula("eq equal", lambda x, y: make("not", make("ne", x, y)))
 _formula("invert logical_not", _not)
-_formula("logical_and bitwise_and", lambda x, y: make("and", _truth(x), _truth(y)))
+_formula("logical_and bitwise_and", lambda x, y: make("and", _bit(x), _bit(y)))
 _formula("logical_or bitwise_or", lambda x, y: make("not", make("and", _not(x), _not(y))))
+_formula("pos positive", lambda x: x)
 _formula("isfinite", lambda x: ONE)
 _formula("isnan isinf", lambda x: ZERO)
 _formula("pow power float_power", power)

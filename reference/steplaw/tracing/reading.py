@@ -12,7 +12,19 @@ from steplaw.errors import words_of
 from steplaw.tracing import slots
 from steplaw.tracing.formula import NEW_PARAM, RANKS, Formula, Variant, needed, started
 from steplaw.tracing.machines import Machine
-from steplaw.tracing.nodes import GRAD, ONE, PARAM, SIZE, ZERO, Node, count, leaf, rewritten, walk
+from steplaw.tracing.nodes import (
+    GRAD,
+    ONE,
+    PARAM,
+    SIZE,
+    UNSET,
+    ZERO,
+    Node,
+    count,
+    leaf,
+    rewritten,
+    walk,
+)
 from steplaw.tracing.paths import (
     NeedsNumbersError,
     Outcome,
@@ -71,6 +83,8 @@ class _Reader:
                 variants.append(variant._replace(ranks=(rank,)))
             else:
                 variants[at] = variant._replace(ranks=(*variants[at].ranks, rank))
+        if UNSET in self._formula.nodes():
+            raise UnreadableError("it reads a tensor that it has made empty and not filled")
         self._classify_state()
         return self._formula
 
@@ -207,7 +221,7 @@ class _Reader:
                     self._formula.kept_options.add(built[slot].label)
                 symbol = leaf("state", name := self._name(slot))
                 born = value.storage_.at_birth if is_tensor(value) else ZERO
-                self._starts[name] = built.get(slot, ZERO if GRAD in born.inputs else born)
+                self._starts[name] = built.get(slot, ZERO if born.inputs & {GRAD, UNSET} else born)
                 if not is_tensor(value) or value.axes != machine.params[0].axes:
                     self._formula.small_slots.add(slot)
             slots.put(machine.roots(), slot, _holding(value, symbol))
@@ -266,8 +280,9 @@ def _kept(machine: Machine) -> dict[Slot, Any]:
 
 
 def _others(machine: Machine) -> set[tuple[Slot, str]]:
-    found = slots_of(machine.roots()).items()
-    return {(slot, repr(x)) for slot, x in found if not _is_readable(x)}
+    """What no formula holds, and so must stay as it is."""
+    found, kept = slots_of(machine.roots()).items(), _kept(machine)
+    return {(slot, "p" if is_symbol(x) else repr(x)) for slot, x in found if slot not in kept}
 
 
 def _is_readable(value: object) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import cycle, pairwise
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from steplaw.tracing.nodes import LAST_STEP, Node
 from steplaw.tracing.writing import dyadic_values
 
 STEPS, LONGEST_RUN = 4, 12  # a later step is reached by setting the count
+VERY_LATE = 2**21  # four times as much is still exact in float32
 _SHAPES: list[list[tuple[int, ...]]] = [
     [(3, 4), (5,)],
     [(4, 2), (2, 2)],
@@ -59,7 +60,7 @@ class Witness(NamedTuple):
     error: float
 
 
-def trials(formula: Formula, others: Iterable[Formula] = ()) -> Iterator[Trial]:
+def trials(formula: Formula, others: Sequence[Formula] = ()) -> Iterator[Trial]:
     """They fall on both sides of what the formulas compare an option or the count with."""
     usual, dyadic = formula.subject.usual, dyadic_values(formula)
     on = {name: min(pair) if name == "lr" else pair[0] for name, pair in dyadic.items()}
@@ -79,6 +80,7 @@ def trials(formula: Formula, others: Iterable[Formula] = ()) -> Iterator[Trial]:
         for value in {*limits, *between} - {on[name]} if limits != [0] else [0.0]:
             found.append(Trial(on | {name: value}, next(shapes), early))
     late = {int(x) for x in _limits(tests, "count") if LONGEST_RUN - 2 < x < LAST_STEP - 3}
+    late |= {VERY_LATE} if others else set()  # in case the code has told symbols from numbers
     rates = {x.args[0].label for x in nodes if x.op == "pow" and x.args[0].op == "option"}
     for t in sorted({1000, *late}) if formula.counters else ():
         found.append(Trial(on, next(shapes), [1, *range(t - 2, t + 3)]))

@@ -28,9 +28,10 @@ Run: TypeAlias = tuple[replay.Trial, list[replay.Step]]
 
 WIDTH = 100
 _SCOPE = (
-    "over the reals and wherever both are defined, for options that are not negative. That is for "
-    "the path that one float32 parameter takes on a CPU, and says nothing about rounding, memory, "
-    "layouts or missing gradients."
+    "over the reals, where no operation is undefined or overflows, and for options that the code "
+    "takes and that are not negative. That is for the path that one float32 parameter takes on a "
+    "CPU. It says nothing about rounding, memory, layouts or missing gradients, nor about state "
+    "that only a file or compiled code holds."
 )
 
 
@@ -186,6 +187,8 @@ def _compared(formula: Formula, rule: Rule) -> tuple[bool | None, list[str]]:
         scope.append(f"It was read only for parameters with {formula.ranks} dimensions.")
     if kept := ", ".join(sorted(yours.kept_options)):
         scope.append(f"It keeps using the first value of {kept}, which must therefore not change.")
+    if rule.count != "own":
+        scope.append("A shared count shows only beside a missing gradient, and was not compared.")
     if is_shown:
         return True, [f"THE SAME as {name}", *wrap(f"Algebra shows it, {_SCOPE}", WIDTH), *scope]
     why = "algebra does not show them to be the same"
@@ -197,7 +200,7 @@ def _compared(formula: Formula, rule: Rule) -> tuple[bool | None, list[str]]:
 
 def _difference(yours: Formula, rules: Formula | None, rule: Rule) -> list[str]:
     """A jump of the count may make state that no run has, so a nearer jump must be right."""
-    for trial in replay.trials(yours, filter(None, [rules])):
+    for trial in replay.trials(yours, [rules] if rules else []):
         if not (witness := _witness(yours, rule, trial)):
             continue
         control = trial._replace(counts=[1, replay.LONGEST_RUN])

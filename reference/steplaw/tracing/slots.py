@@ -19,11 +19,12 @@ def slots_of(roots: Mapping[str, object]) -> dict[Slot, Any]:
 
 
 def _within(value: Any, slot: Slot, seen: set[int]) -> Iterator[tuple[Slot, Any]]:
-    if is_symbol(value) or isinstance(value, _LEAVES) or hasattr(value, "dtype"):
+    is_leaf = is_symbol(value) or isinstance(value, _LEAVES) or hasattr(value, "dtype")
+    if is_leaf or not (items := _items(value)):
         yield slot, value
     elif id(value) not in seen and len(slot) < _DEEPEST:
         seen.add(id(value))
-        for place, (key, each) in enumerate(_items(value)):
+        for place, (key, each) in enumerate(items):
             is_plain = isinstance(key, str) or type(key) is int
             yield from _within(each, (*slot, key if is_plain else (place,)), seen)
 

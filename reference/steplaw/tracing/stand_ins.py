@@ -4,10 +4,11 @@ import builtins
 import inspect
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import partial
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, TypeAlias
 from unittest import mock
 
@@ -33,7 +34,7 @@ Namespace: TypeAlias = dict[str, Any]
 
 _MODELLED = ("math", "numpy", "torch")
 _UNREPEATABLE = ("random", "secrets", "time", "datetime", "uuid")
-_LIBRARIES = (*_MODELLED, "jax", "jaxlib", "steplaw", "typing_extensions")
+_LIBRARIES = (*_MODELLED, "jax", "jaxlib", "ml_dtypes", "steplaw", "typing_extensions")
 _NOT_THE_USERS = {*sys.stdlib_module_names, *_LIBRARIES}
 
 
@@ -100,20 +101,28 @@ def surroundings(code: list[Any]) -> dict[str, object]:
     return found
 
 
-def _outline(value: object, depth: int) -> object:
+def _outline(value: Any, depth: int) -> object:
     if is_symbol(value):
         return id(node_of(value))
-    if isinstance(value, int | float) or type(value).__module__ == "itertools":
+    if isinstance(value, int | float | str | bytearray) or type(value).__module__ == "itertools":
         return repr(value)
-    if isinstance(value, dict):
-        value = list(value.values())
-    if depth and isinstance(value, list | tuple | set | deque):
-        return [x for each in value if (x := _outline(each, depth - 1)) is not None]
+    if hasattr(type(value), "tolist"):
+        return repr(value.tolist())
+    return [_outline(each, depth - 1) for each in _contents(value)] if depth else None
+
+
+def _contents(value: Any) -> Iterable[object]:
+    if isinstance(value, Mapping):
+        return value.values()
+    if isinstance(value, list | tuple | set | deque):
+        return value
     if inspect.isgenerator(value):
-        return _outline(inspect.getgeneratorlocals(value), depth - 1)
-    is_an_instance = _is_the_users(type(value).__module__) or type(value).__module__ == "types"
-    fields = getattr(value, "__dict__", None) if depth and is_an_instance else None
-    return None if fields is None else _outline(fields, depth - 1)
+        return inspect.getgeneratorlocals(value).values()
+    if isinstance(value, ContextVar):
+        return [value.get(None)]
+    home = type(value).__module__
+    is_an_instance = _is_the_users(home) or home in ("types", "_thread")
+    return getattr(value, "__dict__", {}).values() if is_an_instance else ()
 
 
 class _Module:
@@ -125,6 +134,8 @@ class _Module:
 
 
 def _stand_in(value: Any, library: Library, home: str = "") -> object:
+    if value is builtins:
+        return SimpleNamespace(**vars(builtins) | _BUILT_IN)
     home = _home(value) if type(value) is ModuleType or not home else home
     package = home.split(".")[0]
     if package not in (*_MODELLED, *_UNREPEATABLE) or _is_the_users(home):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from steplaw.tracing.nodes import ONE, SIZE, ZERO, Node, const, leaf, make
+from steplaw.tracing.nodes import CONDITIONS, ONE, SIZE, ZERO, Node, const, leaf, make
 from steplaw.tracing.paths import PATH, refusal, refuse
 
 Operation: TypeAlias = Callable[..., Any]
@@ -18,8 +18,8 @@ _OPERATORS = {
     "truediv": "div",
     "mod": "remainder",
     "floordiv": "floor_divide",
-    "and": "logical_and",
-    "or": "logical_or",
+    **{name: f"bitwise_{name}" for name in ["and", "or", "xor", "lshift", "rshift"]},
+    "divmod": "divmod",
 }
 
 
@@ -45,6 +45,7 @@ class Storage:
 
     node: Node
     at_birth: Node
+    is_whole: bool = False  # its format holds only truth values or whole numbers
 
 
 class Symbol:
@@ -110,9 +111,9 @@ def _reflected(name: str) -> Operation:
 for _operator, _name in _OPERATORS.items():
     setattr(Symbol, f"__{_operator}__", _forward(_name))
     setattr(Symbol, f"__r{_operator}__", _reflected(_name))
-for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "getitem", "setitem"):
     setattr(Symbol, f"__{_name}__", _forward(_name))
-for _name in ("neg", "abs", "invert", "getitem", "setitem", "round"):
+for _name in ("pos", "neg", "abs", "invert", "round", "trunc"):
     setattr(Symbol, f"__{_name}__", _forward(_name))
 
 
@@ -164,14 +165,14 @@ class Shape(tuple[Any, ...]):
 
 
 class Tensor(Symbol):
-    _SETTABLE = ("grad", "requires_grad", "storage_", "axes", "library")
+    _SETTABLE = ("grad", "requires_grad", "storage_", "axes", "library", "class_")
     is_sparse = is_cuda = is_xpu = is_meta = is_mps = is_nested = retains_grad = False
     is_leaf = is_cpu = True
     grad_fn = None
 
     def __init__(self, held: Node | Storage, axes: Sequence[Axis], library: Library) -> None:
         self.storage_ = held if type(held) is Storage else Storage(held, held)  # type: ignore[arg-type]
-        self.axes, self.library = tuple(axes), library
+        self.axes, self.library, self.class_ = tuple(axes), library, library.tensor
         self.grad: Tensor | None = None
         self.requires_grad = False
 
@@ -185,7 +186,7 @@ class Tensor(Symbol):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return self.library.tensor
+        return self.class_
 
     @property
     def shape(self) -> Shape:
@@ -297,9 +298,16 @@ def store(target: Any, value: object) -> Any:
     if not is_tensor(target):
         refuse("it writes a result into a tensor that steplaw has not seen being made")
     axes, (_, target.storage_.node) = aligned(target, value)
+    if target.storage_.is_whole:
+        require_whole(target.node)
     if len(axes) == len(target.axes):
         target.axes = axes
     return target
+
+
+def require_whole(x: Node) -> None:
+    if not (x.is_whole or x.op in CONDITIONS):
+        refuse("it converts to whole numbers, which a formula over the reals does not show")
 
 
 def aligned(*operands: Any) -> tuple[tuple[Axis, ...], list[Node]]:
@@ -334,4 +342,8 @@ def cellwise(formula: Callable[..., Node], *operands: Any) -> Any:
     node, tensor = formula(*nodes), next(filter(is_tensor, operands), None)
     if any(each.data - node.data for each in nodes):
         PATH.get().drops_non_finite = True
-    return Scalar(node) if tensor is None else Tensor(node, axes, tensor.library)
+    if tensor is None:
+        return Scalar(node)
+    is_as_given = any(is_tensor(x) and x.node is node and not x.storage_.is_whole for x in operands)
+    storage = Storage(node, node, is_whole=node.op in CONDITIONS and not is_as_given)
+    return Tensor(storage, axes, tensor.library)

@@ -1,13 +1,14 @@
 """What the operations that make, view, copy and reduce tensors do to symbols."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import partial, partialmethod
 from typing import Any, NoReturn
 
 import numpy as np
 
-from steplaw.tracing.nodes import CONDITIONS, ONE, SIZE, ZERO, Node, const, make
+from steplaw.tracing.nodes import CONDITIONS, ONE, SIZE, UNSET, ZERO, Node, const, make
 from steplaw.tracing.operations import extreme, named, where
 from steplaw.tracing.paths import PATH, refuse
 from steplaw.tracing.symbols import (
@@ -16,6 +17,7 @@ from steplaw.tracing.symbols import (
     Library,
     Scalar,
     Shape,
+    Storage,
     Tensor,
     apply,
     axis_of,
@@ -23,12 +25,13 @@ from steplaw.tracing.symbols import (
     cellwise,
     is_tensor,
     node_of,
+    require_whole,
     store,
 )
 
-_FILLERS = ("zeros", "ones", "empty", "full")
+_FILLERS = {"zeros": 0, "ones": 1, "empty": Scalar(UNSET), "full": None}
 _CONVERTERS = ("tensor", "as_tensor", "scalar_tensor", "array", "asarray", "float32", "float64")
-MAKERS = _FILLERS + _CONVERTERS
+MAKERS = (*_FILLERS, *_CONVERTERS)
 
 
 def _rank(x: Tensor) -> int:
@@ -41,33 +44,41 @@ def _listed(arguments: Sequence[Any]) -> Any:
     return arguments[0] if is_one else arguments
 
 
-def _require_wide(x: Node, *given: object, **more: object) -> None:
-    for dtype in (str(each) for each in (*given, more.get("dtype")) if not is_tensor(each)):
-        is_whole = x.is_whole or x.op in CONDITIONS
-        if "float16" in dtype or (("int" in dtype or "bool" in dtype) and not is_whole):
+def _dtypes(*given: object, **more: object) -> list[str]:
+    return [str(each) for each in (*given, more.get("dtype")) if not is_tensor(each)]
+
+
+def _in_format(x: Node, *given: Any, **more: object) -> Storage:
+    """A format may be given by a tensor that has it."""
+    is_whole = any(each.storage_.is_whole for each in filter(is_tensor, given))
+    for dtype in _dtypes(*given, **more):
+        if re.search("float(16|8|4)", dtype):
             refuse(f"it converts to {dtype}, which a formula over the reals does not show")
+        is_whole |= "int" in dtype or "bool" in dtype
+    if is_whole:
+        require_whole(x)
+    return Storage(x, x, is_whole)
 
 
 def _converted(x: Any, *given: object, **more: object) -> Any:
-    _require_wide(node_of(x), *given, **more)
-    return _copy(x) if "float64" in str([more.get("dtype"), *map(_text, given)]) else x
-
-
-def _text(value: object) -> str:
-    return "" if is_tensor(value) else str(value)
+    """It is the same tensor if the format is the same."""
+    storage = _in_format(node_of(x), *given, **more)
+    is_wider = any("float64" in each for each in _dtypes(*given, **more))
+    if is_tensor(x) and (is_wider or storage.is_whole != x.storage_.is_whole):
+        return Tensor(storage, x.axes, x.library)
+    return x
 
 
 def _copy(x: Any, *source: Any, **more: object) -> Any:
     """With a source, this is PyTorch's `copy_`."""
     if source and not isinstance(source[0], str):
         return source[0]
-    _require_wide(node_of(x), **more)
+    _in_format(node_of(x), **more)
     return cellwise(lambda node: node, x)
 
 
 def _like(x: Tensor, fill_value: object, *_: object, **more: object) -> Tensor:
-    _require_wide(node_of(fill_value), **more)
-    return Tensor(node_of(fill_value), x.axes, x.library)
+    return Tensor(_in_format(node_of(fill_value), **more), x.axes, x.library)
 
 
 def made(library: Library, name: str, *args: Any, **more: Any) -> Any:
@@ -75,7 +86,7 @@ def made(library: Library, name: str, *args: Any, **more: Any) -> Any:
     if name in _FILLERS:
         takes_one_size = name == "full" or library.tensor is np.ndarray
         sizes = more.get("size", _listed(args[:1] if takes_one_size else args))
-        value = more.pop("fill_value", args[-1]) if name == "full" else float(name == "ones")
+        value = more.pop("fill_value", args[-1]) if name == "full" else _FILLERS[name]
         return _like(Tensor(ZERO, _axes_for(sizes), library), value, **more)
     value = args[0]
     if is_tensor(value):
@@ -168,7 +179,7 @@ def summed(
     x: Tensor, dim: Any = None, keepdim: bool = False, *, is_mean: bool = False, **more: Any
 ) -> Tensor:
     dim, keepdim = more.pop("axis", dim), more.pop("keepdims", keepdim)
-    _require_wide(ZERO, dtype=more.pop("dtype", None))
+    _in_format(ZERO, dtype=more.pop("dtype", None))
     if more:
         raise TypeError
     dims = range(len(x.axes)) if dim is None else [n % max(_rank(x), 1) for n in _listed([dim])]
@@ -284,15 +295,16 @@ def _number(x: Any) -> Scalar:
     return Scalar(node_of(x))
 
 
-named("to type astype float type_as contiguous ascontiguousarray cpu", _converted)
+named("to type astype float type_as ascontiguousarray", _converted)
 named("double", lambda x: _copy(x))
 named("half bfloat16", lambda x: _converted(x, "float16 or bfloat16"))
 named("bool", lambda x: apply("ne", x, 0))
 named("detach data real conj", lambda x: x.view_with(x.axes))
-named("requires_grad share_memory", lambda x, *_: x)
+named("requires_grad share_memory contiguous cpu", lambda x, *_, **__: x)
 named("clone copy", _copy)
 named("copyto", lambda x, source: store(x, source))
-named("zero zeros_like empty_like", lambda x, *_, **more: _like(x, 0, **more))
+named("zero zeros_like", lambda x, *_, **more: _like(x, 0, **more))
+named("empty_like", lambda x, *_, **more: _like(x, _FILLERS["empty"], **more))
 named("ones_like", lambda x, *_, **more: _like(x, 1, **more))
 named("full_like fill", _like)
 for _name in ("zeros", "ones", "full", "tensor"):
@@ -312,7 +324,7 @@ named("is_floating_point is_contiguous", lambda x: True)
 named("is_tensor", is_tensor)
 named("view reshape", _reshaped)
 named("view_as reshape_as", lambda x, other: _reshaped(x, other.shape))
-named("expand_as", lambda x, other: apply("add", x, _like(other, 0)))
+named("expand_as", lambda x, y: x if x.axes == y.axes else apply("add", x, _like(y, 0)))
 named("flatten ravel", _flattened)
 named("unsqueeze expand_dims", _unsqueezed)
 named("squeeze", _squeezed)
