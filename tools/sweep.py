@@ -70,7 +70,7 @@ def main(arguments):
             counts[what] += 1
             quick += what != "refused" and seconds <= 2
             if "-v" in arguments:
-                print(f"{name:<22}{what:<11}{seconds:5.1f} s  {words}", flush=True)
+                print(f"{name:<29}{what:<11}{seconds:5.1f} s  {words}", flush=True)
         read = len(names) - counts["refused"]
         rows.append([library, *map(str, (len(names), read, quick, counts["conforms"]))])
     print(table(["library", "optimizers", "read", "within 2 s", "conform to their own rule"], rows))
