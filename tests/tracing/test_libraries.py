@@ -44,6 +44,10 @@ def test_sameness_says_that_a_shared_count_was_not_compared():
     assert "A shared count shows only beside a missing gradient" in str(shown)
 
 
+def test_sameness_says_what_a_trace_of_jax_may_not_show():
+    assert "a branch on a size or a type may be unseen" in str(read("optax:adam", "adam"))
+
+
 # Each port, with the optimizer that is its rule, and faults as changes to its text.
 PORTS = {
     "Ademamix": (

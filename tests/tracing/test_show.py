@@ -133,6 +133,17 @@ WAYS_OUT = [
     f"self.log = getattr(self, 'log', '') + '.'; wrong = len(self.log) > {LATE}",
     f"self.seen = getattr(self, 'seen', []) + [0]; wrong = len(self.seen) > {LATE}",
     f"if t > {LATE}: raise RuntimeError",
+    # No replay reaches this branch, so each of these must be modelled or refused.
+    *(f"if t * t == {LATE}**2: {line}" for line in [
+        "p[...] = p.astype('f2')",
+        "p[...] = np.array(p, 'int32')",
+        "p *= 2 * np.full_like(p, 0.5, np.int32)",
+        "q = p.flatten(); q += lr * g.flatten(); wrong = True",
+        "q = p.astype(np.float32); q += lr * g; wrong = True",
+        "p += (g > 0) + (g > 0) - 2.0 * (g > 0)",
+        "p *= np.linalg.norm(g, 2) / np.linalg.norm(g) if g.ndim == 2 else 1",
+    ]),
+    f"if t == {LATE}: p *= math.copysign(1, -0.0 * t)",  # which the reals cannot tell from 1
     swallowed(f"wrong = [0, 1][t > {LATE}]"),
     swallowed("wrong = g.flat[0] > 1e9"),
 ]  # fmt: skip

@@ -146,7 +146,7 @@ def _primitive(name: str, how: Keywords, operands: list[Any]) -> Any:
             return extreme(name, *operands)
         case "clamp":
             return apply("clamp", operands[1], x, operands[2])
-        case "select_n":
+        case "select_n" if len(operands) == 3:
             return where(x, operands[2], operands[1])
         case "integer_pow":
             return apply("pow", x, how["y"])
@@ -161,7 +161,7 @@ def _primitive(name: str, how: Keywords, operands: list[Any]) -> Any:
             axes = [own.get(n, UNIT) for n in range(len(how["shape"]))]
             pairs = zip(axes, how["shape"], strict=True)
             return x.view_with([a if a.places else _axis_of(length) for a, length in pairs])
-        case "reshape":
+        case "reshape" if how["dimensions"] is None:
             axes = [_axis_of(length) for length in how["new_sizes"]]
             return apply(
                 "reshape", x, [-1 if len(a.places) > 1 else Scalar(a.length) for a in axes]

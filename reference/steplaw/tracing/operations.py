@@ -5,8 +5,8 @@ from functools import partial, reduce
 from typing import Any
 
 from steplaw.tracing.nodes import CONDITIONS, ONE, ZERO, Node, const, make, rewritten
-from steplaw.tracing.paths import refuse
-from steplaw.tracing.symbols import OPERATIONS, Operation, apply, cellwise
+from steplaw.tracing.paths import PATH, refuse
+from steplaw.tracing.symbols import OPERATIONS, Operation, apply, cellwise, is_tensor
 
 LARGEST_POWER, TWO = 8, const(2)
 
@@ -74,6 +74,8 @@ def _not(x: Node) -> Node:
 
 
 def _scaled(op: str, x: Any, other: Any, *, alpha: Any = 1) -> Any:
+    if all(is_tensor(y) and y.storage_.is_whole and y.node.op in CONDITIONS for y in (x, other)):
+        refuse("it adds two masks, and their sum may be a mask again")
     return cellwise(lambda x, y, a: make(op, x, make("mul", a, y)), x, other, alpha)
 
 
@@ -94,7 +96,7 @@ def where(test: Any, input: Any, other: Any) -> Any:
     is_one_number = not any(axis.places for axis in getattr(test, "axes", ()))
 
     def formula(test: Node, x: Node, y: Node) -> Node:
-        test = _truth(test)
+        PATH.get().selections.add(test := _truth(test))
         if is_one_number:  # so each side knows the answer, even within its sums
             x, y = rewritten(x, {test: ONE}.get), rewritten(y, {test: ZERO}.get)
         return make("where", test, x, y)

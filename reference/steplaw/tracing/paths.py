@@ -35,6 +35,7 @@ class Path:
     def __init__(self, answers: Sequence[bool]) -> None:
         self._answers = answers
         self.decisions: dict[Node, bool] = {}
+        self.selections: set[Node] = set()  # the tests of each `where`
         self.error: Exception | None = None
         self.doubt: Exception | None = None  # an error, unless the code is about to raise its own
         self.rank = 0  # of the parameter

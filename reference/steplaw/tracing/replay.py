@@ -21,7 +21,7 @@ from steplaw.rules.rule import Rule
 from steplaw.tracing import slots
 from steplaw.tracing.formula import Formula
 from steplaw.tracing.machines import Machine
-from steplaw.tracing.nodes import LAST_STEP, Node
+from steplaw.tracing.nodes import LAST_STEP, Node, walk
 from steplaw.tracing.writing import dyadic_values
 
 STEPS, LONGEST_RUN = 4, 12  # a later step is reached by setting the count
@@ -64,7 +64,7 @@ def trials(formula: Formula, others: Sequence[Formula] = ()) -> Iterator[Trial]:
     """They fall on both sides of what the formulas compare an option or the count with."""
     usual, dyadic = formula.subject.usual, dyadic_values(formula)
     on = {name: min(pair) if name == "lr" else pair[0] for name, pair in dyadic.items()}
-    nodes = [x for each in (formula, *others) for x in each.nodes()]
+    nodes = [x for each in (formula, *others) for x in (*each.nodes(), *walk(each.tests))]
     tests = [x for x in nodes if x.op in ("gt", "ne", "mod", "max", "min")]
     by_rank = [[shape for shape in each if len(shape) in formula.ranks] for each in _SHAPES]
     shapes, early = cycle(filter(None, by_rank)), range(1, STEPS + 1)

@@ -187,6 +187,8 @@ def _compared(formula: Formula, rule: Rule) -> tuple[bool | None, list[str]]:
         scope.append(f"It was read only for parameters with {formula.ranks} dimensions.")
     if kept := ", ".join(sorted(yours.kept_options)):
         scope.append(f"It keeps using the first value of {kept}, which must therefore not change.")
+    if not formula.subject.kind.is_python:
+        scope.append("JAX traced it, so a branch on a size or a type may be unseen.")
     if rule.count != "own":
         scope.append("A shared count shows only beside a missing gradient, and was not compared.")
     if is_shown:

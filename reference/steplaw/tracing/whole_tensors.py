@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial, partialmethod
 from typing import Any, NoReturn
 
@@ -29,7 +30,12 @@ from steplaw.tracing.symbols import (
     store,
 )
 
-_FILLERS = {"zeros": 0, "ones": 1, "empty": Scalar(UNSET), "full": None}
+_FILLERS: dict[str, list[object]] = {
+    "zeros": [0],
+    "ones": [1],
+    "empty": [Scalar(UNSET)],
+    "full": [],
+}
 _CONVERTERS = ("tensor", "as_tensor", "scalar_tensor", "array", "asarray", "float32", "float64")
 MAKERS = (*_FILLERS, *_CONVERTERS)
 
@@ -38,14 +44,23 @@ def _rank(x: Tensor) -> int:
     return len(x.shape)
 
 
+def _is_numpy(x: Tensor) -> bool:
+    return x.library.tensor is np.ndarray
+
+
 def _listed(arguments: Sequence[Any]) -> Any:
     """Sizes may come one by one, or as one tuple."""
     is_one = len(arguments) == 1 and isinstance(arguments[0], tuple | list)
     return arguments[0] if is_one else arguments
 
 
-def _dtypes(*given: object, **more: object) -> list[str]:
-    return [str(each) for each in (*given, more.get("dtype")) if not is_tensor(each)]
+def _dtypes(*given: object, **more: object) -> Iterator[str]:
+    for each in (*given, more.get("dtype")):
+        if type(each) is str:
+            with suppress(TypeError):
+                each = np.dtype(each)
+        if not is_tensor(each):
+            yield str(each)
 
 
 def _in_format(x: Node, *given: Any, **more: object) -> Storage:
@@ -60,11 +75,11 @@ def _in_format(x: Node, *given: Any, **more: object) -> Storage:
     return Storage(x, x, is_whole)
 
 
-def _converted(x: Any, *given: object, **more: object) -> Any:
+def _converted(x: Any, *given: object, copy: object = False, **more: object) -> Any:
     """It is the same tensor if the format is the same."""
     storage = _in_format(node_of(x), *given, **more)
     is_wider = any("float64" in each for each in _dtypes(*given, **more))
-    if is_tensor(x) and (is_wider or storage.is_whole != x.storage_.is_whole):
+    if is_tensor(x) and (copy or is_wider or storage.is_whole != x.storage_.is_whole):
         return Tensor(storage, x.axes, x.library)
     return x
 
@@ -77,24 +92,31 @@ def _copy(x: Any, *source: Any, **more: object) -> Any:
     return cellwise(lambda node: node, x)
 
 
-def _like(x: Tensor, fill_value: object, *_: object, **more: object) -> Tensor:
-    return Tensor(_in_format(node_of(fill_value), **more), x.axes, x.library)
+def _like(x: Tensor, fill_value: object, *given: object, **more: object) -> Tensor:
+    return Tensor(_in_format(node_of(fill_value), *given, **more), x.axes, x.library)
 
 
 def made(library: Library, name: str, *args: Any, **more: Any) -> Any:
     """By one of `MAKERS`."""
     if name in _FILLERS:
-        takes_one_size = name == "full" or library.tensor is np.ndarray
-        sizes = more.get("size", _listed(args[:1] if takes_one_size else args))
-        value = more.pop("fill_value", args[-1]) if name == "full" else _FILLERS[name]
-        return _like(Tensor(ZERO, _axes_for(sizes), library), value, **more)
-    value = args[0]
+        return _filled(library, name, args, more)
+    value, *rest = args
     if is_tensor(value):
-        return _converted(value, **more) if name.startswith("as") else _copy(value, **more)
+        return _converted(value, *rest, **{"copy": not name.startswith("as"), **more})
     is_listed = isinstance(value, list | tuple) and len(value) == 1
-    return _like(
-        Tensor(ZERO, [UNIT] * is_listed, library), value[0] if is_listed else value, **more
-    )
+    like = Tensor(ZERO, [UNIT] * is_listed, library)
+    return _like(like, value[0] if is_listed else value, *rest, **more)
+
+
+def _filled(library: Library, name: str, args: Sequence[Any], more: dict[str, Any]) -> Tensor:
+    takes_one_size = name == "full" or library.tensor is np.ndarray
+    sizes, rest = (args[:1], args[1:]) if takes_one_size else (args, ())
+    like = Tensor(ZERO, _axes_for(more.get("size", more.get("shape", _listed(sizes)))), library)
+    return _like(like, *_FILLERS[name], *rest, **more)
+
+
+def _filled_like(name: str, x: Tensor, *given: object, **more: object) -> Tensor:
+    return _like(x, *_FILLERS[name], *given, **more)
 
 
 def _axes_for(sizes: Any) -> list[Axis]:
@@ -212,6 +234,15 @@ def _norm(x: Tensor, p: Any = 2, dim: Any = None, keepdim: bool = False, **more:
     return result
 
 
+def _linalg_norm(x: Tensor, ord: Any = None, dim: Any = None, *rest: Any, **more: Any) -> Tensor:
+    """Over two axes, an order means a norm of the matrix, and not one of its cells."""
+    dim = more.pop("axis", dim)
+    has_order = not (ord is None or (type(ord) is str and ord == "fro"))
+    if has_order and (_rank(x) if dim is None else len(_listed([dim]))) == 2:
+        refuse("of the norms of a matrix, only Frobenius's is modelled")
+    return _norm(x, ord, dim, *rest, **more)
+
+
 def _normalized(x: Tensor, p: Any = 2, dim: Any = 1, eps: Any = 1e-12) -> Any:
     return apply("div", x, extreme("max", _norm(x, p, dim, True), eps))
 
@@ -221,8 +252,8 @@ def _cosine(x: Tensor, y: Tensor, dim: int = 1, eps: Any = 1e-8) -> Tensor:
 
 
 def _variance(x: Tensor, dim: Any = None, unbiased: bool | None = None, **more: Any) -> Any:
-    is_numpy = x.library.tensor is np.ndarray
-    lost = more.pop("correction", more.pop("ddof", not is_numpy if unbiased is None else unbiased))
+    is_unbiased = not _is_numpy(x) if unbiased is None else unbiased
+    lost = more.pop("correction", more.pop("ddof", is_unbiased))
     dim = more.pop("axis", dim)
     squares = apply("square", apply("sub", x, summed(x, dim, True, is_mean=True)))
     cells = summed(_like(x, 1), dim, **more)
@@ -295,7 +326,8 @@ def _number(x: Any) -> Scalar:
     return Scalar(node_of(x))
 
 
-named("to type astype float type_as ascontiguousarray", _converted)
+named("to type float type_as ascontiguousarray", _converted)
+named("astype", partial(_converted, copy=True))
 named("double", lambda x: _copy(x))
 named("half bfloat16", lambda x: _converted(x, "float16 or bfloat16"))
 named("bool", lambda x: apply("ne", x, 0))
@@ -303,11 +335,11 @@ named("detach data real conj", lambda x: x.view_with(x.axes))
 named("requires_grad share_memory contiguous cpu", lambda x, *_, **__: x)
 named("clone copy", _copy)
 named("copyto", lambda x, source: store(x, source))
-named("zero zeros_like", lambda x, *_, **more: _like(x, 0, **more))
-named("empty_like", lambda x, *_, **more: _like(x, _FILLERS["empty"], **more))
-named("ones_like", lambda x, *_, **more: _like(x, 1, **more))
-named("full_like fill", _like)
-for _name in ("zeros", "ones", "full", "tensor"):
+named("zero", partial(_filled_like, "zeros"))
+named("fill", _like)
+for _name in _FILLERS:
+    named(f"{_name}_like", partial(_filled_like, _name))
+for _name in (*_FILLERS, "tensor"):
     named(f"new_{_name}", partial(lambda name, x, *a, **k: made(x.library, name, *a, **k), _name))
 named("item", _number)
 named("cat concatenate", _joined)
@@ -325,7 +357,8 @@ named("is_tensor", is_tensor)
 named("view reshape", _reshaped)
 named("view_as reshape_as", lambda x, other: _reshaped(x, other.shape))
 named("expand_as", lambda x, y: x if x.axes == y.axes else apply("add", x, _like(y, 0)))
-named("flatten ravel", _flattened)
+named("ravel", _flattened)
+named("flatten", lambda x, *a, **k: _flattened(_copy(x) if _is_numpy(x) else x, *a, **k))
 named("unsqueeze expand_dims", _unsqueezed)
 named("squeeze", _squeezed)
 named("t T permute", permuted)
@@ -335,7 +368,9 @@ named("getitem", _indexed)
 named("setitem", _assign)
 named("sum", summed)
 named("mean", partial(summed, is_mean=True))
-named("norm vector_norm linalg_norm linalg_vector_norm", _norm)
+named("vector_norm linalg_vector_norm", _norm)
+named("linalg_norm", _linalg_norm)
+named("norm", lambda x, *a, **k: (_linalg_norm if _is_numpy(x) else _norm)(x, *a, **k))
 named("var", _variance)
 named("std", lambda *args, **more: apply("sqrt", _variance(*args, **more)))
 named("matmul mm dot", _product)
