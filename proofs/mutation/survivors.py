@@ -118,6 +118,7 @@ SURVIVORS: dict[str, dict[str, list[str]]] = {
         f"{_RULES}.lamb.trust_ratio": ["p, u = (ar.kept(p), ar.kept(u)) -> pass"],
         f"{_RULES}.muon.normalized": ["d = ar.kept(d) -> pass"],
         f"{_RULES}.muon.orthogonalized": [
+            "DIVERGED -> DIVERGED + 1",
             "rows > columns -> False",
             "rows > columns -> rows < columns",
         ],
@@ -218,6 +219,9 @@ SURVIVORS: dict[str, dict[str, list[str]]] = {
     },
     "Equivalent: what is read of the first block is the same in the second.": {
         f"{_BOUND}.step._joined": ["0 -> 1"],
+    },
+    "Equivalent: a count of its own misses no step, and fewer than none are none.": {
+        "spec.histories.unrolled": ["n + 1 -> n - 1", "n + 1 -> n * 1"],
     },
     "Equivalent: no code takes a tensor of one cell.": {
         f"{_CONTRACT}.stored_small_state": ["0 -> 1"],

@@ -16,7 +16,7 @@ from steplaw.rules.common import decay_kind
 
 _BUILT_IN = "abs all any bool dict enumerate float int len list map max min next range reversed "
 _BUILT_IN += "slice sorted sum tuple zip ValueError"
-_LIBRARIES = ("math", "numpy", "operator", "functools", "itertools")
+_LIBRARIES = ("math", "numpy", "operator", "_operator", "functools", "_functools", "itertools")
 _OPERATIONS = {
     "PUSH_EXC_INFO": "catches an exception",
     "IMPORT_NAME": "imports",
@@ -83,5 +83,5 @@ def _problem(function: FunctionType, before: dis.Instruction, now: dis.Instructi
             return None
         return None if name in _BUILT_IN.split() else f"calls {name}"
     home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    is_known = not home or home.split(".")[0] in (*_LIBRARIES, "_operator", "steplaw", "proofs")
+    is_known = not home or home.split(".")[0] in (*_LIBRARIES, "steplaw", "proofs")
     return None if is_known else f"uses {home}"

@@ -17,6 +17,7 @@ from proofs.induction import any_past, in_every_case
 from proofs.outcome import Outcome
 from proofs.provers.any_length import AnyList, any_index, as_symbols, mapped, total, unknowns
 from proofs.provers.any_loops import on_any_length
+from proofs.provers.blindness import require_blind
 from proofs.provers.branches import Path
 from proofs.provers.counts import Count
 from proofs.provers.identities import equal
@@ -112,6 +113,7 @@ def regression_equals_spec(step: Step = regression.step) -> Claims:
     gives from the derivative of its loss. For any number of coordinates, in any partition among any
     number of owners, and under either accumulator rule. By induction over the shipped loops and
     over the updates: for any start and rows, and any options, which may change at each update."""
+    require_blind(step)
     values = {name: Symbol(name) for name in ("lr", "momentum", "eps")}
 
     def one_update(path: Path) -> Outcome:

@@ -1,4 +1,4 @@
-"""The oracle's error bound, by induction over the operations of `numbers/enclosure.py`.
+"""The oracle's error bound, by induction over the operations of `bound/enclosure.py`.
 
 In the standard model with underflow, a rounding moves x by at most u*|x| + eta, and leaves 0 alone.
 Take any evaluation, with exact result t and computed result c, in which no product meets more than

@@ -116,11 +116,9 @@ def half_powers_are_sound_and_pinned(direction: grid.Direction = np.rint) -> Cla
         for count, share in zip(_COUNTS, closest, strict=True):
             yield pinned(f"rate^{count}", *over(_RATES, partial(power, ar, count)), share)
     yield is_so("a count of 0 rounds nothing", power(ar, 0, 0.9)[0].error < ar.roundoff / 2)
-    for rate, count, share in ((0.9, -1, 0.621), (1.1, 1, 0.655)):
-        known = ar.power(ar.decay_rate(ar.scalar(rate)), count).range()
-        yield pinned(
-            f"{rate}^{count}", known, [rounder(FLOAT16)(rounder(FLOAT16)(rate) ** count)], share
-        )
+    r = rounder(ar.fmt)
+    for base, count, share in ((0.9, -1, 0.621), (1.1, 1, 0.655)):
+        yield pinned(f"{base}^{count}", power(ar, count, base)[0], [r(r(base) ** count)], share)
     yield pinned("an option's power", *over(_RATES, partial(of_option, ar)), 0.171)
     yield pinned("1 - rate^t", *over(_COUNTS, partial(correction, ar)), 0.243)
     rate = ar.decay_rate(ar.scalar(0.9999))

@@ -14,6 +14,7 @@ from steplaw.bound import contract, half_enclosure
 from steplaw.bound.enclosure import EnclosureArithmetic
 from steplaw.bound.half_enclosure import HalfArithmetic
 from steplaw.bound.tally import POWER_OF_TWO, REPRESENTABLE
+from steplaw.rules import regression
 from tests.proofs.test_broken_code import THEOREMS, beginning_with
 
 shown, sqrt = HalfArithmetic.shown, HalfArithmetic.sqrt
@@ -66,7 +67,16 @@ def test_a_step_that_could_tell_a_symbol_stops_the_proof(test):
         assert "could tell a symbol" in THEOREMS["adam-equals-spec"].check().detail
 
 
-def test_so_does_one_that_swallows_a_refusal():
+@pytest.mark.parametrize(
+    ("function", "rule"),
+    [*((rule.step, name) for name, rule in RULES.items()), (regression.update, "regression")],
+)
+def test_no_rule_may_test_a_type(function, rule):
+    with beginning_with(function, "isinstance(o, float)"):
+        assert "could tell a symbol" in THEOREMS[f"{rule}-equals-spec"].check().detail
+
+
+def test_nor_may_a_step_swallow_a_refusal():
     swallows = "try:\n    p = -p if t == 1000 else p\nexcept TypeError:\n    pass"
     with beginning_with(RULES["adam"].step, swallows):
         assert "catches an exception" in THEOREMS["adam-equals-spec"].check().detail
