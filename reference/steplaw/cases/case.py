@@ -247,9 +247,6 @@ class Trace:
     leaves_thread: bool = False
     after_stop: Frame | None = None  # what an exception has left in memory
 
-    def without_state(self) -> "Trace":
-        return replace(self, frames=[replace(frame, state=[]) for frame in self.frames])
-
 
 @dataclass(frozen=True, eq=False)
 class Run:

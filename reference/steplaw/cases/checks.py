@@ -121,9 +121,3 @@ def cases_of(
         named = replace(warm_up.after_rest(case, rule.uses.rest), id=f"{check.id}/{case.id}")
         if rule.takes_empty or all(param.values.size for param in case.params):
             yield reshaped_for(rule, named, number % 2 == 0 and not check.keeps_shapes)
-
-
-def fixed_cases(rule: Rule, fmt: Format, seed: int = 0) -> Iterator[Case]:
-    for check in checks_of(rule):
-        if not check.huge:
-            yield from cases_of(rule, check, fmt, seed)
