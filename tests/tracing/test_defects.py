@@ -1,5 +1,6 @@
 """Why some optimizers do not conform to their own rule (docs/show.md), shown without steplaw."""
 
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -43,3 +44,13 @@ def test_nero_raises_on_a_gradient_with_channels_last():
     grad = torch.ones(2, 3, 2, 2).to(memory_format=torch.channels_last)
     with pytest.raises(RuntimeError, match="view size is not compatible"):
         gradient_after_a_step("Nero", grad)
+
+
+def test_optaxs_dadapt_adamw_turns_a_tiny_first_gradient_into_nan():
+    optimizer = pytest.importorskip("optax").contrib.dadapt_adamw()
+    param = np.ones(2, np.float32)
+    state = optimizer.init(param)
+    for size in (1e-33, 1.0):
+        update, state = optimizer.update(np.full(2, size, np.float32), state, param)
+        param = param + update
+    assert np.isnan(param).all()
