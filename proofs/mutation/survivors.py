@@ -58,14 +58,6 @@ SURVIVORS: dict[str, dict[str, list[str]]] = {
         "spec.lamb.trust": ["S.One -> S.Zero"],
     },
     "Equivalent: only the first step reads it, and there the count is 1.": {
-        "spec.adagrad.initial_value": [
-            "return now.options.initial_accumulator_value "
-            "-> if now.count != 1000: return now.options.initial_accumulator_value"
-        ],
-        "spec.rmsprop.prior": [
-            "return S.One if now.choices.get('starts') == 'at-one' else S.Zero -> if now.count "
-            "!= 1000: return S.One if now.choices.get('starts') == 'at-one' else S.Zero"
-        ],
         "spec.storm_caffe2.initial_sum": [
             "return now.options.grad_sq_init -> if now.count != 1000: "
             "return now.options.grad_sq_init"
@@ -129,10 +121,6 @@ SURVIVORS: dict[str, dict[str, list[str]]] = {
             "size > 0 -> size >= 0",
             "np.where(vanishes, 0.0, product.reach) -> np.where(0.0, vanishes, product.reach)",
         ],
-        f"{_NUMBER}.range": [
-            "error = np.fmin(error, np.inf) -> pass",
-            "np.fmin(error, np.inf) -> error",
-        ],
         f"{_ARITHMETIC}.as_divisor": [
             "np.maximum(size - divisor.error, 0) -> size - divisor.error"
         ],
@@ -182,6 +170,7 @@ SURVIVORS: dict[str, dict[str, list[str]]] = {
         f"{_HALF}.power": [
             "max(exponent - 1, 0) - 4 * abs(exponent) * math.log(base.value) "
             "-> 4 * abs(exponent) * math.log(base.value) - max(exponent - 1, 0)",
+            "abs(exponent) -> exponent",
             "largest - value -> value - largest",
         ],
     },
