@@ -115,20 +115,8 @@ SURVIVORS: dict[str, dict[str, list[str]]] = {
             "rows > columns -> rows < columns",
         ],
     },
-    "Equivalent over the reals: it matters only at inf, at NaN, or where a divisor may be 0.": {
+    "Equivalent over the reals: it matters only where float64 itself overflows.": {
         f"{_BOUND}.ranges.rounded": ["high - low -> high + low", "high - low -> low - high"],
-        f"{_NUMBER}.__truediv__": [
-            "size > 0 -> size >= 0",
-            "np.where(vanishes, 0.0, product.reach) -> np.where(0.0, vanishes, product.reach)",
-        ],
-        f"{_ARITHMETIC}.as_divisor": [
-            "np.maximum(size - divisor.error, 0) -> size - divisor.error"
-        ],
-        f"{_ARITHMETIC}.inverse_cbrt": [
-            "value < 0 -> value <= 0",
-            "np.minimum(error / value, 1) -> error / value",
-            "1 -> 2",
-        ],
         f"{_ARITHMETIC}.select": ["high - low -> high + low", "high - low -> low - high"],
     },
     "Equivalent over the reals: a magnitude is at least the value's size plus its error.": {

@@ -172,6 +172,19 @@ def overflow_is_allowed_only_near_it(share: float = 1) -> Claims:
     yield is_so("a NaN has no bound", GENERAL.cells(np.nan).range().error == np.inf)
 
 
+@by_enumeration("oracle", control="the range stops short of zero", error=0.5)
+def a_pole_has_no_bound(error: float = 2) -> Claims:
+    """Where a range holds zero, its reciprocal and its inverse cube root have no bound. Zero over
+    such a range is still zero, unless the divisor's own value is zero: then it may be NaN. The
+    inverse cube root of zero is inf."""
+    x, zero = GENERAL.within(Range(np.float64(1), np.float64(error), np.False_)), GENERAL.zero
+    for each in (GENERAL.as_divisor(x)[1], GENERAL.inverse_cbrt(x)):
+        yield is_so("it has no bound", each.inherited == np.inf)
+    yield is_so("0 / x is 0", (zero / x).range() == (0, 0, False))
+    yield is_so("0 / 0 may be NaN", (zero / zero).range().may_overflow)
+    yield is_so("0^(-1/3) is inf", GENERAL.inverse_cbrt(zero).value == np.inf)
+
+
 @by_enumeration("oracle", control="one bit is said to be spare", bits=4)
 def equality_is_demanded_where_nothing_rounds(bits: int = SMALL.precision) -> Claims:
     """In a format with 5 bits, where grains are tracked: for odd numbers of eighths, both bounds

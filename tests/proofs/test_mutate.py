@@ -2,12 +2,16 @@ import sys
 from dataclasses import replace
 
 import pytest
+import z3
 
 from proofs import mutate
 from proofs.drivers import RULES
 from proofs.mutation import trials
 from proofs.mutation.mutants import MODULES, functions, mutants
 from proofs.mutation.survivors import SURVIVORS
+from proofs.outcome import refuted
+from proofs.provers import solver
+from proofs.theorem import by_z3
 from proofs.theorems import theorems_about
 
 
@@ -79,6 +83,17 @@ def test_a_run_resumes_until_a_source_changes(tmp_path, monkeypatch):
     assert len(trials.Record(cache).caught) == len(rows.splitlines()) > 0
     monkeypatch.setattr(trials, "_digest", lambda: "other")
     assert not trials.Record(cache).caught
+
+
+def test_a_query_that_runs_out_of_time_catches_nothing(monkeypatch):
+    @by_z3("sgd", control="none")
+    def has_no_factors():
+        x, y = (z3.ZeroExt(64, each) for each in z3.BitVecs("x y", 64))
+        yield solver.decide(solver.FLOATS, [], x * y != (2**61 - 1) * (2**59 - 55), refuted)
+
+    monkeypatch.setattr(solver, "RESOURCE_LIMIT", 0)  # which is no limit
+    with trials._remembering_proofs():
+        assert trials._how_caught(has_no_factors, seconds=0.2) is None
 
 
 def test_an_unknown_module_is_a_usage_error(capsys):
