@@ -238,6 +238,20 @@ def test_a_root_that_may_be_zero_is_not_taken_for_positive(with_lines):
     assert read(with_lines(lines), "sgd").is_same is None
 
 
+def test_no_replay_takes_a_negative_option_or_the_edge_of_a_constructors_range():
+    class Guarded:
+        def __init__(self, params, lr=0.1, beta=0.9):
+            if lr < 0 or beta > 1:
+                raise ValueError
+            self.params, self.lr, self.beta = params, lr, beta
+
+        def step(self, grads):
+            for p, g in zip(self.params, grads, strict=True):
+                p -= max(self.lr, -1) / (1 - self.beta) * g
+
+    assert "p' = p - max(lr, -1) / (1 - beta) * g" in str(read(Guarded))
+
+
 def test_a_tuple_of_options_stays_a_tuple():
     def step(p, g, lr=0.1, limits=(0.5, 2.0)):
         p -= lr * np.clip(g, -limits[0], limits[1])

@@ -34,7 +34,7 @@ class Formula:
     kinds: dict[str, str] = field(default_factory=dict)  # of the state
     counters: dict[Slot, int] = field(default_factory=dict)  # what each holds after one step
     refused: set[Node] = field(default_factory=set)  # conditions on options under which it raises
-    tests: set[Node] = field(default_factory=set)  # all that it makes, even to no effect on symbols
+    tests: set[Node] = field(default_factory=set)  # of a step, even those without an effect
     kept_options: set[str] = field(default_factory=set)  # a step uses their first values
     shares_state: bool = False  # between parameters, other than a count
     small_slots: set[Slot] = field(default_factory=set)  # of the state that is not like p

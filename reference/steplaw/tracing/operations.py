@@ -96,7 +96,7 @@ def where(test: Any, input: Any, other: Any) -> Any:
     is_one_number = not any(axis.places for axis in getattr(test, "axes", ()))
 
     def formula(test: Node, x: Node, y: Node) -> Node:
-        PATH.get().selections.add(test := _truth(test))
+        PATH.get().tests.add(test := _truth(test))
         if is_one_number:  # so each side knows the answer, even within its sums
             x, y = rewritten(x, {test: ONE}.get), rewritten(y, {test: ZERO}.get)
         return make("where", test, x, y)

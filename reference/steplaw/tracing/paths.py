@@ -35,7 +35,7 @@ class Path:
     def __init__(self, answers: Sequence[bool]) -> None:
         self._answers = answers
         self.decisions: dict[Node, bool] = {}
-        self.selections: set[Node] = set()  # the tests of each `where`
+        self.tests: set[Node] = set()  # that a step has made, in a branch or a selection
         self.error: Exception | None = None
         self.doubt: Exception | None = None  # an error, unless the code is about to raise its own
         self.rank = 0  # of the parameter
@@ -51,6 +51,7 @@ class Path:
         if test.op == "not":
             return not self.decide(test.args[0])
         if self.is_stepping:
+            self.tests.add(test)
             self.kept_options |= {x.label for x in test.inputs if x.op == "given"}
         test = as_now(test)
         if test.op in ("gt", "ne"):

@@ -141,7 +141,7 @@ class _Reader:
             return None
         finally:
             self._has_read_the_rank |= path.has_read_the_rank
-            self._formula.tests |= {*path.decisions, *map(as_now, path.selections)}
+            self._formula.tests |= set(map(as_now, path.tests))
             self._formula.kept_options |= path.kept_options
             self._formula.drops_non_finite |= path.drops_non_finite
 

@@ -93,7 +93,7 @@ def trials(formula: Formula, others: Sequence[Formula] = ()) -> Iterator[Trial]:
 def _limits(tests: list[Node], op: str, label: str | None = None) -> set[float]:
     pairs = [pair for test in tests for pair in (test.args, test.args[::-1])]
     compared = (y for x, y in pairs if x.op == op and label in (None, x.label))
-    return {each.label for each in compared if each.op == "const" and math.isfinite(each.label)}
+    return {each.label for each in compared if each.op == "const" and 0 <= each.label < math.inf}
 
 
 def recorded(formula: Formula, trial: Trial) -> list[Step]:
