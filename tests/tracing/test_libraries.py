@@ -134,6 +134,8 @@ def test_a_dozen_that_have_each_operation_are_read_and_replayed():
         (f"{TIMM}:Lamb", "its parameters affect each other"),
         ("pytorch_optimizer:Muon", "built on a list of real tensors"),
         ("pytorch_optimizer:StableSPAM", r"spam.py, line \d+: .* maximum over"),
+        ("pytorch_optimizer:SPAM", r"spam.py, line \d+: it keeps"),
+        ("optax:contrib.galore", r"_galore.py, line \d+: the operation svd"),
         ("optax:sm3", r"optax/_src/transform.py, line \d+: .* reduce_max"),
     ],
 )

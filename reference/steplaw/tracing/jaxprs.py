@@ -90,7 +90,7 @@ def _example(x: Any) -> Any:
 
 
 def _run(closed: Any, inputs: Sequence[Any], rank: int) -> list[Any]:
-    jaxpr = getattr(closed, "jaxpr", closed)
+    jaxpr, of_the_call = getattr(closed, "jaxpr", closed), PATH.get().place
     values = dict(zip(jaxpr.invars, inputs, strict=True))
     constants = dict(zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True))
 
@@ -101,8 +101,7 @@ def _run(closed: Any, inputs: Sequence[Any], rank: int) -> list[Any]:
 
     for equation in jaxpr.eqns:
         frames = getattr(equation.source_info.traceback, "frames", ())
-        if place := place_of((each.file_name, each.line_num) for each in frames):
-            PATH.get().place = place  # within JAX's own functions, it stays that of the call
+        PATH.get().place = place_of((x.file_name, x.line_num) for x in frames) or of_the_call
         name, how, operands = equation.primitive.name, equation.params, map(read, equation.invars)
         if inner := how.get("call_jaxpr", how.get("jaxpr") if name in ("jit", "pjit") else None):
             results = _run(inner, list(operands), rank)
@@ -113,6 +112,7 @@ def _run(closed: Any, inputs: Sequence[Any], rank: int) -> list[Any]:
         else:
             results = [_primitive(name, how, list(operands))]
         values.update(zip(equation.outvars, results, strict=True))
+    PATH.get().place = of_the_call
     return [_typed(read(each), each.aval.dtype) for each in jaxpr.outvars]
 
 

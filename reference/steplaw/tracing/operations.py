@@ -47,7 +47,7 @@ def _constant_power(base: Node, exponent: float) -> Node:
 def _of_plain_numbers(name: str, *operands: Node) -> Node:
     for each in operands:
         if not each.is_plain:
-            refuse(f"steplaw has no error bound for {name}, except of the count", needs=each)
+            refuse(f"steplaw has no error bound for {name} of data, state or options", needs=each)
     return make(name, *operands)
 
 

@@ -14,6 +14,7 @@ from steplaw.tracing.nodes import ONE, Node, decided, either, leaf, make, rewrit
 MOST_PATHS = 128
 _OURS = str(FilePath(__file__).parent)
 _STANDARD, _INSTALLED = sysconfig.get_path("stdlib"), "site-packages"
+_FRAMEWORKS = (f"{_INSTALLED}/jax/", f"{_INSTALLED}/torch/nn/")
 
 Outcome: TypeAlias = Mapping[str, Node]
 Decisions: TypeAlias = Sequence[tuple[Node, bool]]
@@ -81,7 +82,7 @@ def place_of(lines: Iterable[tuple[str, int]]) -> str:
     """The first of these that is in the user's code."""
     for file, line in lines:
         is_standard = file.startswith((_STANDARD, "<")) and _INSTALLED not in file
-        if not (file.startswith(_OURS) or is_standard or f"{_INSTALLED}/jax/" in file):
+        if not (file.startswith(_OURS) or is_standard or any(x in file for x in _FRAMEWORKS)):
             return f"{file.rpartition(f'{_INSTALLED}/')[2]}, line {line}: "
     return ""
 
