@@ -60,6 +60,18 @@ class NeverCounts(adaptive.Adagrad):
         return 0
 
 
+class CountsDown(adaptive.AdamW):
+    """Every result is NaN, as it is under many other faults."""
+
+    def corrections(self, t, state):
+        return super().corrections(-t, state)
+
+
+class CountsFromZero(adaptive.AdamW):
+    def corrections(self, t, state):
+        return super().corrections(t - 1, state)
+
+
 class NoEpochs(regression.Trainer):
     def advance(self, state):
         super().advance(state)
@@ -81,6 +93,10 @@ LINES = [
     (RootOfThreeHalves, {"quick": True}, r"^cause: .*1\.000|^seen"),
     (AveragesTheRate, {"quick": True}, r"^cause: .*\(1 - rho\) \* rho; .*\(1 - rho\) \* rho`"),
     (NeverCounts, {"quick": True}, "^cause: the step count stays at 0"),
+    (CountsDown, {"quick": True}, "^cause: .*wrong sign|^seen"),
+    (CountsDown, {"quick": True, "shrink": False}, "^cause: .*wrong sign|^seen"),
+    (CountsFromZero, {"case": "rule"}, "^cause: steps are counted from 0"),
+    (CountsFromZero, {"quick": True, "shrink": False}, "^cause: steps are counted from 0"),
     (NoEpochs, {"quick": True}, "^cause: the counter epoch in its state stays at 0"),
     (own_rules.Adopt, {"quick": True}, "^seen: .*from step 1 on.*nothing moves"),
 ]

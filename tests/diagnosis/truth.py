@@ -4,6 +4,8 @@ import random
 from itertools import cycle
 from typing import NamedTuple
 
+import numpy as np
+
 from steplaw.cases.checks import cases_of, checks_of
 from steplaw.cases.plan import Plan
 from steplaw.diagnosis.hypothesis import Explanation
@@ -23,6 +25,7 @@ _OF_OTHER_INPUTS = (
     *("later-steps", "realistic", "from-zero", "after-warm-up", "uneven-weight", "dense"),
     *("singular-values", "missing-gradients", "late-gradients", "zero-gradients", "epochs"),
     *("changed-options", "resume", "new-owners", "sparse-rows", "reused-storage", "ranks"),
+    "overwritten-parameters",
 )
 TRUE, PARTLY, NONE, FALSE, UNSEEN = "true", "partly", "none", "false", "unseen"
 
@@ -59,9 +62,16 @@ def graded(subject, dtype="float32", **plan):
     if not causes:
         return Outcome(NONE if of_values else UNSEEN, lines)
     runs = _other_runs(subject)
-    if not all(_is_true(each, of_values, runs) for each in causes):
+    is_guess = _shows_no_number(rule, runs) and any(each.is_reproduced for each in causes)
+    if is_guess or not all(_is_true(each, of_values, runs) for each in causes):
         return Outcome(FALSE, lines)
     return Outcome(TRUE if len(causes) == len(of_values) else PARTLY, lines)
+
+
+def _shows_no_number(rule, runs):
+    """Any fault that gives NaN would reproduce such a subject."""
+    wrong = (run for run in runs if not Explanation(rule).reproduces(run))
+    return not any(all(np.isfinite(x).all() for x in run.trace.frames[-1].params) for run in wrong)
 
 
 def _is_true(diagnosis, diagnoses, runs):

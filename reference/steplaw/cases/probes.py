@@ -73,6 +73,16 @@ def redrawn(case: Case, rng: np.random.Generator) -> Case:
     return replace(case.with_tensors(lambda _, values: jittered(values)), dyadic=False)
 
 
+def restarting(case: Case) -> Case:
+    """A caller puts the first values back before each step, so no step hides the next."""
+    return case.with_gradients(
+        lambda step: (
+            grad and replace(grad, onto=param.values)
+            for grad, param in zip(step.grads, case.params, strict=False)
+        )
+    )
+
+
 def in_format(case: Case, fmt: Format) -> Case:
     """What a contract says of storing is about the format that the case had."""
     setting = {n: cast(x, fmt) if isinstance(x, np.ndarray) else x for n, x in case.setting.items()}

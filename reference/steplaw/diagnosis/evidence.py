@@ -66,7 +66,29 @@ class Evidence:
     @property
     def must_fit(self) -> list[FailedRun]:
         """The others may show a second fault."""
-        return list(dict.fromkeys([self.target, *filter(self.is_as_plain, self.wrong)]))
+        plain = filter(self.is_as_plain, self.wrong)
+        return list(dict.fromkeys([self.target, *plain, *self.revived]))
+
+    @cached_property
+    def shows_no_number(self) -> bool:
+        """Whether plain input goes straight to inf or NaN, as it does under countless faults."""
+        compared = chain(*self.known.moments(self.target)[-1].comparisons.values())
+        misses = [each.seen[each.wrong] for each in compared if each.wrong.any()]
+        is_lost = bool(misses) and not any(np.isfinite(each).any() for each in misses)
+        return is_lost and not self.traits(self.target).marks
+
+    @property
+    def revived(self) -> list[FailedRun]:
+        """If it shows no number: the runs that show some, once a caller has replaced the NaNs."""
+        on = set(self.traits(self.target).switches)
+        return [
+            each
+            for each in self.wrong
+            if each.case.overwrites
+            and self.shows_no_number
+            and on.issuperset(self.traits(each).switches)
+            and all(np.isfinite(cells).all() for cells in each.trace.frames[-1].params)
+        ]
 
     @property
     def of_formula(self) -> list[FailedRun]:
@@ -115,7 +137,14 @@ class Evidence:
 
     def is_predicted_by(self, explanation: Explanation) -> bool:
         """Whether it rules out what was expected. One that only loses its bound fits anything."""
+        if self.revived:
+            return any(_ends_with_a_bound(explanation, each) for each in self.revived)
         return any(_predicts(explanation, each) for each in self.must_fit)
+
+
+def _ends_with_a_bound(explanation: Explanation, run: Run) -> bool:
+    compared = chain(*explanation.moments(run)[-1].comparisons.values())
+    return all(np.isfinite(each.expected.value + each.expected.error).all() for each in compared)
 
 
 def _predicts(explanation: Explanation, failure: FailedRun) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from steplaw.bound.ranges import flat
 from steplaw.cases.case import Case, Run
-from steplaw.cases.probes import in_format
+from steplaw.cases.probes import in_format, restarting
 from steplaw.diagnosis.candidates import Candidates
 from steplaw.diagnosis.evidence import HALF_THE_DIGITS, Evidence, sample
 from steplaw.diagnosis.experiments import Experiments
@@ -64,6 +64,12 @@ class Search:
         probes = experiments.probes(failure.case, fmt, on, seed=0)
         runs = list(dict.fromkeys([*experiments.run(probes), *runs]))
         evidence = Evidence(known, failure, runs, grounds.passed)
+        if evidence.shows_no_number:
+            evidence.add(experiments.run([restarting(evidence.target.case)]))
+            evidence.add(x for x in grounds.failed if x.case.overwrites and x not in runs)
+            if not evidence.revived:
+                return Found(evidence.target)
+        shown = [each.case for each in (evidence.target, *evidence.revived)]
         for _ in range(MOST_TRIES):
             is_thorough = experiments.may_run or evidence.has_all_of(probes)
             candidates = Candidates(evidence, grounds.named, probes)
@@ -74,7 +80,7 @@ class Search:
             ]
             if not (grounds.is_of_contract and fitting):
                 fitting = _with_made_up(fitting, candidates, evidence, is_thorough)
-            best, rivals = _best(fitting, evidence, [evidence.target.case, *probes])
+            best, rivals = _best(fitting, evidence, [*shown, *probes])
             if best is None:
                 break
             found = Found(evidence.target, best.hypotheses[len(known.hypotheses) :])
