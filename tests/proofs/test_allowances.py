@@ -8,6 +8,7 @@ import pytest
 
 from proofs.coverage import BOUND
 from proofs.drivers import RULES
+from proofs.mutation import mutants
 from proofs.outcome import Verdict
 from steplaw import bound
 from steplaw.bound import contract, half_enclosure
@@ -33,6 +34,15 @@ def shown_too_widely(ar, values):
     return shown(ar, values)._replace(error=100 * shown(ar, values).error)
 
 
+@pytest.fixture
+def fresh_bound():
+    """The bound remembers results, which would hide a change or outlive it."""
+    mutants._forget(half_enclosure.__name__)
+    yield
+    mutants._forget(half_enclosure.__name__)
+
+
+@pytest.mark.usefixtures("fresh_bound")
 @pytest.mark.parametrize(
     ("owner", "name", "changed", "theorem"),
     [
