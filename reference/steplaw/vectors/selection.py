@@ -14,6 +14,7 @@ from steplaw.cases.plan import Plan
 from steplaw.cases.probes import in_format
 from steplaw.diagnosis.hypothesis import Explanation, Hypothesis
 from steplaw.diagnosis.known import known_faults
+from steplaw.diagnosis.known.counts import COUNTER_DIFFERS
 from steplaw.diagnosis.traits import traits_of
 from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import FLOAT64
@@ -59,8 +60,9 @@ def catchable_faults(plan: Plan) -> dict[str, list[Hypothesis]]:
     """The variants of each, by its id. A vague fault allows the right result too."""
     faults: dict[str, list[Hypothesis]] = {}
     for fault in known_faults(plan.rule, plan.precision.arithmetic or plan.fmt):
-        # A file has neither groups nor a scaled loss.
-        if not (fault.is_legal or fault.coarser or fault.shows_in in ("groups", "scaler")):
+        # A file has no groups, no scaled loss and no counters.
+        is_absent = fault.shows_in in ("groups", "scaler") or fault.id == COUNTER_DIFFERS
+        if not (fault.is_legal or fault.coarser or is_absent):
             faults.setdefault(fault.id, []).append(fault)
     return faults
 

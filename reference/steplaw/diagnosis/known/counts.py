@@ -12,6 +12,8 @@ from steplaw.diagnosis.hypothesis import Hypothesis
 from steplaw.rules.rule import Rule
 from steplaw.rules.step import Step
 
+COUNTER_DIFFERS = "counter-differs"
+
 
 class Miscount(NamedTuple):
     id: str
@@ -48,7 +50,7 @@ def of_count(rule: Rule) -> Iterator[Hypothesis]:
             yield Hypothesis(each.id, each.text, clause, around_step=counting, detour=showing)
         for each in MISCOUNTS:
             text = f"the counter {name} in its state {each.shown}"
-            yield Hypothesis("counter-differs", text, "state", detour=partial(_showing, name, each))
+            yield Hypothesis(COUNTER_DIFFERS, text, "state", detour=partial(_showing, name, each))
 
 
 def _counting(miscount: Miscount, step: Step) -> Step:
