@@ -55,6 +55,15 @@ class AveragesTheRate(newer.Adadelta):
         return super().average(old, beta, beta)
 
 
+class WeighsBothAlike(newer.Lion):
+    """While beta2 is constant, it moves as if it took beta2 for beta1."""
+
+    state = None
+
+    def average(self, old, new, beta):
+        return beta * old + beta * new
+
+
 class NeverCounts(adaptive.Adagrad):
     def count(self, state):
         return 0
@@ -92,6 +101,7 @@ LINES = [
     (DecaysTheNewWeight, {"quick": True}, "^cause: .*after"),
     (RootOfThreeHalves, {"quick": True}, r"^cause: .*1\.000|^seen"),
     (AveragesTheRate, {"quick": True}, r"^cause: .*\(1 - rho\) \* rho; .*\(1 - rho\) \* rho`"),
+    (WeighsBothAlike, {"quick": True}, "^cause: it computes `direction = .*; m = "),
     (NeverCounts, {"quick": True}, "^cause: the step count stays at 0"),
     (CountsDown, {"quick": True}, "^cause: .*wrong sign|^seen"),
     (CountsDown, {"quick": True, "shrink": False}, "^cause: .*wrong sign|^seen"),
@@ -107,6 +117,15 @@ def test_each_line_is_true(subject, how, pattern):
     report = steplaw.check(subject.rule, subject, jobs=0, **how)
     lines = [f"{'cause' if x.is_cause else 'seen'}: {x.text}" for x in report.failures]
     assert lines and all(re.search(pattern, each) for each in lines), str(report)
+
+
+@pytest.mark.live
+def test_a_nan_alone_does_not_show_that_gradients_are_rounded():
+    """A gradient in float16 would be 0 there, and would give that NaN too."""
+    pytest.importorskip("optax")
+    name = "optax.contrib:dadapt_adamw"
+    report = steplaw.check(name, name, quick=True, shrink=False, jobs=0)
+    assert [(each.id, each.is_cause) for each in report.failures] == [("invented", False)]
 
 
 class ThreeFaults(wrong_adagrad.EpsInsideRoot):

@@ -90,7 +90,8 @@ class Diagnoser:
         pending, known = sorted(failures, key=self._urgency), Explanation(self._rule)
         explained: list[FailedRun] = []
         others: list[Diagnosis] = []
-        while pending and len(known.hypotheses) + len(others) < MOST_CAUSES:
+        causes_found = 0
+        while pending and causes_found + len(others) < MOST_CAUSES:
             search = partial(self._causes_of, known, pending, explained, scope)
             found, shown = search(pending[0]), pending[0]
             if not found.causes:
@@ -99,7 +100,8 @@ class Diagnoser:
                 if has_lost_a_mark and (again := search(shown)).causes:
                     found = again
             if found.causes:
-                known = known.plus(*found.causes)
+                causes_found += len(found.causes)
+                known = _superseding(known, found.causes, [found.plainest, *explained])
                 done = list(filter(known.reproduces, pending))
                 explained += done
             else:
@@ -238,6 +240,18 @@ class Diagnoser:
             return None
 
         return shrunk(self._rule, failure, self._subject.offer.options, fails_alike)
+
+
+def _superseding(
+    known: Explanation, causes: Sequence[Hypothesis], explained: Sequence[Run]
+) -> Explanation:
+    """With the new causes, and without any earlier one that was only a likeness of them."""
+    both = known.plus(*causes)
+    if all(each.changes_only_formula and not each.only_widens for each in causes):
+        for earlier in known.hypotheses:
+            if all(map(both.without(earlier).reproduces, explained)):
+                both = both.without(earlier)
+    return both
 
 
 def _apart_from(some: list[FailedRun], failures: list[FailedRun]) -> list[FailedRun]:

@@ -88,7 +88,8 @@ class Search:
                 break
             is_vague = found.causes[-1].only_widens
             if not experiments.may_run:
-                return Found(evidence.target) if rivals or is_vague else found
+                is_guess = rivals or is_vague or _claims_unseen_numbers(best, evidence, probes)
+                return Found(evidence.target) if is_guess else found
             fresh = experiments.run(self._telling_cases(evidence, best, rivals))
             if _has_predicted(best, rivals, fresh, evidence):
                 is_told = not is_vague or experiments.errs_like_rounding(evidence.target, known)
@@ -207,6 +208,14 @@ def _includes(other: Explanation, best: Explanation) -> bool:
     """Whether the best is only choices that the other makes too. It is then true either way."""
     is_dialect = best.hypotheses[-1].is_dialect_of(best.rule)
     return is_dialect and best.choices.items() <= other.choices.items()
+
+
+def _claims_unseen_numbers(best: Explanation, evidence: Evidence, probes: list[Case]) -> bool:
+    """Whether it would change ordinary results, though all that it explains is an inf or a NaN."""
+    seen = evidence.target.symptom.seen
+    if seen is None or np.isfinite(seen) or evidence.revived or np.isfinite(evidence.bluntness):
+        return False
+    return any(_differ(best, evidence.known, case) for case in probes)
 
 
 def _has_predicted(
