@@ -11,7 +11,7 @@ from steplaw.cli import main
 from steplaw.rules import BUILT_IN
 from tests.diagnosis.truth import FALSE, TRUE, faulty_subjects, graded
 from tests.protocol.speaker import greeting_of, results_of
-from tests.subjects import adaptive, misses, own_rules, regression, wrong_adagrad
+from tests.subjects import adaptive, misses, own_rules, regression, sgd, wrong_adagrad
 from tests.subjects.newer import base as newer
 from tests.subjects.newer.wrong_muon import FourIterations
 
@@ -64,6 +64,18 @@ class WeighsBothAlike(newer.Lion):
         return beta * old + beta * new
 
 
+class SubtractsEveryProduct(sgd.ExecuTorch):
+    def mad(self, a, x, y):
+        return super().mad(-a, x, y)
+
+
+class ForgetsEveryAverage(newer.Adafactor):
+    """Matrices and vectors take different lines of the rule."""
+
+    def average(self, old, new, beta):
+        return (1 - beta) * new
+
+
 class NeverCounts(adaptive.Adagrad):
     def count(self, state):
         return 0
@@ -102,6 +114,8 @@ LINES = [
     (RootOfThreeHalves, {"quick": True}, r"^cause: .*1\.000|^seen"),
     (AveragesTheRate, {"quick": True}, r"^cause: .*\(1 - rho\) \* rho; .*\(1 - rho\) \* rho`"),
     (WeighsBothAlike, {"quick": True}, "^cause: it computes `direction = .*; m = "),
+    (SubtractsEveryProduct, {"quick": True}, r"^cause: .*g = g - weight_decay \* p; "),
+    (ForgetsEveryAverage, {"case": "rule"}, r"^cause: .*c = \(1 - beta\).*v = \(1 - beta\)"),
     (NeverCounts, {"quick": True}, "^cause: the step count stays at 0"),
     (CountsDown, {"quick": True}, "^cause: .*wrong sign|^seen"),
     (CountsDown, {"quick": True, "shrink": False}, "^cause: .*wrong sign|^seen"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain, combinations, islice, product
+from itertools import combinations, islice, product
 
 from steplaw.cases.case import Case, Frame, Run, Trace
 from steplaw.diagnosis import edits
@@ -56,8 +56,11 @@ class Candidates:
         return self._screened(self._each_of(self._simple))
 
     def compound_edits(self) -> list[Explanation]:
-        found = chain(self._editor.of_every_average(), self._editor.compound())
-        return self._screened(self._each_of(found))
+        return self._screened(self._each_of(self._editor.compound()))
+
+    def shared_edits(self) -> list[Explanation]:
+        on_every_path = edits.Editor.on([*self._all, *self._bystanders], self._known)
+        return self._screened(self._each_of(on_every_path.of_shared_helper()))
 
     def constants(self) -> list[Explanation]:
         return self._with_constants(self._editor.constants())

@@ -31,7 +31,6 @@ _OF_A_NUMBER = (
     "ar.one / it",
     "ar.sign(it)",
 )
-_AVERAGE = "rate * old + (ar.one - rate) * new"
 _OF_A_COUNT = ("it - 1", "it + 1", "2 * it", "1")
 _WORDS, _IT = re.compile(r"[\w.]+|[-+*/]"), re.compile(r"\bit\b")
 _SIZES = tuple(10.0**exponent for exponent in range(-12, 4))
@@ -104,11 +103,13 @@ class Editor:
                 forms += ["it * {}", "it / {}", "it * (ar.one - {})", "it / (ar.one - {})"]
             yield from (_edit({site: form.format(name)}) for name in names for form in forms)
 
-    def of_every_average(self) -> Iterator[Hypothesis]:
-        """One helper computes all the moving averages, and it has the slip."""
-        averages = {site: parts for site, _ in self._numbers() if (parts := _as_average(site.node))}
-        for form in _slips_in(expression(_AVERAGE)) if averages else ():
-            yield _edit({site: _filled(form, parts) for site, parts in averages.items()})
+    def of_shared_helper(self) -> Iterator[Hypothesis]:
+        """One helper computes every expression of some form, and it has the slip."""
+        for form, parts_of in _HELPERS:
+            uses = {site: parts for site, _ in self._numbers() if (parts := parts_of(site.node))}
+            if len(uses) > 1:
+                for slip in _slips_in(expression(form), list(next(iter(uses.values())))):
+                    yield _edit({site: _filled(slip, parts) for site, parts in uses.items()})
 
     def constants(self) -> Iterator[Family]:
         """A number in the formula is another, or a factor or a term has crept in."""
@@ -184,7 +185,6 @@ def _simplified(node: ast.expr, value: object) -> list[str]:
 
 
 def _as_average(node: ast.expr) -> dict[str, str]:
-    """The parts of `_AVERAGE`, if the expression has that form."""
     match node:
         case ast.BinOp(
             ast.BinOp(rate, ast.Mult(), old), ast.Add(), ast.BinOp(weight, ast.Mult(), new)
@@ -195,19 +195,38 @@ def _as_average(node: ast.expr) -> dict[str, str]:
     return {}
 
 
-def _slips_in(node: ast.expr) -> Iterator[str]:
-    """Each way to write a part of `_AVERAGE` with one simple edit."""
+def _as_multiply_add(node: ast.expr, prefers_last: bool) -> dict[str, str]:
+    """In a sum of two products, either may be the helper's own."""
+    match node:
+        case ast.BinOp(rest, ast.Sub(), ast.BinOp(factor, ast.Mult(), scaled)):
+            factor = ast.UnaryOp(ast.USub(), factor)
+        case ast.BinOp(rest, ast.Add(), ast.BinOp(factor, ast.Mult(), scaled)) if prefers_last:
+            pass
+        case ast.BinOp(ast.BinOp(factor, ast.Mult(), scaled), ast.Add(), rest):
+            pass
+        case _:
+            return {}
+    return {"factor": ast.unparse(factor), "scaled": ast.unparse(scaled), "rest": ast.unparse(rest)}
+
+
+# Each form, with what finds its parts in an expression that has it
+_HELPERS: list[tuple[str, Callable[[ast.expr], dict[str, str]]]] = [
+    ("rate * old + (ar.one - rate) * new", _as_average),
+    ("factor * scaled + rest", partial(_as_multiply_add, prefers_last=True)),
+    ("factor * scaled + rest", partial(_as_multiply_add, prefers_last=False)),
+]
+
+
+def _slips_in(node: ast.expr, names: list[str]) -> Iterator[str]:
+    """Each way to write it with one simple edit."""
     text = ast.unparse(node)
     yield from (_filled(form, {"it": text}) for form in _OF_A_NUMBER)
-    yield from ("ar.zero", "ar.one", "rate", "old", "new", *_simplified(node, np.float64()))
+    yield from ("ar.zero", "ar.one", *names, *_simplified(node, np.float64()))
     if isinstance(node, ast.BinOp):
-        left, right, sign = (
-            ast.unparse(node.left),
-            ast.unparse(node.right),
-            _OPERATORS[type(node.op)],
-        )
-        yield from (f"({each}) {sign} ({right})" for each in _slips_in(node.left))
-        yield from (f"({left}) {sign} ({each})" for each in _slips_in(node.right))
+        left, right = ast.unparse(node.left), ast.unparse(node.right)
+        sign = _OPERATORS[type(node.op)]
+        yield from (f"({each}) {sign} ({right})" for each in _slips_in(node.left, names))
+        yield from (f"({left}) {sign} ({each})" for each in _slips_in(node.right, names))
 
 
 def _filled(form: str, parts: Mapping[str, str]) -> str:

@@ -124,7 +124,8 @@ def _with_made_up(
     """
     rounds = [candidates.measured]
     if not is_thorough or evidence.traits(evidence.target).marks <= OF_FORMULA | {"non-finite"}:
-        rounds += [candidates.simple_edits, candidates.compound_edits, candidates.constants]
+        rounds += [candidates.simple_edits, candidates.shared_edits]
+        rounds += [candidates.compound_edits, candidates.constants]
     lasts = [candidates.from_second_step, candidates.several_named, candidates.edit_beside_another]
     for number, more in enumerate([*rounds, *lasts]):
         exact = [each for each in fitting if not each.hypotheses[-1].only_widens]
