@@ -140,6 +140,7 @@ def test_a_nan_alone_does_not_show_that_gradients_are_rounded():
     name = "optax.contrib:dadapt_adamw"
     report = steplaw.check(name, name, quick=True, shrink=False, jobs=0)
     assert [(each.id, each.is_cause) for each in report.failures] == [("invented", False)]
+    assert "only in tensors" not in report.failures[0].text
 
 
 class ThreeFaults(wrong_adagrad.EpsInsideRoot):

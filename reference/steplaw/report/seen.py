@@ -7,6 +7,8 @@ import numpy as np
 from steplaw.bound.ranges import flat
 from steplaw.bound.step import PARAM
 from steplaw.cases.case import Run
+from steplaw.cases.check import EDGES
+from steplaw.cases.checks import check_of
 from steplaw.diagnosis.evidence import sample
 from steplaw.diagnosis.hypothesis import Explanation
 from steplaw.diagnosis.traits import OF_VALUES, Traits, is_ordinary, traits_of
@@ -60,6 +62,8 @@ def _circumstances(
         yield f"only with {' and '.join(names)} on"
     marks = frozenset.intersection(*(traits_of(rule, each.case).marks for each in failures))
     yield from (f"only {words}" for mark, words in OCCASIONS.items() if mark in marks and passed)
+    if _may_need_only_its_values(rule, failures):
+        return
     failing = [x.case.params[x.symptom.parameter or 0].values for x in failures]
     needs = Traits(tuple(names), marks - OF_VALUES, ())
     alike = (run for run in passed if traits_of(rule, run.case).covers(needs))
@@ -73,6 +77,13 @@ def _circumstances(
         yield f"only in tensors of {' or '.join(map(str, sorted(dimensions)))} dimensions"
     elif passing and (least := min(x.size for x in failing)) > max(x.size for x in passing):
         yield f"only in tensors of {least} cells or more"
+
+
+def _may_need_only_its_values(rule: Rule, failures: Sequence[FailedRun]) -> bool:
+    """Extreme values come in shapes of their own. Only shrinking shows whether those matter."""
+    shown, *others = failures
+    is_unshrunk = any(each.case is shown.case for each in others)
+    return is_unshrunk and all(check_of(rule, each.case).level is EDGES for each in others)
 
 
 def _aspect(values: Array) -> int:
