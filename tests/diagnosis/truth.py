@@ -71,7 +71,8 @@ def graded(subject, dtype="float32", **plan):
 def _shows_no_number(rule, runs):
     """Any fault that gives NaN would reproduce such a subject."""
     wrong = (run for run in runs if not Explanation(rule).reproduces(run))
-    return not any(all(np.isfinite(x).all() for x in run.trace.frames[-1].params) for run in wrong)
+    ends = (np.concatenate(run.trace.frames[-1].params, axis=None) for run in wrong)
+    return all(np.isfinite(cells).mean() < 1 / 4 for cells in ends)
 
 
 def _is_true(diagnosis, diagnoses, runs):

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from steplaw.bound.ranges import flat
 from steplaw.bound.step import PARAM
 from steplaw.cases.case import Case, Run
 from steplaw.diagnosis.hypothesis import Explanation
@@ -87,7 +88,7 @@ class Evidence:
             if each.case.overwrites
             and self.shows_no_number
             and on.issuperset(self.traits(each).switches)
-            and all(np.isfinite(cells).all() for cells in each.trace.frames[-1].params)
+            and any(np.isfinite(cells).any() for cells in each.trace.frames[-1].params)
         ]
 
     @property
@@ -138,13 +139,19 @@ class Evidence:
     def is_predicted_by(self, explanation: Explanation) -> bool:
         """Whether it rules out what was expected. One that only loses its bound fits anything."""
         if self.revived:
-            return any(_ends_with_a_bound(explanation, each) for each in self.revived)
+            return any(_predicts_a_last_move(explanation, each) for each in self.revived)
         return any(_predicts(explanation, each) for each in self.must_fit)
 
 
-def _ends_with_a_bound(explanation: Explanation, run: Run) -> bool:
-    compared = chain(*explanation.moments(run)[-1].comparisons.values())
-    return all(np.isfinite(each.expected.value + each.expected.error).all() for each in compared)
+def _predicts_a_last_move(explanation: Explanation, run: Run) -> bool:
+    """Whether it has a finite bound for some cell that the last step moves to a number."""
+    moment = explanation.moments(run)[-1]
+    for index, comparisons in moment.comparisons.items():
+        for _, expected, seen, _ in (each for each in comparisons if each.quantity == PARAM):
+            has_moved = np.isfinite(seen) & (seen != flat(moment.before[index]))
+            if (has_moved & np.isfinite(expected.value + expected.error)).any():
+                return True
+    return False
 
 
 def _predicts(explanation: Explanation, failure: FailedRun) -> bool:
