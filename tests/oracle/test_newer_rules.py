@@ -54,6 +54,15 @@ def test_an_iteration_that_is_narrower_than_declared_fails():
     assert not report.conforms
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("subject", "count"), [(wrong_muon.FourIterations, 4), (wrong_muon.SixIterations, 6)]
+)
+def test_another_number_of_iterations_is_named(subject, count):
+    report = steplaw.check("muon", subject, case=BITS_OF_MUON, shrink=False, jobs=0)
+    assert f"its bits are those of {count} iterations, not 5" in str(report)
+
+
 # Whether a cause is true is model-labelled. None means that it may have no cause, but no false one.
 CAUSES = {
     wrong.LionDecayInsideSign: "added to the gradient",

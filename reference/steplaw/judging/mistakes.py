@@ -69,6 +69,9 @@ def mistake_in_cells(blocks: list[Block], fmt: Format, table: Table) -> str | No
     narrower = [x for x in forms_of(BFLOAT16, table) if x.storage is ALL_ROUNDED]
     if fmt is not BFLOAT16 and some_form_fits(narrower, cells, is_strict=True):
         return f"its bits are those of an iteration in bfloat16, where {fmt.name} is declared"
+    other = _likeliest_length(cells, fmt, table)
+    if len(other) != len(table) and some_form_fits(forms_of(fmt, other), cells, is_strict=True):
+        return f"its bits are those of {len(other)} iterations, not {len(table)}"
     for form, profile, place, value in _mistyped(cells, fmt, table):
         pair = (replace(form, table=each) for each in (table, place.holding(value)))
         right, wrong = (results(each, np.array([profile]), cells).middle for each in pair)
@@ -79,6 +82,17 @@ def mistake_in_cells(blocks: list[Block], fmt: Format, table: Table) -> str | No
             if some_form_fits([mistyped], cells, is_strict=True):
                 return place.in_words(round(value, digits))
     return None
+
+
+def _likeliest_length(cells: list[Block], fmt: Format, table: Table) -> Table:
+    """The table, cut short or with its last row repeated, that comes nearest without rounding."""
+
+    def miss(rows: Table) -> float:
+        wide = Form(GROUPINGS[0], NONE_ROUNDED, fmt, rows)
+        return float(_miss(results(wide, np.array([0]), cells).middle, cells)[0])
+
+    doubled = [*table, *[table[-1]] * len(table)]
+    return min((doubled[:length] for length in range(1, len(doubled) + 1)), key=miss)
 
 
 def _mistyped(cells: list[Block], fmt: Format, table: Table) -> Iterator[Guess]:
