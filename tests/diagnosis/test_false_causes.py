@@ -93,6 +93,13 @@ class CountsFromZero(adaptive.AdamW):
         return super().corrections(t - 1, state)
 
 
+class DividesByItsWeight(newer.NAdam):
+    """Within bfloat16's bound, it divides by mu_next."""
+
+    def move(self, param, m, grad, m_weight, grad_weight, denominator):
+        super().move(param, m, grad, m_weight, grad_weight, m_weight)
+
+
 class NoEpochs(regression.Trainer):
     def advance(self, state):
         super().advance(state)
@@ -121,6 +128,7 @@ LINES = [
     (CountsDown, {"quick": True, "shrink": False}, "^cause: .*wrong sign|^seen"),
     (CountsFromZero, {"case": "rule"}, "^cause: steps are counted from 0"),
     (CountsFromZero, {"quick": True, "shrink": False}, "^cause: steps are counted from 0"),
+    (DividesByItsWeight, BFLOAT16 | {"quick": True}, "^cause: .*mu_next / c_next|^seen"),
     (NoEpochs, {"quick": True}, "^cause: the counter epoch in its state stays at 0"),
     (own_rules.Adopt, {"quick": True}, "^seen: .*from step 1 on.*nothing moves"),
 ]

@@ -1,11 +1,12 @@
 """Whether the causes that a check names are true, judged on inputs that it never used."""
 
 import random
-from itertools import cycle
+from itertools import chain, cycle
 from typing import NamedTuple
 
 import numpy as np
 
+from steplaw.bound.step import PARAM
 from steplaw.cases.checks import cases_of, checks_of
 from steplaw.cases.plan import Plan
 from steplaw.diagnosis.hypothesis import Explanation
@@ -62,17 +63,27 @@ def graded(subject, dtype="float32", **plan):
     if not causes:
         return Outcome(NONE if of_values else UNSEEN, lines)
     runs = _other_runs(subject)
-    is_guess = _shows_no_number(rule, runs) and any(each.is_reproduced for each in causes)
+    is_guess = any(_rests_on_nan(x.explanation, runs) for x in causes if x.is_reproduced)
     if is_guess or not all(_is_true(each, of_values, runs) for each in causes):
         return Outcome(FALSE, lines)
     return Outcome(TRUE if len(causes) == len(of_values) else PARTLY, lines)
 
 
-def _shows_no_number(rule, runs):
-    """Any fault that gives NaN would reproduce such a subject."""
-    wrong = (run for run in runs if not Explanation(rule).reproduces(run))
+def _rests_on_nan(explanation, runs):
+    """Any fault that gives NaN would reproduce the subject, and no wrong state speaks for this."""
+    right = Explanation(explanation.rule)
+    wrong = [run for run in runs if not right.reproduces(run)]
     ends = (np.concatenate(run.trace.frames[-1].params, axis=None) for run in wrong)
-    return all(np.isfinite(cells).mean() < 1 / 4 for cells in ends)
+    return all(np.isfinite(cells).mean() < 1 / 4 for cells in ends) and not any(
+        _misses_state(right, run) and not _misses_state(explanation, run) for run in wrong
+    )
+
+
+def _misses_state(explanation, run):
+    """A check does not judge the state beside a NaN."""
+    compared = (x for each in explanation.moments(run) for x in chain(*each.comparisons.values()))
+    states = (x for x in compared if x.quantity != PARAM)
+    return any((abs(x.seen - x.expected.value) > x.expected.error).any() for x in states)
 
 
 def _is_true(diagnosis, diagnoses, runs):

@@ -51,15 +51,14 @@ class Experiments:
     def redrawn(self, case: Case) -> Case:
         return redrawn(case, self._rng)
 
-    def widened(self, failures: Sequence[FailedRun]) -> Run | None:
+    def widened(self, failures: Sequence[FailedRun]) -> FailedRun | None:
         """One of these in float32, if the same error shows there, where it is seen sharply."""
         for failure in failures:
             if failure.case.format_of(failure.symptom.parameter).is_half:
                 for run in self.run([in_format(failure.case, FLOAT32)]):
-                    if _errs_alike(run, failure.symptom) and not Explanation(self._rule).reproduces(
-                        run
-                    ):
-                        return run
+                    symptom = Explanation(self._rule).first_wrong(run)
+                    if symptom and _errs_alike(run, failure.symptom):
+                        return FailedRun(run.case, run.trace, symptom)
         return None
 
     @np.errstate(all="ignore")

@@ -54,7 +54,24 @@ class Search:
             if found.causes:  # else it may be a kernel that rounds to the half format all the same
                 return found
         fmt = failure.case.format_of(failure.symptom.parameter)
-        return self._in_format(fmt, failure, [failure, *others], grounds)
+        found = self._in_format(fmt, failure, [failure, *others], grounds)
+        if wide and self._is_refuted_by(wide, grounds.known, found.causes):
+            return Found(found.plainest)
+        return found
+
+    def _is_refuted_by(
+        self, wide: FailedRun, known: Explanation, causes: Sequence[Hypothesis]
+    ) -> bool:
+        """A formula that fits in a half format may miss in float32 only as rounding would."""
+        if not any(each.changes_only_formula and not each.only_widens for each in causes):
+            return False
+        explanation, traits = known.plus(*causes), traits_of(self._rule, wide.case)
+        probes = self._experiments.probes(wide.case, FLOAT32, traits.switches, seed=0)
+        kin = self._experiments.run(x for x in probes if traits.covers(traits_of(self._rule, x)))
+        return not (
+            all(map(explanation.reproduces, [wide, *kin]))
+            or self._experiments.errs_like_rounding(wide, explanation)
+        )
 
     def _in_format(
         self, fmt: Format, failure: FailedRun, runs: list[Run], grounds: Grounds
