@@ -188,26 +188,34 @@ class WorkerSubject(Subject):
 
     def runs(self, cases: Iterable[Case]) -> Iterator[Run]:
         """The batches, and so the traces, do not depend on the number of workers."""
-        batches, begun = _batches(cases), deque[tuple[Worker, list[Case]]]()
+        batches, built = _batches(cases), deque[list[Case]]()
+        begun, done = deque[tuple[Worker, list[Case]]](), deque[Run]()
+
+        def build_next() -> bool:
+            if sum(map(len, built)) < MOST_AHEAD and (batch := next(batches, None)):
+                built.append(batch)
+                return True
+            return False
 
         def begin_next(worker: Worker) -> None:
-            if not self.gave_up and (batch := next(batches, None)):
+            if not self.gave_up and (built or build_next()):
+                batch = built.popleft()
                 worker.begin(self._use, (run for c in batch for run in (c, *c.controls())))
                 begun.append((worker, batch))
 
         for worker in self._workers:
             begin_next(worker)
-        # The workers go ahead of the caller, who then has work while they are on a long case.
-        done = deque[Run]()
+        # While the workers are on a long case, the caller judges earlier ones or builds later ones.
         while begun or done:
-            if begun and (not done or (len(done) < MOST_AHEAD and begun[0][0].has_finished())):
+            is_due = bool(begun) and len(done) < MOST_AHEAD and begun[0][0].has_finished()
+            if done and not is_due:
+                yield done.popleft()
+            elif is_due or not build_next():
                 worker, batch = begun.popleft()
                 done += [self._read(worker, case) for case in batch if not self.gave_up]
                 if self.gave_up:
                     worker.end()
                 begin_next(worker)
-            else:
-                yield done.popleft()
 
     def _read(self, worker: Worker, case: Case) -> Run:
         trace = worker.next_trace()
