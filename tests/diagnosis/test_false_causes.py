@@ -100,6 +100,30 @@ class DividesByItsWeight(newer.NAdam):
         super().move(param, m, grad, m_weight, grad_weight, m_weight)
 
 
+class SwapsItsOperands(adaptive.RMSprop):
+    def next_buffer(self, b, scaled):
+        return self.mad(scaled, b, self.momentum)
+
+
+class AddsTheRoot(adaptive.RMSprop):
+    def scaled(self, d, v):
+        return d + self.divisor(v)
+
+
+class SubtractsInSomeSums(adaptive.RMSprop):
+    """Its average of squares and its variance do not use the helper."""
+
+    def mad(self, a, x, y):
+        return self.n(a) * x - y
+
+
+class SubtractsTheSquare(adaptive.Adam):
+    """Every parameter is NaN, so only its state tells."""
+
+    def square_average(self, old, d, keep):
+        return self.n(keep) * old - self.n(1 - keep) * d * d
+
+
 class NoEpochs(regression.Trainer):
     def advance(self, state):
         super().advance(state)
@@ -129,6 +153,10 @@ LINES = [
     (CountsFromZero, {"case": "rule"}, "^cause: steps are counted from 0"),
     (CountsFromZero, {"quick": True, "shrink": False}, "^cause: steps are counted from 0"),
     (DividesByItsWeight, BFLOAT16 | {"quick": True}, "^cause: .*mu_next / c_next|^seen"),
+    (SwapsItsOperands, {"case": "rule"}, r"^cause: .*`b = g / denominator \* old_\w+ \+ momentum`"),
+    (AddsTheRoot, {"case": "rule"}, r"^cause: it computes `[^`]*\(g \+ denominator\)`"),
+    (SubtractsInSomeSums, {"case": "rule"}, r"^cause: it computes `p = [^`]* - p; g = "),
+    (SubtractsTheSquare, {"case": "rule"}, r"^cause: .*`v = [^`]*\(beta2 - 1\) \* g \* g`"),
     (NoEpochs, {"quick": True}, "^cause: the counter epoch in its state stays at 0"),
     (own_rules.Adopt, {"quick": True}, "^seen: .*from step 1 on.*nothing moves"),
 ]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, is_dataclass, replace
 from functools import partial
-from itertools import combinations, permutations
+from itertools import combinations, permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from steplaw.numbers.arrays import Cells
 from steplaw.rules.options import Option, Options
 from steplaw.rules.step import State, Step, Stepped
 
+MOST_WITHOUT_HELPER = 2  # expressions that have its form, but are written out
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _OF_A_NUMBER = (
     "-it",
@@ -31,6 +32,7 @@ _OF_A_NUMBER = (
     "ar.one / it",
     "ar.sign(it)",
 )
+_CONSTANTS = ("ar.zero", "ar.one", "ar.scalar(2)", "ar.scalar(0.5)")
 _OF_A_COUNT = ("it - 1", "it + 1", "2 * it", "1")
 _WORDS, _IT = re.compile(r"[\w.]+|[-+*/]"), re.compile(r"\bit\b")
 _SIZES = tuple(10.0**exponent for exponent in range(-12, 4))
@@ -62,7 +64,11 @@ class Editor:
             variables = {n: x for n, x in names.items() if n != "it"}
             if is_dataclass(schedule := names.get("s")):
                 variables |= {f"s.{name}": x for name, x in vars(schedule).items()}
-            visits[site] = _Visit(value, [n for n, x in variables.items() if _is_number(x)])
+            if is_dataclass(o := names.get("o")):  # an option that a variable hides
+                variables |= {f"o.{n}": x for n, x in vars(o).items() if names.get(n, x) is not x}
+            earlier = visits[site].names if site in visits else []
+            at_hand = [*(n for n, x in variables.items() if _is_number(x)), *earlier]
+            visits[site] = _Visit(value, list(dict.fromkeys(at_hand)))
 
         edits = {site: text for each in known.hypotheses for site, text in each.edits.items()}
         for witness in witnesses:
@@ -83,33 +89,43 @@ class Editor:
         alike: dict[object, list[Site]] = {}
         for site, names in self._numbers():
             others = [name for name in (*names, "ar.scalar(t)") if name != site.text]
-            found += [{site: text} for text in (*_OF_A_NUMBER, "ar.zero", "ar.one", *others)]
+            found += [{site: text} for text in (*_OF_A_NUMBER, *_CONSTANTS, *others)]
             alike.setdefault((site.statement, site.text), []).append(site)
             if isinstance(site.node, ast.Call) and isinstance(site.node.func, ast.Name):
                 alike.setdefault((site.function, site.node.func.id), []).append(site)
         for twice in (each for each in alike.values() if len(each) > 1):
             forms = (*self.visits[twice[0]].names, *_OF_A_NUMBER)
             found += [dict.fromkeys(twice, text) for text in forms]
-        leaves = [x for x, _ in self._numbers() if isinstance(x.node, ast.Name | ast.Attribute)]
-        pairs = (pair for pair in combinations(leaves, 2) if pair[0].statement is pair[1].statement)
-        swapped = [{first: second.text, second: first.text} for first, second in pairs]
+        swapped = [_swap(*pair) for pair in self._in_one_line() if all(map(_is_name, pair))]
         return list(map(_edit, [*sorted(found, key=_growth), *swapped]))
 
     def compound(self) -> Iterator[Hypothesis]:
-        """Something is added."""
+        """Something is added, one part of a line is taken for another, or a part is regrouped."""
         for site, names in self._numbers():
             forms = ["it + {}", "it - {}", "ar.maximum(it, {})"]
             if not site.is_factor:  # else it is the same as for the whole product
                 forms += ["it * {}", "it / {}", "it * (ar.one - {})", "it / (ar.one - {})"]
             yield from (_edit({site: form.format(name)}) for name in names for form in forms)
+            # Code may compute lr * g / root as lr * (g / root), and have its slip in the brackets.
+            parts = _factored(site.node)
+            if parts and isinstance(scaled := expression(parts["scaled"]), ast.BinOp):
+                slips = [*_simplified(scaled, np.float64()), *names]
+                yield from (_edit({site: f"({parts['factor']}) * ({x})"}) for x in slips)
+        for first, second in self._in_one_line():
+            if not (_is_name(first) and _is_name(second)):
+                yield from map(_edit, ({first: second.text}, {second: first.text}))
+                yield _edit(_swap(first, second))
 
     def of_shared_helper(self) -> Iterator[Hypothesis]:
-        """One helper computes every expression of some form, and it has the slip."""
-        for form, parts_of in _HELPERS:
+        """One helper computes all or most expressions of some form, and it has the slip."""
+        for left_out, (form, parts_of) in product(range(MOST_WITHOUT_HELPER + 1), _HELPERS):
             uses = {site: parts for site, _ in self._numbers() if (parts := parts_of(site.node))}
-            if len(uses) > 1:
-                for slip in _slips_in(expression(form), list(next(iter(uses.values())))):
-                    yield _edit({site: _filled(slip, parts) for site, parts in uses.items()})
+            if len(uses) > left_out:
+                slips = _slips_in(expression(form), list(next(iter(uses.values()))))
+                if left_out:  # a product that only some lines drop is an ignored option in each
+                    slips = (x for x in slips if "ar.zero" not in x and x.strip("()") != "rest")
+                for slip, sites in product(slips, combinations(uses, len(uses) - left_out)):
+                    yield _edit({site: _filled(slip, uses[site]) for site in sites})
 
     def constants(self) -> Iterator[Family]:
         """A number in the formula is another, or a factor or a term has crept in."""
@@ -125,6 +141,20 @@ class Editor:
 
     def _numbers(self) -> list[tuple[Site, list[str]]]:
         return [(site, names) for site, (x, names) in self.visits.items() if _is_number(x)]
+
+    def _in_one_line(self) -> Iterator[tuple[Site, Site]]:
+        """Pairs of numbers, of which neither is part of the other."""
+        for first, second in combinations((site for site, _ in self._numbers()), 2):
+            if first.statement is second.statement and first.node not in ast.walk(second.node):
+                yield first, second
+
+
+def _is_name(site: Site) -> bool:
+    return isinstance(site.node, ast.Name | ast.Attribute)
+
+
+def _swap(first: Site, second: Site) -> Edits:
+    return {first: second.text, second: first.text}
 
 
 def _is_number(value: object) -> bool:
@@ -171,6 +201,8 @@ def _simplified(node: ast.expr, value: object) -> list[str]:
                     f"ar.maximum({', '.join(given)})",
                     " + ".join(given),
                 ]
+            if name == "power":
+                return [given[0], f"{given[0]} * ar.scalar({given[1]})"]
             if name == "select":  # the other way round, and with 0 on the other side
                 test, above, below = given
                 return [
@@ -186,27 +218,35 @@ def _simplified(node: ast.expr, value: object) -> list[str]:
 
 def _as_average(node: ast.expr) -> dict[str, str]:
     match node:
-        case ast.BinOp(
-            ast.BinOp(rate, ast.Mult(), old), ast.Add(), ast.BinOp(weight, ast.Mult(), new)
-        ):
-            if isinstance(weight, ast.BinOp) and isinstance(weight.op, ast.Mult):
-                new = ast.BinOp(weight.right, ast.Mult(), new)  # an average of squares
-            return {"rate": ast.unparse(rate), "old": ast.unparse(old), "new": ast.unparse(new)}
+        case ast.BinOp(ast.BinOp(rate, ast.Mult(), old), ast.Add(), weighted):
+            if parts := _factored(weighted):
+                return {"rate": ast.unparse(rate), "old": ast.unparse(old), "new": parts["scaled"]}
     return {}
 
 
 def _as_multiply_add(node: ast.expr, prefers_last: bool) -> dict[str, str]:
     """In a sum of two products, either may be the helper's own."""
     match node:
-        case ast.BinOp(rest, ast.Sub(), ast.BinOp(factor, ast.Mult(), scaled)):
-            factor = ast.UnaryOp(ast.USub(), factor)
-        case ast.BinOp(rest, ast.Add(), ast.BinOp(factor, ast.Mult(), scaled)) if prefers_last:
+        case ast.BinOp(rest, ast.Sub(), last) if parts := _factored(last):
+            parts["factor"] = f"-({parts['factor']})"
+        case ast.BinOp(rest, ast.Add(), last) if prefers_last and (parts := _factored(last)):
             pass
-        case ast.BinOp(ast.BinOp(factor, ast.Mult(), scaled), ast.Add(), rest):
+        case ast.BinOp(first, ast.Add(), rest) if parts := _factored(first):
             pass
         case _:
             return {}
-    return {"factor": ast.unparse(factor), "scaled": ast.unparse(scaled), "rest": ast.unparse(rest)}
+    return {**parts, "rest": ast.unparse(rest)}
+
+
+def _factored(node: ast.expr) -> dict[str, str]:
+    """A product's first factor, and all that it scales."""
+    match node:
+        case ast.BinOp(left, ast.Mult() | ast.Div() as sign, right) if parts := _factored(left):
+            scaled = ast.BinOp(expression(parts["scaled"]), sign, right)
+            return {**parts, "scaled": ast.unparse(scaled)}
+        case ast.BinOp(factor, ast.Mult(), scaled):
+            return {"factor": ast.unparse(factor), "scaled": ast.unparse(scaled)}
+    return {}
 
 
 # Each form, with what finds its parts in an expression that has it
@@ -221,7 +261,7 @@ def _slips_in(node: ast.expr, names: list[str]) -> Iterator[str]:
     """Each way to write it with one simple edit."""
     text = ast.unparse(node)
     yield from (_filled(form, {"it": text}) for form in _OF_A_NUMBER)
-    yield from ("ar.zero", "ar.one", *names, *_simplified(node, np.float64()))
+    yield from (*_CONSTANTS, *names, *_simplified(node, np.float64()))
     if isinstance(node, ast.BinOp):
         left, right = ast.unparse(node.left), ast.unparse(node.right)
         sign = _OPERATORS[type(node.op)]

@@ -14,6 +14,7 @@ from steplaw.bound.step import PARAM
 from steplaw.cases.case import Case, Run
 from steplaw.diagnosis.hypothesis import Explanation
 from steplaw.diagnosis.traits import MOST_COST, OF_FORMULA, Traits, is_ordinary, traits_of
+from steplaw.judging.moments import Moment, with_all_state
 from steplaw.judging.symptoms import FailedRun
 from steplaw.numbers.formats import FLOAT32
 from steplaw.rules.rule import Rule
@@ -73,7 +74,7 @@ class Evidence:
     @cached_property
     def shows_no_number(self) -> bool:
         """Whether plain input goes straight to inf or NaN, as it does under countless faults."""
-        compared = chain(*self.known.moments(self.target)[-1].comparisons.values())
+        compared = chain(*self._first_wrong_moment(self.target).comparisons.values())
         misses = [each.seen[each.wrong] for each in compared if each.wrong.any()]
         is_lost = bool(misses) and not any(np.isfinite(each).any() for each in misses)
         return is_lost and not self.traits(self.target).marks
@@ -105,9 +106,8 @@ class Evidence:
     @cached_property
     def bluntness(self) -> float:
         """The bound over the miss, in the cell where that is least."""
-        moments = (moment for run in self.must_fit[:6] for moment in self.known.moments(run))
         shares = [math.inf]
-        for moment in filter(lambda each: each.wrong, moments):
+        for moment in map(self._first_wrong_moment, self.must_fit[:6]):
             for _, expected, seen, wrong in chain(*moment.comparisons.values()):
                 miss = abs(seen - expected.value)
                 shares += (expected.error / miss)[wrong & np.isfinite(miss)].tolist()
@@ -122,13 +122,17 @@ class Evidence:
         return has_inexact and all(set(x.switches) <= on and x.marks <= marks for x in wanted)
 
     def reproduces(self, explanation: Explanation, run: Run) -> bool:
-        if (explanation, run.case) not in self._reproduced:
-            is_strict = (
-                is_ordinary(self.known.rule, run.case)
-                and "non-finite" not in self.traits(run).marks
-            )
-            self._reproduced[explanation, run.case] = explanation.reproduces(run, is_strict)
-        return self._reproduced[explanation, run.case]
+        if (key := (explanation, run.case)) not in self._reproduced:
+            self._reproduced[key] = explanation.reproduces(run, self._is_tame(run))
+        return self._reproduced[key]
+
+    def _is_tame(self, run: Run) -> bool:
+        is_finite = "non-finite" not in self.traits(run).marks
+        return is_finite and is_ordinary(self.known.rule, run.case)
+
+    def _first_wrong_moment(self, run: FailedRun) -> Moment:
+        moment = self.known.moments(run)[-1]
+        return with_all_state(moment) if self._is_tame(run) else moment
 
     def fits(self, explanation: Explanation, runs: Iterable[Run]) -> bool:
         return all(self.reproduces(explanation, run) for run in runs)

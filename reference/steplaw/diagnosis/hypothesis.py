@@ -15,7 +15,7 @@ from steplaw.cases.position import Position
 from steplaw.diagnosis.on_paper import edit_in_words
 from steplaw.diagnosis.sites import Edits, editable
 from steplaw.judging.joining import joined
-from steplaw.judging.moments import Moment, first_wrong, moments, statistics
+from steplaw.judging.moments import Moment, first_wrong, moments, statistics, with_all_state
 from steplaw.judging.symptoms import WRONG_VALUE, Symptom
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.arrays import Array
@@ -180,15 +180,18 @@ class Explanation:
 
     @np.errstate(all="ignore")
     def moments(self, run: Run, is_strict: bool = False) -> list[Moment]:
-        """Up to the first that is wrong. If strict, an inf or NaN that it predicts must be seen."""
+        """Up to the first that is wrong.
+
+        If strict, an inf or NaN that it predicts must be seen, and so must the state beside it.
+        """
         check = check_of(self.rule, run.case)
         position, onward = self.start(run.case, check.is_statistical)
         seen = []
         for moment in moments(
             position, run.trace, partial(_binding, onward) if is_strict else onward
         ):
-            seen.append(moment)
-            if moment.wrong:
+            seen.append(with_all_state(moment) if is_strict else moment)
+            if seen[-1].wrong:
                 break
         return seen
 

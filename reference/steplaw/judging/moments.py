@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steplaw.bound.allowed import Allowed
 from steplaw.bound.enclosure import Range
 from steplaw.bound.ranges import flat
 from steplaw.bound.step import PARAM, Comparison, compare
@@ -59,6 +60,20 @@ def moments(position: Position, trace: Trace, advance: Advance = advance) -> Ite
         if wrong and wrong.kind is not kinds.WRONG_STATE:
             return
         last, uses_state = frame, uses_state and not wrong
+
+
+def with_all_state(moment: Moment) -> Moment:
+    """For a verdict, any state will do beside a parameter that is lost. For a cause, it tells."""
+
+    def rejudged(x: Comparison) -> Comparison:
+        is_known = np.isfinite(x.seen + x.expected.value) & (x.quantity != PARAM)
+        return x._replace(wrong=x.wrong | (is_known & Allowed.of(x.expected).refuses(x.seen)))
+
+    if all(np.isfinite(flat(each)).all() for each in moment.frame.params):
+        return moment
+    comparisons = {index: list(map(rejudged, x)) for index, x in moment.comparisons.items()}
+    wrong = moment.wrong or _first_wrong(moment.operation, comparisons)
+    return moment._replace(comparisons=comparisons, wrong=wrong)
 
 
 def _as_written(step: Step, last: Frame) -> Frame:
