@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steplaw.cases.case import Values
+from steplaw.diagnosis.helpers import HELPERS, factored
 from steplaw.diagnosis.hypothesis import FORMULA_DIFFERS, Explanation, Hypothesis
 from steplaw.diagnosis.screen import Witness
 from steplaw.diagnosis.sites import Edits, Site, editable, expression
@@ -107,7 +108,7 @@ class Editor:
                 forms += ["it * {}", "it / {}", "it * (ar.one - {})", "it / (ar.one - {})"]
             yield from (_edit({site: form.format(name)}) for name in names for form in forms)
             # Code may compute lr * g / root as lr * (g / root), and have its slip in the brackets.
-            parts = _factored(site.node)
+            parts = factored(site.node)
             if parts and isinstance(scaled := expression(parts["scaled"]), ast.BinOp):
                 slips = [*_simplified(scaled, np.float64()), *names]
                 yield from (_edit({site: f"({parts['factor']}) * ({x})"}) for x in slips)
@@ -118,7 +119,7 @@ class Editor:
 
     def of_shared_helper(self) -> Iterator[Hypothesis]:
         """One helper computes all or most expressions of some form, and it has the slip."""
-        for left_out, (form, parts_of) in product(range(MOST_WITHOUT_HELPER + 1), _HELPERS):
+        for left_out, (form, parts_of) in product(range(MOST_WITHOUT_HELPER + 1), HELPERS):
             uses = {site: parts for site, _ in self._numbers() if (parts := parts_of(site.node))}
             if len(uses) > left_out:
                 slips = _slips_in(expression(form), list(next(iter(uses.values()))))
@@ -214,47 +215,6 @@ def _simplified(node: ast.expr, value: object) -> list[str]:
         case ast.Call(_, arguments):
             return list(map(ast.unparse, arguments))
     return []
-
-
-def _as_average(node: ast.expr) -> dict[str, str]:
-    match node:
-        case ast.BinOp(ast.BinOp(rate, ast.Mult(), old), ast.Add(), weighted):
-            if parts := _factored(weighted):
-                return {"rate": ast.unparse(rate), "old": ast.unparse(old), "new": parts["scaled"]}
-    return {}
-
-
-def _as_multiply_add(node: ast.expr, prefers_last: bool) -> dict[str, str]:
-    """In a sum of two products, either may be the helper's own."""
-    match node:
-        case ast.BinOp(rest, ast.Sub(), last) if parts := _factored(last):
-            parts["factor"] = f"-({parts['factor']})"
-        case ast.BinOp(rest, ast.Add(), last) if prefers_last and (parts := _factored(last)):
-            pass
-        case ast.BinOp(first, ast.Add(), rest) if parts := _factored(first):
-            pass
-        case _:
-            return {}
-    return {**parts, "rest": ast.unparse(rest)}
-
-
-def _factored(node: ast.expr) -> dict[str, str]:
-    """A product's first factor, and all that it scales."""
-    match node:
-        case ast.BinOp(left, ast.Mult() | ast.Div() as sign, right) if parts := _factored(left):
-            scaled = ast.BinOp(expression(parts["scaled"]), sign, right)
-            return {**parts, "scaled": ast.unparse(scaled)}
-        case ast.BinOp(factor, ast.Mult(), scaled):
-            return {"factor": ast.unparse(factor), "scaled": ast.unparse(scaled)}
-    return {}
-
-
-# Each form, with what finds its parts in an expression that has it
-_HELPERS: list[tuple[str, Callable[[ast.expr], dict[str, str]]]] = [
-    ("rate * old + (ar.one - rate) * new", _as_average),
-    ("factor * scaled + rest", partial(_as_multiply_add, prefers_last=True)),
-    ("factor * scaled + rest", partial(_as_multiply_add, prefers_last=False)),
-]
 
 
 def _slips_in(node: ast.expr, names: list[str]) -> Iterator[str]:
