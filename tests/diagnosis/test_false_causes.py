@@ -4,6 +4,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import steplaw
@@ -124,6 +125,13 @@ class SubtractsTheSquare(adaptive.Adam):
         return self.n(keep) * old - self.n(1 - keep) * d * d
 
 
+class ClipsByTwo(newer.Adafactor):
+    """Only an uneven gradient shows that it does not always divide by 2."""
+
+    def clipped(self, direction):
+        return direction / np.maximum(self.rms(direction) / self.d, 2)
+
+
 class NoEpochs(regression.Trainer):
     def advance(self, state):
         super().advance(state)
@@ -157,6 +165,7 @@ LINES = [
     (AddsTheRoot, {"case": "rule"}, r"^cause: it computes `[^`]*\(g \+ denominator\)`"),
     (SubtractsInSomeSums, {"case": "rule"}, r"^cause: it computes `p = [^`]* - p; g = "),
     (SubtractsTheSquare, {"case": "rule"}, r"^cause: .*`v = [^`]*\(beta2 - 1\) \* g \* g`"),
+    (ClipsByTwo, BFLOAT16 | {"quick": True}, r"^cause: .*(maximum\(2, |sqrt\(4)"),
     (NoEpochs, {"quick": True}, "^cause: the counter epoch in its state stays at 0"),
     (own_rules.Adopt, {"quick": True}, "^seen: .*from step 1 on.*nothing moves"),
 ]

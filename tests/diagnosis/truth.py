@@ -9,6 +9,7 @@ import numpy as np
 from steplaw.bound.step import PARAM
 from steplaw.cases.checks import cases_of, checks_of
 from steplaw.cases.plan import Plan
+from steplaw.cases.probes import restarting
 from steplaw.diagnosis.hypothesis import Explanation
 from steplaw.diagnosis.traits import OF_VALUES, traits_of
 from steplaw.errors import CheckError
@@ -62,7 +63,7 @@ def graded(subject, dtype="float32", **plan):
     causes = [each for each in of_values if each.cause]
     if not causes:
         return Outcome(NONE if of_values else UNSEEN, lines)
-    runs = _other_runs(subject)
+    runs = _other_runs(subject) + _other_runs(subject, ("later-steps",), restarting)
     is_guess = any(_rests_on_nan(x.explanation, runs) for x in causes if x.is_reproduced)
     if is_guess or not all(_is_true(each, of_values, runs) for each in causes):
         return Outcome(FALSE, lines)
@@ -70,13 +71,20 @@ def graded(subject, dtype="float32", **plan):
 
 
 def _rests_on_nan(explanation, runs):
-    """Any fault that gives NaN would reproduce the subject, and no wrong state speaks for this."""
+    """Any fault that gives NaN would reproduce the subject, and no number speaks for this one."""
     right = Explanation(explanation.rule)
     wrong = [run for run in runs if not right.reproduces(run)]
     ends = (np.concatenate(run.trace.frames[-1].params, axis=None) for run in wrong)
     return all(np.isfinite(cells).mean() < 1 / 4 for cells in ends) and not any(
-        _misses_state(right, run) and not _misses_state(explanation, run) for run in wrong
+        _comes_back(run) or (_misses_state(right, run) and not _misses_state(explanation, run))
+        for run in wrong
     )
+
+
+def _comes_back(run):
+    """Whether a cell that was NaN, and that a caller has replaced, then moves to a number."""
+    cells = np.array([np.concatenate(frame.params, axis=None) for frame in run.trace.frames])
+    return (np.isnan(cells[:-1]) & np.isfinite(cells[1:]) & (cells[1:] != cells[0])).any()
 
 
 def _misses_state(explanation, run):
@@ -105,12 +113,12 @@ def _has(traits, needs):
     return set(needs.switches) <= set(traits.switches) and needs.marks - OF_VALUES <= traits.marks
 
 
-def _other_runs(subject, names=_OF_OTHER_INPUTS):
+def _other_runs(subject, names=_OF_OTHER_INPUTS, varied=lambda case: case):
     rule = BUILT_IN[subject.rule]
     opened = adapted(rule, "", subject, {})
     checks = (each for each in checks_of(rule) if each.name in names)
     cases = (case for check in checks for case in cases_of(rule, check, FLOAT32, OTHER_SEED))
-    fitted = filter(None, (fit(rule, case, opened.offer) for case in cases))
+    fitted = filter(None, (fit(rule, varied(case), opened.offer) for case in cases))
     return list(opened.runs(case for case in fitted if case.cost < 5000))
 
 

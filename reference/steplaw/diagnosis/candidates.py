@@ -12,6 +12,7 @@ from steplaw.diagnosis.hypothesis import Explanation, Hypothesis
 from steplaw.diagnosis.screen import WITNESS_CELLS, Witness, distinct, fitted, nearest, witness_of
 
 MOST_TRIED = 8  # from one round of the screen
+MOST_TWINS = 24  # that are looked at, from one round
 BEAM = 3  # explanations that come near, to each of which a further fault is added
 BUDGET = 40_000  # in one round: steps on the first witness, of which a large one counts as several
 CELLS_PER_STEP = 500
@@ -23,6 +24,7 @@ class Candidates:
     def __init__(self, evidence: Evidence, named: Sequence[Hypothesis], probes: list[Case]) -> None:
         self._evidence, self._known, self._rule = evidence, evidence.known, evidence.known.rule
         marks, self._probes = evidence.traits(evidence.target).marks, probes
+        self._nearest: list[list[Explanation]] = []  # of each round
         self._named = [each for each in named if each.shows_in in ("", *marks)]
         sharpest = sorted(evidence.must_fit, key=lambda x: (x.case.fmt.is_half, x.case.dyadic))
         plain = self._witnesses_of(sharpest[:3])
@@ -89,6 +91,11 @@ class Candidates:
         firsts = islice(distinct(nearest(self._each_of(seconds), self._plain), self._plain), BEAM)
         return self._screened(first.plus(second) for first in firsts for second in seconds)
 
+    def twins_of(self, best: Explanation) -> list[Explanation]:
+        """Those that its round has dropped for giving the same results."""
+        others = (x for near in self._nearest if best in near for x in near if x is not best)
+        return [x for x in others if len(list(distinct([best, x], self._bystanders))) == 1]
+
     @cached_property
     def _formulas(self) -> list[Hypothesis]:
         """A legal variation is never screened out, since the verdict depends on it."""
@@ -143,5 +150,6 @@ class Candidates:
         cost = len(turns) * (1 + turns[0].before.size // CELLS_PER_STEP + self._rule.uses.products)
         tried = list(islice(explanations, BUDGET // cost))
         near = nearest(tried, witnesses or self._all)
+        self._nearest.append(near[:MOST_TWINS])
         best = islice(distinct(near, self._bystanders), MOST_TRIED)
         return sorted(best, key=tried.index)

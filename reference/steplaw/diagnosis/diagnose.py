@@ -101,8 +101,7 @@ class Diagnoser:
                     found = again
             if found.causes:
                 causes_found += len(found.causes)
-                known = _superseding(known, found.causes, [found.plainest, *explained])
-                done = list(filter(known.reproduces, pending))
+                known, done = self._with_causes(known, found, pending, explained)
                 explained += done
             else:
                 diagnosis = self._unreproduced(shown, found, pending, known)
@@ -123,6 +122,24 @@ class Diagnoser:
         self.passed += [each for each in explained if is_ordinary(self._rule, each.case)]
         causes = self._of_causes(known, explained, others)
         return [*causes, *(replace(each, explanation=known) for each in others)]
+
+    def _with_causes(
+        self, known: Explanation, found: Found, pending: list[FailedRun], explained: list[FailedRun]
+    ) -> tuple[Explanation, list[FailedRun]]:
+        """With the failures that it then reproduces.
+
+        Twins may differ on a NaN, or on one side of a maximum, and so one may account for more.
+        """
+        shown = [found.plainest, *explained]
+        best = _superseding(known, found.causes, shown)
+        done = list(filter(best.reproduces, pending))
+        left = sample(self._rule, _apart_from(done, pending))
+        for twin in found.twins:
+            if any(map(twin.reproduces, left)):
+                twin = _superseding(known, twin.hypotheses[len(known.hypotheses) :], shown)
+                if all(map(twin.reproduces, [*shown, *done, *sample(self._rule, self.passed)])):
+                    return twin, list(filter(twin.reproduces, pending))
+        return best, done
 
     def _traits(self, run: Run) -> Traits:
         return traits_of(self._rule, run.case)

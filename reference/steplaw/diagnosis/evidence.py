@@ -80,6 +80,12 @@ class Evidence:
         return is_lost and not self.traits(self.target).marks
 
     @property
+    def shows_no_move(self) -> bool:
+        """Whether the target's parameters end as they began, and no state is shown."""
+        first, last = self.target.trace.frames[0], self.target.trace.frames[-1]
+        return not any(last.state) and all(map(np.array_equal, first.params, last.params))
+
+    @property
     def revived(self) -> list[FailedRun]:
         """If it shows no number: the runs that show some, once a caller has replaced the NaNs."""
         on = set(self.traits(self.target).switches)

@@ -13,7 +13,7 @@ from steplaw.cases.probes import in_format, restarting
 from steplaw.diagnosis.candidates import Candidates
 from steplaw.diagnosis.evidence import HALF_THE_DIGITS, Evidence, sample
 from steplaw.diagnosis.experiments import Experiments
-from steplaw.diagnosis.hypothesis import Explanation, Hypothesis
+from steplaw.diagnosis.hypothesis import FORMULA_DIFFERS, Explanation, Hypothesis
 from steplaw.diagnosis.traits import OF_FORMULA, traits_of
 from steplaw.judging.symptoms import FailedRun
 from steplaw.numbers.formats import FLOAT32, FLOAT64, Format
@@ -26,6 +26,7 @@ TWO_DIGITS = 0.01  # of a miss, that its bound must leave for a constant to be m
 class Found(NamedTuple):
     plainest: FailedRun  # that shows the same trouble
     causes: tuple[Hypothesis, ...] = ()
+    twins: Sequence[Explanation] = ()  # other wordings, which no probe tells from these causes
 
 
 class Grounds(NamedTuple):
@@ -100,13 +101,16 @@ class Search:
             best, rivals = _best(fitting, evidence, [*shown, *probes])
             if best is None:
                 break
-            found = Found(evidence.target, best.hypotheses[len(known.hypotheses) :])
+            causes = best.hypotheses[len(known.hypotheses) :]
+            found = Found(evidence.target, causes, candidates.twins_of(best))
             if not grounds.makes_up and any(each.is_made_up for each in found.causes):
                 break
             is_vague = found.causes[-1].only_widens
             if not experiments.may_run:
                 is_guess = rivals or is_vague or _claims_unseen_numbers(best, evidence, probes)
-                return Found(evidence.target) if is_guess else found
+                # Countless edits keep a parameter still, and they differ only in the hidden state.
+                is_one_of_many = evidence.shows_no_move and found.causes[-1].id == FORMULA_DIFFERS
+                return Found(evidence.target) if is_guess or is_one_of_many else found
             fresh = experiments.run(self._telling_cases(evidence, best, rivals))
             if _has_predicted(best, rivals, fresh, evidence):
                 is_told = not is_vague or experiments.errs_like_rounding(evidence.target, known)
