@@ -12,7 +12,7 @@ from steplaw.cli import main
 from steplaw.rules import BUILT_IN
 from tests.diagnosis.truth import FALSE, TRUE, faulty_subjects, graded
 from tests.protocol.speaker import greeting_of, results_of
-from tests.subjects import adaptive, misses, own_rules, regression, sgd, wrong_adagrad
+from tests.subjects import adaptive, misses, own_rules, regression, sgd, storm, wrong_adagrad
 from tests.subjects.newer import base as newer
 from tests.subjects.newer.wrong_muon import FourIterations
 
@@ -132,6 +132,22 @@ class ClipsByTwo(newer.Adafactor):
         return direction / np.maximum(self.rms(direction) / self.d, 2)
 
 
+class DecouplesToMaximize(newer.RAdam):
+    def decay(self, param, grad):
+        self.decoupled_weight_decay = self.maximize
+        return super().decay(param, grad)
+
+
+class RateOfEachCell(storm.Caffe2):
+    """The edit that reproduces it cannot be evaluated on sparse rows."""
+
+    state = None
+
+    def update(self, p, g, state):
+        p, state["moment"] = self.cells(p, state["moment"], g, self.rate(g))
+        return p
+
+
 class NoEpochs(regression.Trainer):
     def advance(self, state):
         super().advance(state)
@@ -166,6 +182,8 @@ LINES = [
     (SubtractsInSomeSums, {"case": "rule"}, r"^cause: it computes `p = [^`]* - p; g = "),
     (SubtractsTheSquare, {"case": "rule"}, r"^cause: .*`v = [^`]*\(beta2 - 1\) \* g \* g`"),
     (ClipsByTwo, BFLOAT16 | {"quick": True}, r"^cause: .*(maximum\(2, |sqrt\(4)"),
+    (DecouplesToMaximize, BFLOAT16 | {"quick": True}, "^cause: it takes maximize for decoupled"),
+    (RateOfEachCell, {"quick": True}, "^cause: on dense .*`total = given_g`|^seen: beside"),
     (NoEpochs, {"quick": True}, "^cause: the counter epoch in its state stays at 0"),
     (own_rules.Adopt, {"quick": True}, "^seen: .*from step 1 on.*nothing moves"),
 ]

@@ -184,26 +184,23 @@ class Explanation:
 
         If strict, an inf or NaN that it predicts must be seen, and so must the state beside it.
         """
-        check = check_of(self.rule, run.case)
-        position, onward = self.start(run.case, check.is_statistical)
-        seen = []
-        for moment in moments(
-            position, run.trace, partial(_binding, onward) if is_strict else onward
-        ):
-            seen.append(with_all_state(moment) if is_strict else moment)
-            if seen[-1].wrong:
-                break
+        seen: list[Moment] = []
+        position, onward = self.start(run.case, check_of(self.rule, run.case).is_statistical)
+        onward = partial(_binding, onward) if is_strict else onward
+        try:
+            for moment in moments(position, run.trace, onward):
+                seen.append(with_all_state(moment) if is_strict else moment)
+                if seen[-1].wrong:
+                    break
+        except Exception:  # an edited step may be ill-formed in any way, and on only some cases
+            if not self.hypotheses:
+                raise
+            seen.append(seen[-1]._replace(comparisons={}, wrong=Symptom(WRONG_VALUE, 0)))
         return seen
 
     @np.errstate(all="ignore")
     def first_wrong(self, run: Run, is_strict: bool = False) -> Symptom | None:
-        check = check_of(self.rule, run.case)
-        try:
-            seen = self.moments(run, is_strict)
-        except Exception:  # an edited step may be ill-formed in any way
-            if not self.hypotheses:
-                raise
-            return Symptom(WRONG_VALUE, 0)
+        check, seen = check_of(self.rule, run.case), self.moments(run, is_strict)
         # Of the other ways to store, each step's own bound says all.
         stores_otherwise = any(each.contract for each in self.hypotheses)
         is_random = bool(seen) and seen[0].position.case.precision.update == STOCHASTIC
