@@ -42,7 +42,10 @@ def faulty_subjects(seed):
     rng = random.Random(seed)
     for right in cycle(RIGHT):
         for _ in range(100):
-            mutant = mutant_of(right, rng)
+            try:
+                mutant = mutant_of(right, rng)
+            except SyntaxError:  # as when a starred argument takes the place of its call
+                continue
             if rng.random() < 0.5:
                 mutant = mutant._replace(subject=bare_of(mutant.subject, "state"))
             if _only_computes_wrongly(mutant.subject):
