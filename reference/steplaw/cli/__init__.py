@@ -76,7 +76,7 @@ def main(arguments: list[str] | None = None) -> int:
     is_ours = words[:1] != ["audit"]  # or else the process is a script's
     if is_ours and arguments is None:  # a check makes many objects but few cycles
         gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
+        atexit.register(gc.freeze)  # or else the exit would search them all
     split = words.index("--") if is_ours and "--" in words else len(words)
     if is_ours and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -151,9 +151,9 @@ def _with_made_up(
     for number, more in enumerate([*rounds, *lasts]):
         exact = [each for each in fitting if not each.hypotheses[-1].only_widens]
         if evidence.is_sharp:
-            # There, nothing comes so near by chance that it would be a rival.
             # A condition may only mark where these runs happen to show a fault.
             plain = (each for each in exact if not each.hypotheses[-1].switch)
+            # On sharp evidence, nothing comes so near by chance that it would be a rival.
             is_done = is_thorough and any(not evidence.left_by(each) for each in plain)
             is_done |= more in lasts and bool(exact)
         else:

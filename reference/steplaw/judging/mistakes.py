@@ -88,8 +88,7 @@ def _likeliest_length(cells: list[Block], fmt: Format, table: Table) -> Table:
     """The table, cut short or with its last row repeated, that comes nearest without rounding."""
 
     def miss(rows: Table) -> float:
-        wide = Form(GROUPINGS[0], NONE_ROUNDED, fmt, rows)
-        return float(_miss(results(wide, np.array([0]), cells).middle, cells)[0])
+        return _least_miss(_unrounded(fmt, rows), np.array([0]), cells)
 
     doubled = [*table, *[table[-1]] * len(table)]
     return min((doubled[:length] for length in range(1, len(doubled) + 1)), key=miss)
@@ -100,7 +99,7 @@ def _mistyped(cells: list[Block], fmt: Format, table: Table) -> Iterator[Guess]:
     every = range(len(table))
     spans = [every] if len(set(map(tuple, table))) == 1 else [range(n, n + 1) for n in every]
     places = [Place(table, rows, column) for rows in spans for column in range(3)]
-    wide, unrounded = Form(GROUPINGS[0], NONE_ROUNDED, fmt, table), [0]
+    wide, unrounded = _unrounded(fmt, table), [0]
     estimates = sorted(
         (*_best(partial(_misses, wide, unrounded, x, cells), x.right, abs(x.right) / 2), n)
         for n, x in enumerate(places)
@@ -123,10 +122,19 @@ def _likely_forms(fmt: Format, table: Table, cells: list[Block]) -> list[Form]:
     """The usual ones, and the nearest of the others."""
 
     def miss(form: Form) -> float:
-        return float(_miss(results(form, _unfused(form), cells).middle, cells).min())
+        return _least_miss(form, _unfused(form), cells)
 
     forms = [Form(each, ALL_ROUNDED, fmt, table) for each in GROUPINGS]
     return [*forms[:USUAL], min(forms[USUAL:], key=miss)]
+
+
+def _unrounded(fmt: Format, table: Table) -> Form:
+    """Under the profile 0, it rounds nothing to the half format."""
+    return Form(GROUPINGS[0], NONE_ROUNDED, fmt, table)
+
+
+def _least_miss(form: Form, profiles: Array, cells: list[Block]) -> float:
+    return float(_miss(results(form, profiles, cells).middle, cells).min())
 
 
 def _unfused(form: Form) -> Array:
