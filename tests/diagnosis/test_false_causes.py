@@ -133,6 +133,10 @@ class ClipsByTwo(newer.Adafactor):
 
 
 class DecouplesToMaximize(newer.RAdam):
+    """Its state is hidden, so in bfloat16 it seems only to ignore an option."""
+
+    state = None
+
     def decay(self, param, grad):
         self.decoupled_weight_decay = self.maximize
         return super().decay(param, grad)
@@ -146,6 +150,29 @@ class RateOfEachCell(storm.Caffe2):
     def update(self, p, g, state):
         p, state["moment"] = self.cells(p, state["moment"], g, self.rate(g))
         return p
+
+
+class StandsStillIfDense(storm.Caffe2):
+    state = None
+
+    def update(self, p, g, state):
+        self.accumulate(g, state)
+        return p
+
+
+class LooksAheadByBeta(sgd.Onnx):
+    """In the rule's step, a variable hides that option."""
+
+    def update(self, p, g, state):
+        d = self.mad(self.norm_coefficient, p, g)
+        moved = super().update(p, g, state)
+        ahead = self.mad(self.beta, state["momentum_buffer"], d)
+        return self.mad(-self.lr, ahead, p) if self.mode == "nesterov" else moved
+
+
+class MultipliesForPower(newer.Adamax):
+    def correction(self, beta, step):
+        return 1 - np.float64(beta) * step
 
 
 class NoEpochs(regression.Trainer):
@@ -184,6 +211,9 @@ LINES = [
     (ClipsByTwo, BFLOAT16 | {"quick": True}, r"^cause: .*(maximum\(2, |sqrt\(4)"),
     (DecouplesToMaximize, BFLOAT16 | {"quick": True}, "^cause: it takes maximize for decoupled"),
     (RateOfEachCell, {"quick": True}, "^cause: on dense .*`total = given_g`|^seen: beside"),
+    (StandsStillIfDense, BFLOAT16 | {"quick": True, "shrink": False}, "^seen: .*nothing moves"),
+    (LooksAheadByBeta, {"quick": True}, r"^cause: it computes `direction = beta \* v \+ g"),
+    (MultipliesForPower, {"case": "rule"}, r"^cause: it computes `[^`]*1 - beta \* t`"),
     (NoEpochs, {"quick": True}, "^cause: the counter epoch in its state stays at 0"),
     (own_rules.Adopt, {"quick": True}, "^seen: .*from step 1 on.*nothing moves"),
 ]
