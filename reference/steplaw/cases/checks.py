@@ -62,7 +62,9 @@ def checks_of(rule: Rule) -> tuple[Check, ...]:
         ([x for x in storage.CHECKS if rule.takes_empty or x is not storage.OF_EMPTY], True),
         ([huge.CHECK], not (uses.shapes or rule.ranks)),
         ([sparse.CHECK], rule.takes_sparse),
-        ([search.CHECK, *small_moves.CHECKS, *random_rounding.CHECKS], True),
+        # The subject takes longest over the counters, and by then there is most else to judge.
+        ([search.CHECK, sequences.OF_COUNTERS], True),
+        ([*small_moves.CHECKS, *random_rounding.CHECKS], True),
         ([quantized.CHECK, quantized.OF_DECADES, bits.CHECK], True),
     ]
     made_for_it: list[tuple[Iterable[Check], object]] = [

@@ -150,5 +150,5 @@ CHECKS = (
     ),
     Check(BEHAVIOUR, "resume", resume, "conformance#resuming", needs="save"),
     Check(BEHAVIOUR, "long-runs", long_runs, "conformance#long-runs", heavy=True),
-    Check(BEHAVIOUR, "counters", counters, "conformance#long-runs", heavy=True),
 )
+OF_COUNTERS = Check(BEHAVIOUR, "counters", counters, "conformance#long-runs", heavy=True)

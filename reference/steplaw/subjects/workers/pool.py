@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count, groupby, islice
+from itertools import count, islice
 from typing import Any, Self
 
 from steplaw.cases.case import Case, Frame, Run, Stop, Trace
@@ -17,7 +17,7 @@ from steplaw.subjects.workers import messages
 from steplaw.subjects.workers.messages import CaseEnded, Request, Target, Use
 from steplaw.subjects.workers.starting import HostProcess, ways_to_start
 
-BATCH, MOST_AHEAD = 32, 400  # cases
+BATCH, MOST_AHEAD = 64, 400  # cases
 STEP_TIMEOUT = 30.0  # seconds, by default
 # To be killed while it builds an extension would leave PyTorch's lock file, and hang later imports.
 LEAST_TIME_TO_LOAD, LONGEST_BUILD = 60.0, 1800.0
@@ -230,6 +230,6 @@ class WorkerSubject(Subject):
 
 
 def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
-    for _, of_one_check in groupby(cases, lambda case: case.check):
-        while batch := list(islice(of_one_check, BATCH)):
-            yield batch
+    left = iter(cases)
+    while batch := list(islice(left, BATCH)):
+        yield batch
