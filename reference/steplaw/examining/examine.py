@@ -20,7 +20,7 @@ from steplaw.examining.refusals import Refusals
 from steplaw.judging import symptoms as kinds
 from steplaw.judging.evidence import Evidence, rounded_up
 from steplaw.judging.judge import Judgement, judge
-from steplaw.judging.profiles import ProfileMatch, compare
+from steplaw.judging.profiles import differences, matching_profiles, nearest_profile
 from steplaw.report import describe
 from steplaw.report.describe import as_text
 from steplaw.report.deviations import Deviation, excused
@@ -139,19 +139,21 @@ class Examination:
         declined = (case for group in evidence.unsupported.values() for case, _ in group)
         if sum(check_of(rule, case).level.compares_bits for case in declined) >= len(self._bits):
             self._bits = []  # too few to name a profile by
-        matches = [compare(rule, name, self._bits) for name in rule.profile_names if self._bits]
+        profiles, nearest, first_differing = matching_profiles(rule, self._bits), None, None
+        if self._bits and not profiles:
+            nearest, first = nearest_profile(rule, self._bits)
+            first_differing = _in_one_line(first)
         findings, remarks = self._findings()
-        for each in matches:
-            if each.profile == plan.profile and each.differences:
-                finding = finding_of(rule, Diagnosis(each.differences[0], each.differences))
-                findings.append(replace(finding, text=f"the bits are not those of {each.profile}"))
+        if self._bits and plan.profile and plan.profile not in profiles:
+            differing = [each.first for each in differences(rule, plan.profile, self._bits)]
+            finding = finding_of(rule, Diagnosis(differing[0], differing))
+            findings.append(replace(finding, text=f"the bits are not those of {plan.profile}"))
         if plan.strict:
             findings = [replace(each, severity="failure") for each in findings]
         if apparent := self._apparent_contract():
             findings.append(contract_note(apparent))
         if self.offer.other_defaults:
             findings.append(defaults_note(rule, self.offer.other_defaults))
-        nearest = min(matches, key=lambda each: each.differing_cells, default=None)
         return Report(
             rule=rule.arguments[0],
             choices=dict(rule.requested),
@@ -162,9 +164,9 @@ class Examination:
             findings=tuple(findings),
             tested=dict(evidence.judged),
             not_tested=(*not_tested(plan, self.offer, evidence), *remarks),
-            profiles=tuple(each.profile for each in matches if not each.differences),
-            nearest_profile=nearest.profile if nearest and nearest.differences else None,
-            first_differing_bits=_first_difference(nearest),
+            profiles=profiles,
+            nearest_profile=nearest,
+            first_differing_bits=first_differing,
             resolution=rounded_up(evidence.resolution),
             not_judged=dict(evidence.not_judged),
             precision=plan.precision.words,
@@ -251,8 +253,6 @@ class Examination:
         return [*findings, *(advice_of(rule, group) for group in advised)], remarks
 
 
-def _first_difference(match: ProfileMatch | None) -> str | None:
-    if match is None or not match.differences:
-        return None
-    case, symptom = match.differences[0].case, match.differences[0].symptom
+def _in_one_line(failure: kinds.FailedRun) -> str:
+    case, symptom = failure.case, failure.symptom
     return f"{case.id}, {describe.place(case, symptom)}: {describe.outcome(case, symptom)}"
