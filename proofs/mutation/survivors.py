@@ -64,6 +64,7 @@ SURVIVORS: dict[str, dict[str, list[str]]] = {
         ],
     },
     "Equivalent: the test only saves work.": {
+        f"{_BOUND}.enclosure._grain": ["(values == np.rint(values)).all() -> False"],
         f"{_BOUND}.allowed.Allowed.of": ["is_bounded.all() -> False"],
         f"{_BOUND}.enclosure._spread": ["is_whole -> False"],
         f"{_BOUND}.enclosure._product_of_sizes": [
@@ -164,11 +165,7 @@ SURVIVORS: dict[str, dict[str, list[str]]] = {
     },
     "Equivalent: the comparison counts only for an inf or a NaN, or sees only those and 0.": {
         f"{_BOUND}.allowed.Allowed.of": ["0 -> 1"],
-        f"{_BOUND}.allowed.Allowed.refuses": [
-            "seen > 0 -> seen >= 0",
-            "seen < 0 -> seen <= 0",
-            "0 -> 1",
-        ],
+        f"{_BOUND}.allowed.Allowed.refuses": ["seen > 0 -> seen >= 0", "0 -> 1"],
     },
     "Equivalent: a zero stays zero under either scale, and no scale is negative.": {
         f"{_BOUND}.quantized.quantized": [

@@ -209,8 +209,9 @@ def grains_are_lowest_bits(cap: int = 1) -> Claims:
     for bit in (2.0**n for n in range(-24, cap)):
         expected[(values % bit == 0) & (values != 0)] = bit
     ar = EnclosureArithmetic(FLOAT32, tracks_grain=True)
-    wrong = values[ar.cells(values).grain != expected]
-    yield refuted(f"at {wrong[0]}") if wrong.size else PROVED
+    for among in (slice(None), values % 1 == 0):  # whole numbers alone take a shorter way
+        wrong = values[among][ar.cells(values[among]).grain != expected[among]]
+        yield refuted(f"at {wrong[0]}") if wrong.size else PROVED
     inexact = ar.within(Range(values, np.float64(0.5), NO_MARK))
     yield refuted("an inexact input has a grain") if inexact.grain.any() else PROVED
 

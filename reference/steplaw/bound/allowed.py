@@ -58,7 +58,9 @@ class Allowed(NamedTuple):
         is_finite = np.isfinite(seen)
         if is_finite.all():
             return outside
-        is_admitted = np.select([seen > 0, seen < 0], [self.plus_inf, self.minus_inf], self.nan)
+        is_admitted = np.where(
+            np.isnan(seen), self.nan, np.where(seen > 0, self.plus_inf, self.minus_inf)
+        )
         return np.where(is_finite, outside, ~is_admitted)
 
     def excludes(self, other: "Allowed") -> bool:

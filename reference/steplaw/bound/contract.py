@@ -160,11 +160,11 @@ class ContractBound:
         if self.rounds_on_store:
             low = np.fmax(carried.value - carried.error, seen - shown.error)
             shown = ranges.between(low, np.fmin(carried.value + carried.error, seen + shown.error))
-        # An overflow binds nothing: a wider number that the subject keeps may come back.
-        value = np.where(has_non_finite_input | np.isfinite(carried.value), carried.value, 0.0)
-        unknown = carried._replace(value=value, error=np.inf)
-        restarted = ranges.select(np.isfinite(seen), shown, unknown)
-        return ranges.select(carried.error == 0, carried, restarted)
+        if not (is_finite := np.isfinite(seen)).all():
+            # An overflow binds nothing: a wider number that the subject keeps may come back.
+            value = np.where(has_non_finite_input | np.isfinite(carried.value), carried.value, 0.0)
+            shown = ranges.select(is_finite, shown, carried._replace(value=value, error=np.inf))
+        return ranges.select(carried.error == 0, carried, shown)
 
     def rounded_either_way(self, known: Range, fmt: Format) -> Range:
         return ranges.neighbours(known, fmt) if fmt.precision < self.ar.fmt.precision else known

@@ -441,6 +441,8 @@ def _count(cells: Cells) -> int:
 
 def _grain(values: Cells) -> Cells:
     """Each value's lowest set bit, capped at 1 so that it divides partial products too."""
+    if (values == np.rint(values)).all():  # as most gradients are, and all of the largest
+        return np.where(values, 1.0, np.inf)
     fraction, exponent = np.frexp(values)
     digits = (fraction * 2.0**FLOAT64.precision).astype(np.int64)
     lowest = np.ldexp((digits & -digits).astype(np.float64), exponent - FLOAT64.precision)

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -46,7 +46,7 @@ class Builder:
         """Every one that the rule accepts, the smallest first."""
         return combinations_of(self.rule)
 
-    @property
+    @cached_property
     def richest(self) -> list[Switches]:
         """Those to which no switch can be added. Together they use every switch."""
         every = self.combinations
@@ -68,9 +68,9 @@ class Builder:
     def realistic_options(self, on: Collection[str], variant: int = 0) -> Values:
         return self.rule.trial_options(on, variant, dyadic=False)
 
+    @np.errstate(all="ignore")
     def cast(self, values: object) -> Array:
-        with np.errstate(all="ignore"):
-            return np.array(values, np.float64).astype(dtype_of(self.fmt))
+        return np.array(values, np.float64).astype(dtype_of(self.fmt))
 
     def zeros(self, shape: Shape) -> Array:
         return self.cast(np.zeros(shape))
@@ -78,7 +78,10 @@ class Builder:
     def integers(self, shape: Shape) -> Array:
         """Small and never zero, so that a cell which is skipped always shows."""
         largest = 4 if self.fmt.precision < 16 else 8
-        return self.cast(self.rng.integers(1, largest + 1, shape) * self.signs(shape))
+        sizes, signs = self.rng.random((2, *shape), np.float32)
+        return np.asarray(
+            np.copysign(np.floor(largest * sizes) + 1, signs - 0.5), dtype_of(self.fmt)
+        )
 
     def normal(self, shape: Shape, exponent: Any = 0) -> Array:
         return self.cast(np.ldexp(self.rng.standard_normal(shape), exponent))

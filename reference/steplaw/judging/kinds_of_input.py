@@ -10,7 +10,7 @@ from steplaw.cases.case import Case, Run, Step, Values
 from steplaw.cases.position import Position
 from steplaw.cases.rehearsal import decay_of
 from steplaw.judging.moments import Moment, moments
-from steplaw.numbers.arrays import Array
+from steplaw.numbers.arrays import Array, format_of
 from steplaw.rules.rule import Rule
 
 LARGE = 1 << 16  # cells
@@ -56,7 +56,7 @@ def _decay(rule: Rule, options: tuple[tuple[str, float], ...]) -> float:
 
 
 def kinds_of(rule: Rule, values: Array, options: Values) -> Iterator[str]:
-    yield f"{values.dtype.name} parameters"
+    yield f"{format_of(values.dtype).name} parameters"
     yield f"tensors of {values.ndim} dimension{'s' * (values.ndim != 1)}"
     if values.size > LARGE:
         yield f"tensors of more than {LARGE:,} cells"

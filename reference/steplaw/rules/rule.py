@@ -413,6 +413,8 @@ class Rule:
 
 
 def _with_trial_values(option: Option, dyadic: tuple[float, ...]) -> Option:
+    if option.dyadic and option.realistic:
+        return option
     realistic = (option.default,) if option.default else (0.01, 0.1)
     return replace(option, dyadic=option.dyadic or dyadic, realistic=option.realistic or realistic)
 
