@@ -210,7 +210,7 @@ LINES = [
     (SubtractsTheSquare, {"case": "rule"}, r"^cause: .*`v = [^`]*\(beta2 - 1\) \* g \* g`"),
     (ClipsByTwo, BFLOAT16 | {"quick": True}, r"^cause: .*(maximum\(2, |sqrt\(4)"),
     (DecouplesToMaximize, BFLOAT16 | {"quick": True}, "^cause: it takes maximize for decoupled"),
-    (RateOfEachCell, {"quick": True}, "^cause: on dense .*`total = given_g`|^seen: beside"),
+    (RateOfEachCell, {"quick": True}, "^cause: on dense .*`total = given_g`"),
     (StandsStillIfDense, BFLOAT16 | {"quick": True, "shrink": False}, "^seen: .*nothing moves"),
     (LooksAheadByBeta, {"quick": True}, r"^cause: it computes `direction = beta \* v \+ g"),
     (MultipliesForPower, {"case": "rule"}, r"^cause: it computes `[^`]*1 - beta \* t`"),

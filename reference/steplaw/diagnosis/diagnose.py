@@ -89,9 +89,13 @@ class Diagnoser:
         """The plainest failure is taken first, since its cause may explain the others."""
         pending, known = sorted(failures, key=self._urgency), Explanation(self._rule)
         explained: list[FailedRun] = []
+        explained_in_part: list[FailedRun] = []
         others: list[Diagnosis] = []
         causes_found = 0
         while pending and causes_found + len(others) < MOST_CAUSES:
+            if known.breaks_down_after(pending[0]):
+                explained_in_part.append(pending.pop(0))
+                continue
             search = partial(self._causes_of, known, pending, explained, scope)
             found, shown = search(pending[0]), pending[0]
             if not found.causes:
@@ -120,8 +124,10 @@ class Diagnoser:
             if is_likeness and scope is not Scope.NO_FORMULA:
                 return self._wrong_numbers(failures, Scope.NO_FORMULA)
         self.passed += [each for each in explained if is_ordinary(self._rule, each.case)]
-        causes = self._of_causes(known, explained, others)
-        return [*causes, *(replace(each, explanation=known) for each in others)]
+        for each in others:  # where the causes say nothing, it cannot be told from them
+            is_apart = not known.is_ill_formed_on(each.shown)
+            each.explanation = known if is_apart else Explanation(self._rule)
+        return [*self._of_causes(known, explained + explained_in_part, others), *others]
 
     def _with_causes(
         self, known: Explanation, found: Found, pending: list[FailedRun], explained: list[FailedRun]
@@ -277,7 +283,9 @@ def _apart_from(some: list[FailedRun], failures: list[FailedRun]) -> list[Failed
 
 
 def _is_unexplained(known: Explanation, failure: FailedRun) -> bool:
-    return not (known.hypotheses and known.reproduces(failure))
+    return not (
+        known.hypotheses and (known.reproduces(failure) or known.breaks_down_after(failure))
+    )
 
 
 def _needs(known: Explanation, cause: Hypothesis, failure: FailedRun) -> bool:

@@ -16,7 +16,7 @@ from steplaw.diagnosis.on_paper import edit_in_words
 from steplaw.diagnosis.sites import Edits, editable
 from steplaw.judging.joining import joined
 from steplaw.judging.moments import Moment, first_wrong, moments, statistics, with_all_state
-from steplaw.judging.symptoms import WRONG_VALUE, Symptom
+from steplaw.judging.symptoms import WRONG_VALUE, FailedRun, Symptom
 from steplaw.numbers.arithmetic import Arithmetic, N
 from steplaw.numbers.arrays import Array
 from steplaw.numbers.formats import Format
@@ -30,6 +30,7 @@ Detour: TypeAlias = Callable[[Advance, Position, Operation], Position]
 
 
 FORMULA_DIFFERS = "formula-differs"
+_ILL_FORMED = Symptom(WRONG_VALUE, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +196,7 @@ class Explanation:
         except Exception:  # an edited step may be ill-formed in any way, and on only some cases
             if not self.hypotheses:
                 raise
-            seen.append(seen[-1]._replace(comparisons={}, wrong=Symptom(WRONG_VALUE, 0)))
+            seen.append(seen[-1]._replace(comparisons={}, wrong=_ILL_FORMED))
         return seen
 
     @np.errstate(all="ignore")
@@ -219,6 +220,16 @@ class Explanation:
         ):
             run = joined(self.rule, run)
         return self.first_wrong(run, is_strict) is None
+
+    def is_ill_formed_on(self, run: Run) -> bool:
+        return bool(self.hypotheses) and self.moments(run)[-1].wrong is _ILL_FORMED
+
+    def breaks_down_after(self, failure: FailedRun) -> bool:
+        """Whether it reproduces the failing step, and is ill-formed only at a later one."""
+        return (
+            self.is_ill_formed_on(failure)
+            and self.moments(failure)[-1].operation >= failure.symptom.operation
+        )
 
     def _misreading(self, onward: Advance, position: Position, operation: Operation) -> Position:
         if not isinstance(operation, Step):
