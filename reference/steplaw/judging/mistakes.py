@@ -71,7 +71,8 @@ def mistake_in_cells(blocks: list[Block], fmt: Format, table: Table) -> str | No
         return f"its bits are those of an iteration in bfloat16, where {fmt.name} is declared"
     other = _likeliest_length(cells, fmt, table)
     if len(other) != len(table) and some_form_fits(forms_of(fmt, other), cells, is_strict=True):
-        return f"its bits are those of {len(other)} iterations, not {len(table)}"
+        iterations = "iterations" if len(other) > 1 else "iteration"
+        return f"its bits are those of {len(other)} {iterations}, not {len(table)}"
     for form, profile, place, value in _mistyped(cells, fmt, table):
         pair = (replace(form, table=each) for each in (table, place.holding(value)))
         right, wrong = (results(each, np.array([profile]), cells).middle for each in pair)
