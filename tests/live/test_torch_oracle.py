@@ -93,3 +93,12 @@ def test_an_optimizer_that_replaces_the_data_of_its_parameters_is_followed():
 def test_identify(name):
     found = steplaw.identify(f"torch.optim:{name}", keywords={"foreach": False})
     assert found and found.rule == name.lower(), str(found)
+
+
+def test_state_that_is_not_read_is_not_said_to_be_lacking():
+    class Mine(torch.optim.SGD):
+        pass
+
+    printed = str(steplaw.check("sgd", Mine, case="rule/first-step", jobs=0))
+    assert "not tested: state values, which steplaw does not read here" in printed
+    assert "state values (state)" not in printed

@@ -147,7 +147,8 @@ def _not_offered(rule: Rule, offer: Offer) -> dict[str, str]:
     if not offer.has_instances:
         lines["instances"] = "two instances that are alive at once, which the protocol cannot carry"
     if not offer.shows_state and rule.cell_state:
-        lines["state"] = f"{_STATE} judged only by their effect on later steps"
+        what = "state values, which steplaw does not read here:" if offer.is_of_library else _STATE
+        lines["state"] = f"{what} judged only by their effect on later steps"
     if any(check.needs == "add_group" for check in checks_of(rule)):
         if offer.group_options is None:
             lines["add_group"] = _GROUPS

@@ -31,6 +31,7 @@ class Offer:
     changeable: frozenset[str] = frozenset()  # those that may change between steps
     saves: bool = False
     shows_state: bool = False
+    is_of_library: bool = False  # then it has state, even where steplaw does not read it
     takes_sparse: bool = False
     has_instances: bool = True  # several can be alive at once
     scaling: frozenset[str] = frozenset()  # which of grad_scale and found_inf its step takes

@@ -23,6 +23,7 @@ class Adapter:
     configure: Keywords
     saves: bool = False
     shows_state: bool = False
+    is_of_library: bool = True  # and not a class or a function of steplaw's own shapes
     takes_sparse: bool = False
     longest_run: int | None = None
     add_group: Keywords | None = None
@@ -87,6 +88,7 @@ def offer_of(rule: Rule, name: str, adapter: Adapter, given: Mapping[str, object
         changeable=options_of(adapter.configure.among(spellings)),
         saves=adapter.saves,
         shows_state=adapter.shows_state,
+        is_of_library=adapter.is_of_library,
         takes_sparse=adapter.takes_sparse,
         group_options=options_of(adapter.add_group.among(spellings)) if adapter.add_group else None,
         configures_groups="group" in adapter.configure.named,

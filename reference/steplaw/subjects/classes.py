@@ -43,6 +43,7 @@ def plain_adapter(rule: Rule, name: str, target: Any, placement: Placement) -> A
         keywords_of(target.configure, skip=1) if has("configure") else Keywords(),
         saves=has("save") and has("load"),
         shows_state=has("state"),
+        is_of_library=False,
         takes_sparse=has("step_sparse") and is_numpy,
         scaling=SCALING & keywords_of(target.step, skip=1).named,
         takes_contract=issubclass(target, Reference),

@@ -50,6 +50,7 @@ def agree(
         add_group=Keywords(takes_any=True) if has_groups else None,
         saves="save" in greeting.features,
         shows_state="state" in greeting.features,
+        is_of_library=False,
         takes_sparse="sparse" in greeting.features,
         scaling=SCALING if "scaling" in greeting.features else frozenset(),
     )

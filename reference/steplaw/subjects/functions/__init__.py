@@ -34,6 +34,7 @@ def adapter(
         arguments.keywords,
         Keywords(takes_any=True),
         shows_state=bool(arguments.shown_state),
+        is_of_library=False,
         scaling=arguments.scaling,
         remarks=() if function is target else (peers.UNCOMPILED,),
         library=library,
