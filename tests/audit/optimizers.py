@@ -82,7 +82,7 @@ def parameters(*shapes, dtype=torch.float32):
 def train(optimizer, steps):
     for _ in range(steps):
         for p in optimizer.param_groups[0]["params"]:
-            p.grad = torch.randn(p.shape).to(p.grad_dtype)
+            p.grad = torch.randn(p.shape).to(getattr(p, "grad_dtype", p.dtype))
         optimizer.step()
 
 

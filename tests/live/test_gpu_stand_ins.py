@@ -89,7 +89,7 @@ def test_jax_multiplies_in_whole_float32():
         return optax.contrib.muon(learning_rate)
 
     assert steplaw.check("muon.optax", muon, case=ONE_CASE, jobs=0)
-    assert seen == {"highest"} and jax.config.jax_default_matmul_precision is None
+    assert seen == {"float32"} and jax.config.jax_default_matmul_precision is None
 
 
 # As torch.utils.cpp_extension does, it holds a lock file while its compiler runs.

@@ -182,15 +182,15 @@ def _axis_of(length: int) -> Axis:
 
 @cache
 def _unoptimized() -> dict[str, Any]:
-    """XLA compiles thrice as fast under these options, if this version has them."""
+    """Keywords for `jit`, under which XLA compiles thrice as fast, if this version has them."""
     import jax
 
     options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
     try:
         jax.jit(lambda x: -x, compiler_options=options)(1.0)
-    except RuntimeError:
+    except (RuntimeError, TypeError):
         return {}
-    return options
+    return {"compiler_options": options}
 
 
 class OfOptax(Machine):
@@ -202,7 +202,7 @@ class OfOptax(Machine):
         self._factory, self.params, self._keywords = factory, params, dict(keywords)
         self._compiled: dict[object, Callable[..., Any]] = {}
         state = self._call(self._init, params=params)
-        leaves, self._structure = jax.tree.flatten_with_path(state, is_leaf=is_symbol)
+        leaves, self._structure = jax.tree_util.tree_flatten_with_path(state, is_leaf=is_symbol)
         self._state: dict[str, Any] = {}
         for path, value in leaves:
             words = [str(getattr(key, "name", getattr(key, "key", ""))) for key in path]
@@ -235,7 +235,7 @@ class OfOptax(Machine):
             return call(method, **given, keywords=self._keywords)
         if (key := (method, repr(self._keywords))) not in self._compiled:
             with_options = partial(method, keywords=dict(self._keywords))
-            self._compiled[key] = jax.jit(with_options, compiler_options=_unoptimized())
+            self._compiled[key] = jax.jit(with_options, **_unoptimized())
         return self._compiled[key](**given)
 
     def roots(self, index: int = 0) -> dict[str, Any]:

@@ -193,8 +193,8 @@ def whole_products_in_jax() -> AbstractContextManager[object]:
     jax = sys.modules.get("jax")
     if jax is None or jax.config.jax_default_matmul_precision is not None:
         return nullcontext()
-    highest: AbstractContextManager[object] = jax.default_matmul_precision("highest")
-    return highest
+    whole: AbstractContextManager[object] = jax.default_matmul_precision("float32")
+    return whole
 
 
 def _kind_and_number(device: str) -> tuple[str, int]:
