@@ -27,7 +27,7 @@ class Candidates:
         self._nearest: list[list[Explanation]] = []  # of each round
         self._named = [each for each in named if each.shows_in in ("", *marks)]
         sharpest = sorted(evidence.must_fit, key=lambda x: (x.case.fmt.is_half, x.case.dyadic))
-        plain = self._witnesses_of(sharpest[:3])
+        plain = self._witnesses_of(sharpest[:3]) or self._witnesses_of(evidence.of_formula)[:3]
         # The first is one cell, up to a step after the first that is wrong.
         self._plain = [plain[0].cut_down(), *plain] if plain else []
         # A fault that is made up should account for the other options too.
@@ -39,6 +39,11 @@ class Candidates:
             + self._witnesses_of([*richest[:2], *richest[-2:], *right])
             + self._plain[2:]
         )
+
+    @property
+    def can_seek_rivals(self) -> bool:
+        """Without a witness, only the named hypotheses are tried."""
+        return bool(self._plain)
 
     def of_named(self) -> list[Explanation]:
         on_screen = [

@@ -107,7 +107,9 @@ class Search:
                 break
             is_vague = found.causes[-1].only_widens
             if not experiments.may_run:
-                is_guess = rivals or is_vague or _claims_unseen_numbers(best, evidence, probes)
+                is_unopposed = causes[-1].changes_only_formula and not candidates.can_seek_rivals
+                is_guess = rivals or is_unopposed or is_vague
+                is_guess = is_guess or _claims_unseen_numbers(best, evidence, probes)
                 # Countless edits keep a parameter still, and they differ only in the hidden state.
                 is_one_of_many = evidence.shows_no_move and found.causes[-1].id == FORMULA_DIFFERS
                 return Found(evidence.target) if is_guess or is_one_of_many else found
