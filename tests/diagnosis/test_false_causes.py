@@ -152,6 +152,25 @@ class RateOfEachCell(storm.Caffe2):
         return p
 
 
+class TakesKForC(storm.Storm):
+    """Its plainest failure has several parameters, which the screen cannot take."""
+
+    state = None
+
+    def weight(self, old, new):
+        return self.n(self.k) * self.eta(old) * self.eta(old)
+
+
+class SwapsItsBranches(sgd.SGD):
+    """Without momentum it steps as with a tiny one, and with momentum as with none."""
+
+    state = None
+
+    def update(self, p, g, state):
+        d = self.slope(p, g)
+        return self.moved(p, d if self.momentum else self.with_momentum(d, state))
+
+
 class StandsStillIfDense(storm.Caffe2):
     state = None
 
@@ -212,6 +231,9 @@ LINES = [
     (DecouplesToMaximize, BFLOAT16 | {"quick": True}, "^cause: it takes maximize for decoupled"),
     (RateOfEachCell, {"quick": True}, "^cause: on dense .*`total = given_g`"),
     (StandsStillIfDense, BFLOAT16 | {"quick": True, "shrink": False}, "^seen: .*nothing moves"),
+    (TakesKForC, BFLOAT16 | {"quick": True, "shrink": False}, "^cause: it takes k for c|^seen"),
+    (SwapsItsBranches, {"quick": True}, "^cause: momentum is ignored; |^seen"),
+    (SwapsItsBranches, {"quick": True, "shrink": False}, "^cause: momentum is ignored; |^seen"),
     (LooksAheadByBeta, {"quick": True}, r"^cause: it computes `direction = beta \* v \+ g"),
     (MultipliesForPower, {"case": "rule"}, r"^cause: it computes `[^`]*1 - beta \* t`"),
     (NoEpochs, {"quick": True}, "^cause: the counter epoch in its state stays at 0"),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
+from itertools import filterfalse
 
 from steplaw.cases.case import Case, Run
 from steplaw.cases.checks import check_of
@@ -199,9 +200,15 @@ class Diagnoser:
                 *contracts.other_contracts(failure, has_long_runs),
                 *(x for x in named if not x.coarser),
             ]
-        return self._search.causes_of(
-            failure, Grounds(known, named, scope is Scope.ANY, failed, passed, is_of_contract)
-        )
+        grounds = Grounds(known, named, scope is Scope.ANY, failed, passed, is_of_contract)
+        # The search sees a sample, and a further cause must not undo any that were explained.
+        while (found := self._search.causes_of(failure, grounds)).causes:
+            both = known.plus(*found.causes)
+            unseen = (each for each in ordinary if each not in grounds.passed)
+            if not (undone := next(filterfalse(both.reproduces, unseen), None)):
+                break
+            grounds = grounds._replace(passed=[undone, *grounds.passed])
+        return found
 
     def _unreproduced(
         self, shown: FailedRun, found: Found, pending: list[FailedRun], known: Explanation

@@ -208,6 +208,8 @@ def fitted(
     )
     rounding = np.sum((witness.run.case.fmt.unit_roundoff * seen) ** 2)
     enough = 4 * (np.sum(misses(constant) ** 2) + rounding)
+    if constant and np.sum(misses(2 * constant) ** 2) <= enough:
+        return []  # its digits are noise, as where any tiny value switches an option on
     shortened = [float(f"{constant:.{digits}g}") for digits in range(1, 8)]
     shortest = next((x for x in shortened if np.sum(misses(x) ** 2) <= enough), shortened[-1])
     return list(map(make, dict.fromkeys([shortest, shortened[-1]])))
