@@ -55,6 +55,7 @@ class Unbuildable(misses.SGD):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", [{"quick": True}, {"case": "edges/zeros", "shrink": False}])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_subject_that_cannot_take_one_step_gets_no_verdict(how):
     with pytest.raises(steplaw.CheckError, match=r"cannot take one step.*call train\(\) first"):
         steplaw.check("sgd", Untrained, **how)

@@ -53,13 +53,13 @@ class Refusals:
                 return Run(case, replace(run.trace, stop=replace(stop, kind="unsupported")))
         return run
 
-    @np.errstate(all="ignore")
     def _untouched(self, run: Run) -> Iterator[Form]:
         """None, unless each other tensor has taken its whole step, as earlier in a loop."""
         case, left = run.case, run.trace.after_stop
         assert left is not None
         trace = replace(run.trace, frames=[*run.trace.frames, left])
-        *_, last = moments(Position.at_start(self._rule, case), trace)
+        with np.errstate(all="ignore"):
+            *_, last = moments(Position.at_start(self._rule, case), trace)
         if last.frame is not left or left.trespass or left.overwritten:
             return
         is_as_before = [same_bits(*x).all() for x in zip(last.before, left.params, strict=True)]
