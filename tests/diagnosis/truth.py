@@ -14,7 +14,7 @@ from steplaw.diagnosis.hypothesis import Explanation
 from steplaw.diagnosis.traits import OF_VALUES, traits_of
 from steplaw.errors import CheckError
 from steplaw.examining.examine import Examination
-from steplaw.judging.symptoms import VALUE_KINDS
+from steplaw.judging.symptoms import VALUE_KINDS, FailedRun
 from steplaw.numbers.formats import FLOAT32, FORMATS
 from steplaw.rules import BUILT_IN
 from steplaw.running.subject import fit
@@ -109,7 +109,13 @@ def _is_true(diagnosis, diagnoses, runs):
         runs = [x for x in runs if mark not in traits_of(rule, x.case).marks]
     elif not diagnosis.is_reproduced:
         runs = [x for x in runs if len(x.case.params) == 1 == x.case.params[0].values.size]
-    return all(map(known.reproduces, runs))
+    return all(known.reproduces(run) or _breaks_down_later(known, run) for run in runs)
+
+
+def _breaks_down_later(known, run):
+    """An edit of the dense step may leave state that a later sparse step cannot take."""
+    symptom = Explanation(known.rule).first_wrong(run)
+    return symptom and known.breaks_down_after(FailedRun(run.case, run.trace, symptom))
 
 
 def _has(traits, needs):
