@@ -171,6 +171,15 @@ class SwapsItsBranches(sgd.SGD):
         return self.moved(p, d if self.momentum else self.with_momentum(d, state))
 
 
+class StartsFromBeta(storm.Caffe2):
+    """In bfloat16 only one case shows it, and any constant fits one case."""
+
+    state = None
+
+    def initial(self, param):
+        return super().initial(param) | {"grad_sq_sum": self.kept(self.beta)}
+
+
 class StandsStillIfDense(storm.Caffe2):
     state = None
 
@@ -234,6 +243,7 @@ LINES = [
     (TakesKForC, BFLOAT16 | {"quick": True, "shrink": False}, "^cause: it takes k for c|^seen"),
     (SwapsItsBranches, {"quick": True}, "^cause: momentum is ignored; |^seen"),
     (SwapsItsBranches, {"quick": True, "shrink": False}, "^cause: momentum is ignored; |^seen"),
+    (StartsFromBeta, BFLOAT16 | {"quick": True, "shrink": False}, "^cause: it takes beta|^seen"),
     (LooksAheadByBeta, {"quick": True}, r"^cause: it computes `direction = beta \* v \+ g"),
     (MultipliesForPower, {"case": "rule"}, r"^cause: it computes `[^`]*1 - beta \* t`"),
     (NoEpochs, {"quick": True}, "^cause: the counter epoch in its state stays at 0"),

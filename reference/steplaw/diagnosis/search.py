@@ -98,6 +98,9 @@ class Search:
             ]
             if not (grounds.is_of_contract and fitting):
                 fitting = _with_made_up(fitting, candidates, evidence, is_thorough)
+            if not experiments.may_run and any(x.hypotheses[-1].is_fitted for x in fitting):
+                # A measured constant fits the case that gave it, and may be another option's value.
+                fitting += [x for y in candidates.simple_edits() for x in _as_it_fits(y, evidence)]
             best, rivals = _best(fitting, evidence, [*shown, *probes])
             if best is None:
                 break
