@@ -226,10 +226,10 @@ class Explanation:
 
     def breaks_down_after(self, failure: FailedRun) -> bool:
         """Whether it reproduces the failing step, and is ill-formed only at a later one."""
-        return (
-            self.is_ill_formed_on(failure)
-            and self.moments(failure)[-1].operation >= failure.symptom.operation
-        )
+        if not self.hypotheses:
+            return False
+        last = self.moments(failure)[-1]
+        return last.wrong is _ILL_FORMED and last.operation >= failure.symptom.operation
 
     def _misreading(self, onward: Advance, position: Position, operation: Operation) -> Position:
         if not isinstance(operation, Step):
