@@ -258,6 +258,12 @@ def test_each_line_is_true(subject, how, pattern):
     assert lines and all(re.search(pattern, each) for each in lines), str(report)
 
 
+def test_no_formula_is_told_where_no_rival_can_be_sought(monkeypatch):
+    monkeypatch.setattr("steplaw.diagnosis.candidates.witness_of", lambda *_: None)
+    report = steplaw.check("storm", TakesKForC, quick=True, shrink=False, jobs=0, **BFLOAT16)
+    assert report.failures and not any(each.is_cause for each in report.failures), str(report)
+
+
 @pytest.mark.live
 def test_a_nan_alone_does_not_show_that_gradients_are_rounded():
     """A gradient in float16 would be 0 there, and would give that NaN too."""
